@@ -1,0 +1,201 @@
+//! What the kernels run: loops over strided memory.
+
+use saltus_graph::{Binary, Unary};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Weights,
+    Scratch,
+    Sums,
+}
+
+/// An address. Until memory is planned, one in scratch is relative to its `buffer`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub space: Space,
+    pub buffer: usize,
+    pub offset: usize,
+}
+
+impl Place {
+    pub fn plus(self, offset: usize) -> Self {
+        Place { offset: self.offset + offset, ..self }
+    }
+}
+
+/// An operand of three nested loops, with its step in each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub place: Place,
+    pub steps: [usize; 3],
+}
+
+/// A loop's length, which may grow with the number of lanes in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    fixed: usize,
+    per_lane: usize,
+}
+
+impl Count {
+    pub const ONE: Count = Count::fixed(1);
+
+    pub const fn fixed(count: usize) -> Self {
+        Count { fixed: count, per_lane: 0 }
+    }
+
+    pub const fn per_lane(count: usize) -> Self {
+        Count { fixed: 0, per_lane: count }
+    }
+
+    #[inline(always)]
+    pub fn at(self, lanes: usize) -> usize {
+        self.fixed + self.per_lane * lanes
+    }
+
+    pub fn as_fixed(self) -> Option<usize> {
+        (self.per_lane == 0).then_some(self.fixed)
+    }
+
+    pub fn times(self, factor: usize) -> Self {
+        Count { fixed: self.fixed * factor, per_lane: self.per_lane * factor }
+    }
+}
+
+/// Three nested loops that write the first operand from up to three others. Unused operands repeat the first.
+#[derive(Clone, Debug)]
+pub struct Loops {
+    pub counts: [Count; 3],
+    pub operands: [Access; 4],
+}
+
+/// A function of whole vectors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum VectorOp {
+    Copy,
+    Unary(Unary),
+    Binary(Binary),
+    Select,
+    /// a b + c
+    MulAdd,
+    /// c − a b
+    MulSubFrom,
+    /// a (1 − b²)
+    Damp,
+    /// The sum of a b over `depth` further steps of each.
+    Contract {
+        depth: usize,
+        steps: [usize; 2],
+    },
+}
+
+/// A function of single numbers.
+#[derive(Clone, Copy, Debug)]
+pub enum ScalarOp {
+    Copy,
+    /// Fills a vector with the number.
+    Splat,
+    Unary(Unary),
+    Pow,
+}
+
+/// One product among those that a [`Gemm`] adds up. Numbers of `a` multiply vectors of `b`.
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub a: Place,
+    pub a_row: usize,
+    pub a_step: usize,
+    pub b: Place,
+    /// Nothing if `b` is packed: its panels lie one after another, each with its rows side by side.
+    pub b_step: Option<usize>,
+}
+
+/// `out = activation(bias + Σ a b)`. In [`Space::Sums`] it adds to what is there.
+#[derive(Clone, Debug)]
+pub struct Gemm {
+    pub out: Place,
+    pub out_row: usize,
+    pub rows: Count,
+    pub vectors: usize,
+    pub depth: Count,
+    pub terms: Vec<Term>,
+    pub bias: Option<Place>,
+    pub tanh: bool,
+}
+
+/// The two halves of a Gram solve. Operands step by row, by column and by vector of lanes.
+#[derive(Clone, Debug)]
+pub struct Gram {
+    pub rows: usize,
+    pub cols: usize,
+    pub vectors: usize,
+    /// The output, the triangular factor with its diagonal inverted, and the input.
+    pub operands: [Access; 3],
+}
+
+#[derive(Clone, Debug)]
+pub enum Instruction {
+    Vectors(VectorOp, Loops),
+    Scalars(ScalarOp, Loops),
+    Gemm(Gemm),
+    /// Writes the orthonormal rows of a matrix, and its triangular factor.
+    Factor(Gram),
+    /// Solves with a triangular factor and its transpose.
+    Solve(Gram),
+}
+
+/// The column panels of a product `vectors` wide, as first vector and width. They differ in width by one at most.
+#[inline(always)]
+pub fn panels(vectors: usize, vector_bytes: usize) -> impl Iterator<Item = (usize, usize)> {
+    let count = vectors.div_ceil(widest_panel(vector_bytes));
+    let (narrow, wider) = (vectors / count, vectors % count);
+    (0..count).map(move |panel| (panel * narrow + panel.min(wider), narrow + usize::from(panel < wider)))
+}
+
+/// AVX-512 and NEON have 32 registers for a panel's running sums, and the others 16.
+pub const fn widest_panel(vector_bytes: usize) -> usize {
+    if vector_bytes == 64 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+}
+
+impl Instruction {
+    /// Each address with how many numbers from it on a full tile can touch.
+    pub fn places(&mut self, lanes: usize, width: usize) -> Vec<(&mut Place, usize)> {
+        fn span(access: &mut Access, counts: [usize; 3], last: usize) -> (&mut Place, usize) {
+            let reach: usize = counts.iter().zip(access.steps).map(|(count, step)| (count - 1) * step).sum();
+            (&mut access.place, reach + last)
+        }
+        let (loops, lasts) = match self {
+            Instruction::Vectors(VectorOp::Contract { depth, steps }, loops) => {
+                let [a, b] = steps.map(|step| (*depth - 1) * step + width);
+                (loops, [width, a, b, width])
+            }
+            Instruction::Vectors(_, loops) => (loops, [width; 4]),
+            Instruction::Scalars(ScalarOp::Splat, loops) => (loops, [width, 1, 1, 1]),
+            Instruction::Scalars(_, loops) => (loops, [1; 4]),
+            Instruction::Gemm(gemm) => return gemm.places(lanes, width),
+            Instruction::Factor(Gram { rows, cols, vectors, operands }) => {
+                let counts = [*cols, *rows, *cols].map(|cols| [*rows, cols, *vectors]);
+                return operands.iter_mut().zip(counts).map(|(access, counts)| span(access, counts, width)).collect();
+            }
+            Instruction::Solve(Gram { rows, vectors, operands, .. }) => {
+                let counts = [1, *rows, 1].map(|first| [first, *rows, *vectors]);
+                return operands.iter_mut().zip(counts).map(|(access, counts)| span(access, counts, width)).collect();
+            }
+        };
+        let counts = loops.counts.map(|count| count.at(lanes));
+        loops.operands.iter_mut().zip(lasts).map(|(access, last)| span(access, counts, last)).collect()
+    }
+}
+
+impl Gemm {
+    fn places(&mut self, lanes: usize, width: usize) -> Vec<(&mut Place, usize)> {
+        let (last_row, last_step, row) = (self.rows.at(lanes) - 1, self.depth.at(lanes) - 1, self.vectors * width);
+        let mut places = vec![(&mut self.out, last_row * self.out_row + row)];
+        places.extend(self.bias.as_mut().map(|bias| (bias, row)));
+        for term in &mut self.terms {
+            places.push((&mut term.a, last_row * term.a_row + last_step * term.a_step + 1));
+            places.push((&mut term.b, last_step * term.b_step.unwrap_or(row) + row));
+        }
+        places
+    }
+}

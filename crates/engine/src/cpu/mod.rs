@@ -1,0 +1,17 @@
+//! The CPU back end: a program is lowered to instructions over a tile's memory, and vector kernels run them.
+
+mod aligned;
+mod batch;
+mod instruction;
+mod instruction_set;
+#[allow(unsafe_code, reason = "kernels index by pointer; `Kernel::new` checks every instruction's bounds once")]
+mod kernels;
+mod lower;
+mod tile;
+mod weights;
+
+pub use batch::Batch;
+pub use instruction_set::InstructionSet;
+pub use kernels::{Execute, execute, multiply_add_loop};
+pub use tile::{Kernel, Tile};
+pub use weights::Weights;

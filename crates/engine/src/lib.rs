@@ -1,0 +1,13 @@
+//! Runs a graph over many trajectories, one to a lane.
+//!
+//! [`reference`] defines what each operation means. The CPU back end computes the same, fast: a [`Tile`] holds a few
+//! lanes on one thread, and a [`Batch`] spreads tiles over threads.
+
+mod cpu;
+mod program;
+mod real;
+pub mod reference;
+
+pub use cpu::{Batch, InstructionSet, Kernel, Tile, Weights, multiply_add_loop};
+pub use program::Program;
+pub use real::Real;

@@ -1,0 +1,37 @@
+//! Forward mode.
+
+use std::collections::HashMap;
+
+use super::slope::slope;
+use crate::{Op, Var};
+
+/// The derivatives of `outputs` as each input moves along the tangent paired with it.
+pub fn forward<'g>(outputs: &[Var<'g>], seeds: &[(Var<'g>, Var<'g>)]) -> Vec<Var<'g>> {
+    assert!(seeds.iter().all(|(input, tangent)| input.shape() == tangent.shape()));
+    let mut tangents: HashMap<usize, Var<'g>> = seeds.iter().map(|&(input, tangent)| (input.id, tangent)).collect();
+    let or_zero = |tangents: &HashMap<usize, Var<'g>>, var: &Var<'g>| {
+        tangents.get(&var.id).copied().unwrap_or_else(|| var.graph.zeros(var.shape()))
+    };
+    for node in Var::ancestors(outputs) {
+        let args = node.args();
+        if !tangents.contains_key(&node.id) && args.iter().any(|arg| tangents.contains_key(&arg.id)) {
+            let moved: Vec<Var<'g>> = args.iter().map(|arg| or_zero(&tangents, arg)).collect();
+            tangents.insert(node.id, tangent(node, &args, &moved).like(node));
+        }
+    }
+    outputs.iter().map(|output| or_zero(&tangents, output)).collect()
+}
+
+fn tangent<'g>(node: Var<'g>, args: &[Var<'g>], moved: &[Var<'g>]) -> Var<'g> {
+    match node.op() {
+        Op::Unary(_) => slope(node, 0) * moved[0],
+        Op::Binary(_) => slope(node, 0) * moved[0] + slope(node, 1) * moved[1],
+        Op::Select => args[0].select(moved[1], moved[2]),
+        Op::Product => moved[0].dot(args[1]) + args[0].dot(moved[1]),
+        Op::GramSolve => {
+            let (m, dm) = (args[0], moved[0]);
+            m.gram_solve(moved[1] - node.dot(dm).dot(m.t()) - node.dot(m).dot(dm.t()))
+        }
+        linear => node.graph.apply(&linear, moved, node.shape()),
+    }
+}

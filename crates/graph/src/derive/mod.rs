@@ -1,0 +1,12 @@
+//! Derivatives, as transforms that add ordinary nodes to the graph.
+
+mod cotangent;
+mod forward;
+mod jacobian;
+mod reverse;
+mod secant;
+mod slope;
+
+pub use forward::forward;
+pub use jacobian::{discrete_jacobian, jacobian};
+pub use reverse::reverse;
