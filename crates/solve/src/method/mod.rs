@@ -1,0 +1,75 @@
+//! Explicit Runge-Kutta methods.
+
+mod classic;
+mod dop853;
+mod dopri5;
+mod tsit5;
+
+use serde::{Deserialize, Serialize};
+
+/// A method of integration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Euler,
+    Midpoint,
+    Leapfrog,
+    Rk4,
+    Dopri5,
+    Tsit5,
+    Dop853,
+}
+
+type Rows = &'static [&'static [f64]];
+
+/// Weights apply to the slopes in this order: the stages, the slope at the step's end, and the dense stages.
+pub struct Tableau {
+    pub order: u32,
+    /// The stages after the first.
+    pub stages: Rows,
+    pub weights: &'static [f64],
+    /// What replaces `weights` for positions, in a partitioned method.
+    pub position_weights: Option<&'static [f64]>,
+    /// The error estimate, and perhaps a second one of lower order that tempers it.
+    pub errors: Rows,
+    pub dense_stages: Rows,
+    /// The terms that dense output adds to the cubic through the step's ends.
+    pub dense: Rows,
+}
+
+impl Tableau {
+    const fn fixed(order: u32, stages: Rows, weights: &'static [f64]) -> Self {
+        Tableau { order, stages, weights, position_weights: None, errors: &[], dense_stages: &[], dense: &[] }
+    }
+}
+
+impl Method {
+    pub const ALL: [Method; 7] =
+        [Self::Euler, Self::Midpoint, Self::Leapfrog, Self::Rk4, Self::Dopri5, Self::Tsit5, Self::Dop853];
+
+    pub(crate) fn tableau(self) -> &'static Tableau {
+        match self {
+            Method::Euler => &classic::EULER,
+            Method::Midpoint => &classic::MIDPOINT,
+            Method::Leapfrog => &classic::LEAPFROG,
+            Method::Rk4 => &classic::RK4,
+            Method::Dopri5 => &dopri5::DOPRI5,
+            Method::Tsit5 => &tsit5::TSIT5,
+            Method::Dop853 => &dop853::DOP853,
+        }
+    }
+
+    pub fn order(self) -> u32 {
+        self.tableau().order
+    }
+
+    /// Evaluations of the flow in a step.
+    pub fn stages(self) -> usize {
+        self.tableau().weights.len()
+    }
+
+    /// Whether the method estimates its error, and so can choose its steps.
+    pub fn is_adaptive(self) -> bool {
+        !self.tableau().errors.is_empty()
+    }
+}

@@ -1,0 +1,88 @@
+//! A differential equation with the quantities it conserves.
+
+use saltus_graph::{Function, Graph, Shape, Var, discrete_jacobian, jacobian, substitute};
+
+use crate::Projection;
+
+#[derive(Clone, Debug)]
+pub struct System {
+    /// From the time, the state and the weights to the state's rate.
+    pub flow: Function,
+    /// From the state and the weights to a row of invariants.
+    pub invariants: Option<Function>,
+    /// Which states leapfrog treats as positions.
+    pub positions: Vec<bool>,
+}
+
+impl System {
+    pub fn state_shape(&self) -> Shape {
+        self.flow.output_shapes()[0]
+    }
+
+    pub fn weight_shapes(&self) -> Vec<Shape> {
+        self.flow.input_shapes().split_off(2)
+    }
+
+    pub fn invariant_count(&self) -> usize {
+        self.invariants.as_ref().map_or(0, |invariants| invariants.output_shapes()[0].cols)
+    }
+
+    /// A function of inputs with the given shapes and then the weights.
+    pub fn function(
+        &self,
+        shapes: &[Shape],
+        projection: Projection,
+        body: impl for<'g> FnOnce(&Bound<'_, 'g>, &[Var<'g>]) -> Vec<Var<'g>>,
+    ) -> Function {
+        Function::build(&[shapes, &self.weight_shapes()].concat(), |graph, inputs| {
+            let (own, weights) = inputs.split_at(shapes.len());
+            let projection = if self.invariants.is_some() { projection } else { Projection::None };
+            body(&Bound { system: self, graph, weights, projection }, own)
+        })
+    }
+}
+
+/// A system within a graph that holds its weights.
+pub struct Bound<'s, 'g> {
+    pub system: &'s System,
+    pub graph: &'g Graph,
+    pub weights: &'s [Var<'g>],
+    pub projection: Projection,
+}
+
+impl<'g> Bound<'_, 'g> {
+    /// The rate of the state. Under continuous projection it is tangent to the invariants' level set (FINDE, Eq. 6).
+    pub fn flow(&self, time: Var<'g>, state: Var<'g>) -> Var<'g> {
+        let base = self.system.flow.call(self.graph, &[&[time, state], self.weights].concat())[0];
+        if self.projection != Projection::Continuous {
+            return base;
+        }
+        base - normal_part(self.jacobian(state), base, self.graph.number(0.0))
+    }
+
+    pub fn invariants(&self, state: Var<'g>) -> Var<'g> {
+        let invariants = self.system.invariants.as_ref().expect("the system has invariants");
+        invariants.call(self.graph, &[&[state], self.weights].concat())[0]
+    }
+
+    pub fn jacobian(&self, state: Var<'g>) -> Var<'g> {
+        let free = self.graph.input(state.shape());
+        substitute(&[jacobian(self.invariants(free), free)], &[(free, state)])[0]
+    }
+
+    pub fn discrete_jacobian(&self, from: Var<'g>, to: Var<'g>) -> Var<'g> {
+        let free = self.graph.input(from.shape());
+        substitute(&[discrete_jacobian(self.invariants(free), free, to)], &[(free, from)])[0]
+    }
+
+    /// The increment without its part along the discrete gradients between `from` and `to` (FINDE, Eq. 11). It also
+    /// takes back `excess`, by which the invariants at `from` are too large.
+    pub fn project_step(&self, from: Var<'g>, to: Var<'g>, increment: Var<'g>, excess: Var<'g>) -> Var<'g> {
+        increment - normal_part(self.discrete_jacobian(from, to), increment, excess)
+    }
+}
+
+/// The combination `n` of the rows of `m` for which `(vector − n) mᵀ = −excess`.
+fn normal_part<'g>(m: Var<'g>, vector: Var<'g>, excess: Var<'g>) -> Var<'g> {
+    m.gram_solve(vector.dot(m.t()) + excess).dot(m)
+}
