@@ -23,8 +23,7 @@ const FUNCTIONS: [(&str, Unary); 9] = [
     ("sign", Unary::Sign),
 ];
 
-/// The names of the functions that every formula has.
-pub fn built_in_functions() -> impl Iterator<Item = &'static str> {
+fn built_in_functions() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(|&(name, _)| name).chain(["min", "max", "if"])
 }
 
@@ -55,6 +54,11 @@ fn marked(text: &str, span: &Range<usize>) -> String {
     let shown: String = text.replace(char::is_control, " ").chars().skip(skipped).take(2 * CONTEXT).collect();
     let width = text[span.clone()].chars().count().clamp(1, CONTEXT);
     format!("    {shown}\n    {}{}", " ".repeat(start - skipped), "^".repeat(width))
+}
+
+/// Whether a name is a constant or a function of every formula.
+pub fn is_built_in(name: &str) -> bool {
+    name == "pi" || built_in_functions().any(|function| function == name)
 }
 
 /// What to try in place of an unknown name: the nearest of `known` if one is near, or else a list of them.

@@ -128,7 +128,8 @@ impl<'t, 'g> Parser<'t, 'g> {
             Token::Name("if") if self.accept("(") => self.conditional(),
             Token::Name(name) if self.accept("(") => {
                 let args = self.arguments()?;
-                self.call(name, &args).map_err(|message| self.error_at(start, message))
+                let values = self.call(name, &args).map_err(|message| self.error_at(start, message))?;
+                self.element(values)
             }
             Token::Name(name) => self.value(name).map_err(|message| self.error_at(start, message)),
             Token::Symbol("(") => {
@@ -144,6 +145,20 @@ impl<'t, 'g> Parser<'t, 'g> {
             Some(value) => Ok(value),
             None if name == "pi" => Ok(self.graph.number(std::f64::consts::PI)),
             None => Err(format!("unknown name `{name}`; {}", suggestion(name, self.scope.value_names()))),
+        }
+    }
+
+    /// The one of a function's values that `[index]` picks.
+    fn element(&mut self, values: Var<'g>) -> Parsed<'g> {
+        let count = values.shape().cols;
+        let is_indexed = self.accept("[");
+        match self.peek() {
+            _ if !is_indexed && count == 1 => Ok(values),
+            Token::Number(index) if is_indexed && index.fract() == 0.0 && index < count as f64 => {
+                self.at += 1;
+                self.expect("]").map(|()| values.col(index as usize))
+            }
+            _ => Err(self.error(format!("choose one of the function's values, from `[0]` to `[{}]`", count - 1))),
         }
     }
 

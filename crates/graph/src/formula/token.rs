@@ -13,7 +13,7 @@ pub enum Token<'t> {
 }
 
 /// Each spelling with its meaning, longer ones first.
-const SYMBOLS: [(&str, &str); 14] = [
+const SYMBOLS: [(&str, &str); 16] = [
     ("**", "^"),
     ("<=", "<="),
     (">=", ">="),
@@ -28,6 +28,8 @@ const SYMBOLS: [(&str, &str); 14] = [
     ("(", "("),
     (")", ")"),
     (",", ","),
+    ("[", "["),
+    ("]", "]"),
 ];
 
 pub fn starts_name(c: char) -> bool {

@@ -1,0 +1,128 @@
+//! The workloads, from the same numbers as the peers'.
+
+use std::time::Instant;
+
+use saltus_learn::{Base, Design, Loss, Objective, Optimizer, Pair, Precision, Scaling, Trainer};
+use saltus_solve::{Method, Projection, Request, Scheme, Settings, Solver, Stepping};
+
+const STATES: usize = 8;
+const INVARIANTS: usize = 5;
+const DT: f64 = 0.1;
+const SCHEME: Scheme = Scheme::new(Method::Dopri5, 1);
+const TRAINING_STEPS: usize = 20;
+const ROLLOUT_STEPS: usize = 1000;
+
+pub struct Workload {
+    pub name: &'static str,
+    base: Base,
+    projection: Projection,
+    width: usize,
+    batch: usize,
+    trains: bool,
+}
+
+const NODE: Workload = Workload {
+    name: "train-node",
+    base: Base::Node,
+    projection: Projection::None,
+    width: 200,
+    batch: 200,
+    trains: true,
+};
+
+pub const WORKLOADS: [Workload; 6] = [
+    NODE,
+    Workload { name: "train-hnn", base: Base::Hnn, ..NODE },
+    Workload { name: "train-cfinde", projection: Projection::Continuous, ..NODE },
+    Workload { name: "train-dfinde", projection: Projection::Discrete, ..NODE },
+    Workload { name: "train-small", projection: Projection::Continuous, width: 32, batch: 64, ..NODE },
+    Workload { name: "rollout", projection: Projection::Continuous, batch: 10, trains: false, ..NODE },
+];
+
+/// Times are in seconds.
+pub struct Call {
+    pub value: f64,
+    /// From the model's description to the first gradient's update, or to the end of the rollout.
+    pub first_result: f64,
+    pub whole: f64,
+    /// Without building and compiling, which the peers' timed calls leave out too.
+    pub working: f64,
+}
+
+/// Uniform numbers of mean 0 and variance 1.
+fn draws(seed: u32, count: usize) -> Vec<f64> {
+    let next = |x: &u32| Some(x.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
+    let numbers = std::iter::successors(next(&seed), next).take(count);
+    numbers.map(|x| (f64::from(x) / 2_f64.powi(31) - 1.0) * 3_f64.sqrt()).collect()
+}
+
+impl Workload {
+    /// How many of the reported units one call does.
+    pub fn units(&self) -> usize {
+        if self.trains { TRAINING_STEPS } else { 1 }
+    }
+
+    fn design(&self) -> Design {
+        let pairs = (0..STATES / 2).map(|position| Pair { position, velocity: position + STATES / 2 });
+        Design {
+            symbols: (0..STATES).map(|index| format!("u{index}")).collect(),
+            scaling: Scaling::identity(STATES),
+            base: self.base,
+            pairs: pairs.filter(|_| self.base == Base::Hnn).collect(),
+            hidden: vec![self.width; 2],
+            known: Vec::new(),
+            learned: if self.projection == Projection::None { 0 } else { INVARIANTS },
+        }
+    }
+
+    fn weights(design: &Design) -> Vec<f64> {
+        let mut weights = Vec::new();
+        for (network, first_seed) in design.networks().iter().zip([10, 20]) {
+            for (layer, seed) in network.weight_shapes().chunks(2).zip(first_seed..) {
+                weights.extend(draws(seed, layer[0].size()).iter().map(|x| x / (layer[0].rows as f64).sqrt()));
+                weights.extend(vec![0.0; layer[1].size()]);
+            }
+        }
+        weights
+    }
+
+    /// The floating-point operations of a unit's products with the square hidden matrices, which are nearly all.
+    pub fn operations(&self) -> f64 {
+        // Rows through such a matrix. A gradient triples a pass, and the projection's reverse adds 2 × 2 rows.
+        let (flow, stages) = (if self.base == Base::Hnn { 2 } else { 1 }, SCHEME.method.stages());
+        let rows = match (self.projection, self.trains) {
+            (Projection::None, _) => stages * 3 * flow,
+            (Projection::Discrete, _) => stages * 3 * flow + 2 * 3 + INVARIANTS + 4,
+            (Projection::Continuous, true) => stages * (3 * flow + 3 + INVARIANTS + 4),
+            (Projection::Continuous, false) => ROLLOUT_STEPS * stages * (flow + 1 + INVARIANTS),
+        };
+        (2 * rows * self.batch * self.width * self.width) as f64
+    }
+
+    pub fn call<T: Precision>(&self) -> Call {
+        let design = self.design();
+        let (weights, starts) = (Self::weights(&design), draws(1, self.batch * STATES));
+        let began = Instant::now();
+        let clock = || began.elapsed().as_secs_f64();
+        let system = design.system().expect("there are no formulas to be wrong");
+        if !self.trains {
+            let times: Vec<f64> = (0..=ROLLOUT_STEPS).map(|step| step as f64 * DT).collect();
+            let requests: Vec<_> = starts.chunks(STATES).map(|start| Request { start, times: &times }).collect();
+            let stepping = Stepping::Fixed { scheme: SCHEME, step: DT };
+            let settings = Settings { stepping, projection: self.projection, max_steps: usize::MAX };
+            let (solver, ready) = (Solver::<T>::new(&system, &weights, settings, &requests), clock());
+            let (value, whole) = (solver.solve(&requests, &|_| ())[0].state[0], clock());
+            return Call { value, first_result: whole, whole, working: whole - ready };
+        }
+        let increments: Vec<f64> = draws(2, starts.len()).iter().map(|x| DT * x).collect();
+        let samples = starts.chunks(STATES).zip(increments.chunks(STATES)).flat_map(|(u, du)| [u, du, &[DT]].concat());
+        let samples: Vec<T> = samples.map(T::of).collect();
+        let objective = Objective { system: &system, projection: self.projection, loss: Loss::Squared };
+        let mut trainer = Trainer::<T>::new(&objective, SCHEME, self.batch, Optimizer::Adam, &weights);
+        let ready = clock();
+        let mut step = || trainer.step(&samples, 1e-3).expect("the gradient is finite");
+        let (mut value, first_result) = (step(), clock());
+        (1..TRAINING_STEPS).for_each(|_| value = step());
+        Call { value, first_result, whole: clock(), working: clock() - ready }
+    }
+}

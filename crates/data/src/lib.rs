@@ -1,0 +1,18 @@
+//! Tables in and out, as runs of timed rows.
+
+mod column;
+mod file;
+mod read;
+mod runs;
+mod write;
+
+pub use column::{Column, find_column};
+pub use file::write_atomically;
+pub use read::{Decimal, Expected, ReadOptions, read};
+pub use runs::{Origin, Run, Runs};
+pub use write::write_csv;
+
+/// What is wrong with some data, where, and what to try.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);

@@ -1,0 +1,81 @@
+//! Finds the header and the first row of data among a file's first lines.
+
+use super::dialect::{Dialect, Line};
+use super::roles::is_reserved;
+use crate::write::text_of;
+
+pub struct Header {
+    /// One for each column. Empty where there is none.
+    pub names: Vec<String>,
+    pub first_data_line: usize,
+    /// Which columns hold anything in the first lines.
+    pub filled: Vec<bool>,
+}
+
+pub fn find(top: &[Line], dialect: Dialect) -> Result<Header, String> {
+    let is_number = |cell: &[u8]| dialect.decimal.parse(cell).is_some();
+    let numeric: Vec<&Line> = top.iter().filter(|line| !line.is_comment() && line.cells().any(is_number)).collect();
+    // The table's shape is read off its later lines, as the earlier ones may be notes.
+    let body = &numeric[numeric.len() / 2..];
+    let Some(width) = median(body.iter().map(|line| line.width)) else {
+        return Err("holds no rows of numbers; it should be a table with one row for each time".to_owned());
+    };
+    let mostly_numbers =
+        |&column: &usize| 2 * body.iter().filter(|line| is_number(line.cell(column))).count() > body.len();
+    let number_columns: Vec<usize> = (0..width).filter(mostly_numbers).collect();
+    let is_row = |line: &Line| !line.is_comment() && number_columns.iter().all(|&column| is_number(line.cell(column)));
+    let first_row = top.iter().position(|line| line.width >= width && is_row(line) && line.cells().any(is_number));
+    let above = &top[..first_row.unwrap_or(top.len())];
+
+    let found = header_line(above, width, is_number);
+    let after = found.as_ref().map_or(0, |&(_, last)| last + 1);
+    // A faulty first row is still data, and gets its error.
+    let begins =
+        |line: &&Line| !line.is_comment() && (found.is_some() || line.width >= width || is_number(line.cell(0)));
+    let first = top[after..].iter().find(begins).ok_or("holds no rows below its header")?;
+    if found.is_none() && width > 2 && counts_up(first) && !body.iter().any(|line| counts_up(line)) {
+        let line = first.number;
+        return Err(format!(
+            "line {line} counts 0, 1, 2, … and may be a header; pass `--skip {line}`, or add a header"
+        ));
+    }
+    let mut names = found.map_or(Vec::new(), |(names, _)| names);
+    names.resize(names.len().max(width), String::new());
+    let rows = || top.iter().filter(|line| line.number >= first.number && !line.is_comment());
+    let filled = (0..names.len()).map(|column| rows().any(|line| !line.cell(column).is_empty())).collect();
+    Ok(Header { names, first_data_line: first.number, filled })
+}
+
+fn median(values: impl Iterator<Item = usize>) -> Option<usize> {
+    let mut values: Vec<usize> = values.collect();
+    values.sort_unstable();
+    values.get(values.len() / 2).copied()
+}
+
+fn counts_up(line: &Line) -> bool {
+    line.cells().enumerate().all(|(index, cell)| cell == index.to_string().as_bytes())
+}
+
+/// The names, and the index of the last line that belongs to the header.
+fn header_line(above: &[Line], width: usize, is_number: impl Fn(&[u8]) -> bool) -> Option<(Vec<String>, usize)> {
+    let names = |line: &Line| line.cells().map(text_of).collect::<Vec<_>>();
+    let has_reserved = |line: &Line| names(line).iter().any(|name| is_reserved(name));
+    let is_text = |line: &Line| !line.is_comment() && !line.cells().any(&is_number);
+    let is_header = |line: &Line| {
+        let is_numbered = line.cell(0).is_empty() && line.cell(1) == b"0" && line.cell(2) == b"1";
+        line.width >= width && is_text(line)
+            || !line.is_comment() && line.width > 1 && (has_reserved(line) || is_numbered)
+    };
+    if let Some(last) = above.iter().rposition(is_header) {
+        let is_bracketed = above[last].cells().all(|cell| matches!(cell.first(), None | Some(b'(' | b'[')));
+        let upper = last.checked_sub(1).map(|index| &above[index]).filter(|upper| is_header(upper));
+        let over_units = upper.filter(|upper| is_bracketed || has_reserved(upper) && !has_reserved(&above[last]));
+        return Some((names(over_units.unwrap_or(&above[last])), last));
+    }
+    // NumPy writes its header as a comment.
+    let last = above.last().filter(|line| line.is_comment() && !line.cells().any(&is_number))?;
+    let mut names = names(last);
+    names[0] = names[0].trim_start_matches('#').trim().to_owned();
+    names.drain(..usize::from(names[0].is_empty() && names.len() > width));
+    (names.len() == width).then(|| (names, above.len() - 1))
+}

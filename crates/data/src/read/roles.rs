@@ -1,0 +1,116 @@
+//! Decides which columns are the time, the run and the state.
+
+use super::ReadOptions;
+use super::header::Header;
+use crate::column::identifier;
+use crate::{Column, Origin, find_column};
+
+pub struct Roles {
+    /// Every column of the file.
+    pub columns: Vec<Column>,
+    pub time: Option<usize>,
+    pub run: Option<usize>,
+    pub states: Vec<usize>,
+    /// What the states are called from here on.
+    pub state_columns: Vec<Column>,
+    pub origin: Origin,
+}
+
+fn plain(name: &str) -> String {
+    identifier(name).unwrap_or_default().to_lowercase()
+}
+
+pub fn is_reserved(name: &str) -> bool {
+    matches!(plain(name).as_str(), "t" | "time" | "run")
+}
+
+fn could_be_time(name: &str) -> bool {
+    let plain = plain(name);
+    let is_time_word = |word| matches!(word, "time" | "timestamp" | "datetime" | "seconds" | "sec" | "elapsed");
+    plain == "t" || plain.split('_').any(is_time_word)
+}
+
+pub fn assign(header: &Header, options: &ReadOptions) -> Result<Roles, String> {
+    let columns = Column::all(&header.names);
+    let find = |option: &str, name: &String| find_column(&columns, name).map_err(|fault| format!("{option}: {fault}"));
+    let known = options.expected.as_ref().map(|expected| expected.origin.clone()).unwrap_or_default();
+    let remembered =
+        |name: &Option<String>| name.as_ref().and_then(|name| columns.iter().position(|c| &c.name == name));
+
+    let mut states = options.columns.iter().map(|name| find("--columns", name)).collect::<Result<Vec<_>, _>>()?;
+    if let Some(expected) = &options.expected {
+        states = expected_states(&columns, &expected.columns, states)?;
+    }
+    let free = || (0..columns.len()).filter(|index| !states.contains(index));
+    let run = options.run.as_ref().map(|name| find("--run", name)).transpose()?;
+    let run = run.or(remembered(&known.run)).or_else(|| free().find(|&index| plain(&columns[index].name) == "run"));
+    let time = match (&options.time, options.dt) {
+        (Some(_), Some(_)) => return Err("--time and --dt both give the times; pass one of them".to_owned()),
+        (Some(name), None) => Some(find("--time", name)?),
+        (None, Some(_)) if !states.is_empty() => None,
+        (None, _) => remembered(&known.time).map_or_else(|| recognise_time(&columns, free()), |time| Ok(Some(time)))?,
+    };
+    if let (Some(time), Some(_)) = (time, options.dt) {
+        return Err(format!("`{}` looks like the time; drop --dt, or list the state's --columns", columns[time].name));
+    }
+    if states.is_empty() {
+        let has_names = header.names.iter().any(|name| !name.is_empty());
+        let is_index = |index: usize| index == 0 && has_names && matches!(header.names[0].as_str(), "" | "Unnamed: 0");
+        let is_padding = |index: usize| header.names[index].is_empty() && !header.filled[index];
+        let is_state = |&index: &usize| ![time, run].contains(&Some(index)) && !is_index(index) && !is_padding(index);
+        states = (0..columns.len()).filter(is_state).collect();
+    }
+    check_distinct(&columns, time, run, &states)?;
+    let name = |index: Option<usize>| index.map(|index| columns[index].name.clone());
+    let origin = Origin { time: name(time), dt: options.dt.or(known.dt).filter(|_| time.is_none()), run: name(run) };
+    let own = || states.iter().map(|&index| columns[index].clone()).collect();
+    let state_columns = options.expected.as_ref().map_or_else(own, |expected| expected.columns.clone());
+    Ok(Roles { columns, time, run, states, state_columns, origin })
+}
+
+/// Finds the expected columns by name, or else takes those listed in their order.
+fn expected_states(columns: &[Column], expected: &[Column], listed: Vec<usize>) -> Result<Vec<usize>, String> {
+    let named = expected.iter().map(|column| column.find_in(columns)).collect::<Result<Vec<_>, _>>();
+    let names = || expected.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
+    match named {
+        Ok(named) if listed.is_empty() || named.iter().all(|index| listed.contains(index)) => Ok(named),
+        _ if listed.len() == expected.len() => Ok(listed),
+        Err(fault) if listed.is_empty() => {
+            Err(format!("{fault} (needed: {}; --columns names others for them)", names()))
+        }
+        _ => Err(format!("--columns lists {}, but {} are needed: {}", listed.len(), expected.len(), names())),
+    }
+}
+
+fn recognise_time(columns: &[Column], free: impl Iterator<Item = usize>) -> Result<Option<usize>, String> {
+    let candidates: Vec<usize> = free.filter(|&index| could_be_time(&columns[index].name)).collect();
+    let is_own_output = columns.len() > 2 && (columns[0].name.as_str(), columns[1].name.as_str()) == ("run", "t");
+    match candidates[..] {
+        [1, ..] if is_own_output => Ok(Some(1)),
+        _ if !candidates.iter().any(|&index| is_reserved(&columns[index].name)) => Ok(None),
+        [a, b, ..] => {
+            Err(format!("`{}` and `{}` could both be the time; choose with --time", columns[a].name, columns[b].name))
+        }
+        _ => Ok(candidates.first().copied()),
+    }
+}
+
+fn check_distinct(columns: &[Column], time: Option<usize>, run: Option<usize>, states: &[usize]) -> Result<(), String> {
+    if states.is_empty() {
+        return Err("has no columns besides the time and the run; check its separator, or list --columns".to_owned());
+    }
+    let mut seen = std::collections::HashMap::new();
+    for index in time.into_iter().chain(run).chain(states.iter().copied()) {
+        let name = &columns[index].name;
+        match seen.insert(name, index) {
+            Some(other) if other == index => {
+                return Err(format!("`{name}` is named twice among --time, --run and --columns"));
+            }
+            Some(other) => {
+                return Err(format!("columns {} and {} are both called `{name}`; rename one", other + 1, index + 1));
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}

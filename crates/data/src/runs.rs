@@ -1,0 +1,165 @@
+//! Trajectories of the same columns, each with its own times.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Column, Error};
+
+/// How a file's rows were timed and grouped, so that its like can be read the same way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub time: Option<String>,
+    pub dt: Option<f64>,
+    pub run: Option<String>,
+}
+
+/// Trajectories of the same columns. They may differ in length, and be unevenly sampled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Runs {
+    pub(crate) columns: Vec<Column>,
+    pub(crate) labels: Vec<String>,
+    /// Where each run begins, and where the last one ends.
+    pub(crate) bounds: Vec<usize>,
+    pub(crate) times: Vec<f64>,
+    pub(crate) values: Vec<f64>,
+    pub(crate) origin: Origin,
+}
+
+/// One trajectory.
+#[derive(Clone, Copy, Debug)]
+pub struct Run<'a> {
+    pub label: &'a str,
+    pub times: &'a [f64],
+    /// A row for each time.
+    pub values: &'a [f64],
+}
+
+impl Runs {
+    /// No runs yet, of the named columns.
+    pub fn new<S: AsRef<str>>(names: &[S]) -> Self {
+        Self::of(Column::all(names))
+    }
+
+    pub fn of(columns: Vec<Column>) -> Self {
+        Runs { columns, labels: vec![], bounds: vec![0], times: vec![], values: vec![], origin: Origin::default() }
+    }
+
+    /// Adds measurements: finite values, a row for each of the rising `times`.
+    pub fn push(&mut self, label: &str, times: &[f64], values: &[f64]) -> Result<(), Error> {
+        let (rows, width) = (times.len(), self.width());
+        let fault = if rows == 0 || width == 0 || values.len() != rows * width {
+            format!(
+                "{} values are not {rows} rows of {width}; give at least one row, and one for each time",
+                values.len()
+            )
+        } else if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+            format!("row {} of `{}` is {}; leave that row out", at / width, self.columns[at % width].name, values[at])
+        } else if let Some(row) =
+            (0..rows).find(|&row| !times[row].is_finite() || row > 0 && times[row] <= times[row - 1])
+        {
+            format!("time {} in row {row} is not later than the one before; sort the rows", times[row])
+        } else {
+            self.push_computed(label, times, values);
+            return Ok(());
+        };
+        Err(Error(format!("run {label}: {fault}")))
+    }
+
+    /// Adds results, which need not be finite.
+    pub fn push_computed(&mut self, label: &str, times: &[f64], values: &[f64]) {
+        assert_eq!(values.len(), times.len() * self.width());
+        self.labels.push(label.to_owned());
+        self.times.extend(times);
+        self.values.extend(values);
+        self.bounds.push(self.times.len());
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The number of runs.
+    pub fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty()
+    }
+
+    /// The rows of a run, among those of all runs.
+    pub fn rows_of(&self, run: usize) -> Range<usize> {
+        self.bounds[run]..self.bounds[run + 1]
+    }
+
+    /// The run that a row belongs to.
+    pub fn run_of(&self, row: usize) -> usize {
+        self.bounds.partition_point(|&bound| bound <= row) - 1
+    }
+
+    pub fn run(&self, run: usize) -> Run<'_> {
+        self.part(run, self.rows_of(run))
+    }
+
+    /// Some rows of a run.
+    pub fn part(&self, run: usize, rows: Range<usize>) -> Run<'_> {
+        let values = &self.values[rows.start * self.width()..rows.end * self.width()];
+        Run { label: &self.labels[run], times: &self.times[rows], values }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Run<'_>> {
+        (0..self.len()).map(|run| self.run(run))
+    }
+
+    /// The times of all runs, one run after another.
+    pub fn times(&self) -> &[f64] {
+        &self.times
+    }
+
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    pub fn row(&self, row: usize) -> &[f64] {
+        &self.values[row * self.width()..][..self.width()]
+    }
+
+    /// The times and values of a run, the values for changing.
+    pub fn run_mut(&mut self, run: usize) -> (&[f64], &mut [f64]) {
+        let (rows, width) = (self.rows_of(run), self.width());
+        (&self.times[rows.clone()], &mut self.values[rows.start * width..rows.end * width])
+    }
+
+    /// Adds columns of zeros after the others, without a second copy of the data.
+    pub fn widen(&mut self, more: Vec<Column>) {
+        let (old, new) = (self.width(), self.width() + more.len());
+        self.values.resize(self.times.len() * new, 0.0);
+        for row in (0..self.times.len()).rev() {
+            self.values.copy_within(row * old..(row + 1) * old, row * new);
+            self.values[row * new + old..(row + 1) * new].fill(0.0);
+        }
+        self.columns.extend(more);
+    }
+
+    /// The given columns alone, in the given order.
+    pub fn select(&self, indices: &[usize]) -> Runs {
+        let values = self.values.chunks(self.width()).flat_map(|row| indices.iter().map(|&index| row[index]));
+        self.with_values(indices.iter().map(|&index| self.columns[index].clone()).collect(), values.collect())
+    }
+
+    /// The same runs and times, of other columns.
+    pub fn with_values(&self, columns: Vec<Column>, values: Vec<f64>) -> Runs {
+        assert_eq!(values.len(), self.times.len() * columns.len());
+        let (labels, bounds, times) = (self.labels.clone(), self.bounds.clone(), self.times.clone());
+        Runs { columns, labels, bounds, times, values, origin: self.origin.clone() }
+    }
+}

@@ -1,0 +1,130 @@
+use saltus_data::{Column, Decimal, Expected, Origin, ReadOptions, Runs, read, write_atomically, write_csv};
+
+fn read_all(texts: &[&[u8]], options: &ReadOptions) -> Result<Runs, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<_> = (0..texts.len()).map(|index| folder.path().join(format!("{index}.csv"))).collect();
+    paths.iter().zip(texts).for_each(|(path, text)| std::fs::write(path, text).unwrap());
+    read(&paths, options).map_err(|error| error.to_string())
+}
+
+fn parse(text: &str) -> Result<Runs, String> {
+    read_all(&[text.as_bytes()], &ReadOptions::default())
+}
+
+fn symbols(runs: &Runs) -> Vec<&str> {
+    runs.columns().iter().map(|column| column.symbol.as_str()).collect()
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_numbers() {
+    let utf16: Vec<u8> =
+        "\u{feff}t\tx\ty\r\n0\t1.5\t-2\r\n0.5\t3\t4\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        "t,x,y\n0,1.5,-2\n0.5,3,4",
+        "\u{feff}t,x,y\r\n0,1.5,-2\r\n\r\n0.5,3,4\r\n,,\r\n",
+        "t,x,y\r0,1.5,-2\r0.5,3,4\r",
+        "Time (s);x (m);y [m]\n0;1,5;-2\n0,5;3;4\n",
+        "sep=;\nt;x;y;\n0;1.5;−2;\n0.5;3;4;\n",
+        "Trial 7\nrate,100\n\n\"t\",\"x\",\"y\"\n\"0\",\"1,5\",\"-2\"\n\"0,5\",\"3\",\"4\"\n",
+        "t, x, y\ns, m, m\n0, 1.5, -2\n# paused\n0.5, 3e0, +4\n",
+        "# t x y\n  0.0   1.5  -2\n  0.5   3.0   4\n",
+        ",t,x,y\n0,0,1.5,-2\n1,0.5,3,4\n",
+    ];
+    for text in texts.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
+        let runs = read_all(&[text], &ReadOptions::default()).unwrap();
+        let found = (symbols(&runs), runs.times(), runs.values());
+        assert_eq!(found, (vec!["x", "y"], &[0.0, 0.5][..], &[1.5, -2.0, 3.0, 4.0][..]), "{}", text.escape_ascii());
+    }
+}
+
+#[test]
+fn faults_name_their_place_and_a_remedy() {
+    for (text, expected) in [
+        ("", "no rows of numbers"),
+        ("t,x\n", "no rows of numbers"),
+        ("t,x\r\n0,1\r\n\r\n1,abc\r\n2,3\r\n", "line 4: `abc` in column `x` is not a finite number"),
+        ("t,x\n0,abc\n1,2\n2,3", "line 2: `abc`"),
+        ("t,x\n0,1\n#N/A,2\n2,3", "line 3: `#N/A`"),
+        ("t,x\n0,1\n1,nan\n", "line 3: `nan`"),
+        ("t,x,y\n0,1\n1,2,3\n2,3,4\n", "line 2: column `y` is empty"),
+        ("t,x\n0,1\n1,2,3\n2,1\n3,1\n", "line 3: has 3 cells"),
+        ("t,x\n0,1\n2,1\n1,1", "line 4: time goes back from 2 to 1"),
+        ("t,x\n0,1\n0,1\n", "line 3: the time 0 repeats"),
+        ("a,b\n0,1\n1,1\n", "--dt"),
+        ("time,T\n0,1\n1,1\n", "could both be the time"),
+        ("t,x,x\n0,1,2\n", "both called `x`"),
+        ("t;x\n0;1,234\n1;2,500\n", "decimals or thousands"),
+        ("0,1,2\n0.5,0.1,0.2\n0.7,0.1,0.3\n", "may be a header"),
+        ("PK\u{3}\u{4}\0\0", "not a text table"),
+    ] {
+        let fault = parse(text).unwrap_err();
+        assert!(fault.contains(expected) && fault.contains("0.csv"), "{fault}");
+    }
+}
+
+#[test]
+fn options_settle_what_a_file_leaves_open() {
+    let options = ReadOptions { dt: Some(0.25), skip: Some(1), decimal: Some(Decimal::Comma), ..Default::default() };
+    let runs = read_all(&[b"7;7\n1,234;2\n3;4\n"], &options).unwrap();
+    assert_eq!(
+        (symbols(&runs), runs.times(), runs.values()),
+        (vec!["c1", "c2"], &[0.0, 0.25][..], &[1.234, 2.0, 3.0, 4.0][..])
+    );
+
+    let text = b"clock,trial,b X (mm),note,T\n1,a,5,fine,20\n2,a,6,,21\n";
+    let columns = vec!["t".to_owned(), "B_x".to_owned()];
+    let mut options = ReadOptions { time: Some("1".into()), run: Some("TRIAL".into()), columns, ..Default::default() };
+    let runs = read_all(&[text], &options).unwrap();
+    assert_eq!(
+        (symbols(&runs), runs.run(0).label, runs.values()),
+        (vec!["T", "b_X"], "a", &[20.0, 5.0, 21.0, 6.0][..])
+    );
+    options.time = Some("clok".into());
+    assert!(read_all(&[text], &options).unwrap_err().contains("did you mean `clock`?"));
+}
+
+#[test]
+fn a_models_columns_are_found_by_name() {
+    let origin = Origin { dt: Some(2.0), ..Default::default() };
+    let options =
+        ReadOptions { expected: Some(Expected { columns: Column::all(&["x", "y"]), origin }), ..Default::default() };
+    let runs = read_all(&[b"Y,note,x\n1,hi,2\n3,ho,4\n"], &options).unwrap();
+    assert_eq!((runs.times(), runs.values()), (&[0.0, 2.0][..], &[2.0, 1.0, 4.0, 3.0][..]));
+    assert!(read_all(&[b"x,z\n1,2\n"], &options).unwrap_err().contains("no column `y`"));
+}
+
+#[test]
+fn runs_are_gathered_from_interleaved_rows_and_from_several_files() {
+    let runs = parse("run,t,x\nb,0,1\na,0,2\nb,1,3\nb,3,4\na,2,5\n").unwrap();
+    let found: Vec<_> = runs.iter().map(|run| (run.label, run.times.to_vec(), run.values.to_vec())).collect();
+    assert_eq!(found, [("b", vec![0.0, 1.0, 3.0], vec![1.0, 3.0, 4.0]), ("a", vec![0.0, 2.0], vec![2.0, 5.0])]);
+
+    let runs = read_all(&[b"t,x,y\n0,1,2\n", b"y,x,t\n4,3,0\n"], &ReadOptions::default()).unwrap();
+    assert_eq!((runs.run(0).label, runs.run(1).label, runs.values()), ("0", "1", &[1.0, 2.0, 3.0, 4.0][..]));
+}
+
+#[test]
+fn a_written_table_reads_back_exactly_and_keeps_text_as_text() {
+    let mut runs = Runs::new(&["=1+1", "a, \"b\"", "T"]);
+    let times: Vec<f64> = (0..40_000).map(|row| f64::from(row) / 7.0).collect();
+    let values: Vec<f64> = (0..120_000).map(|index| f64::from(index).sin() * 10_f64.powi(index % 600 - 300)).collect();
+    runs.push("@first", &times, &values).unwrap();
+    runs.push("-1", &times[..1], &values[..3]).unwrap();
+    let mut text = Vec::new();
+    write_csv(&runs, &mut text).unwrap();
+    assert!(text.starts_with(b"run,t,'=1+1,\"a, \"\"b\"\"\",T\n'@first,0.0,"));
+    let again = read_all(&[&text], &ReadOptions::default()).unwrap();
+    assert!(again.columns().iter().zip(runs.columns()).all(|(a, b)| a.name == b.name));
+    assert!(again.times() == runs.times() && again.values() == runs.values());
+    assert_eq!((again.run(0).label, again.run(1).label), ("@first", "-1"));
+}
+
+#[test]
+fn a_failed_write_leaves_the_earlier_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result");
+    write_atomically(&path, |out| out.write_all(b"first")).unwrap();
+    let fail = |out: &mut dyn std::io::Write| out.write_all(&[0; 100_000]).and(Err(std::io::Error::other("full")));
+    assert!(write_atomically(&path, fail).is_err());
+    assert_eq!((std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()), (b"first".to_vec(), 1));
+}

@@ -1,0 +1,132 @@
+//! What a learned system is made of, apart from the values of its weights.
+
+use saltus_graph::{Axis, Function, Graph, Shape, Var, formula, jacobian};
+use saltus_solve::System;
+use serde::{Deserialize, Serialize};
+
+use crate::{Network, Random, Scaling};
+
+/// The flow before projection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Base {
+    /// A neural ODE: a network gives the rate of each state that has no known velocity.
+    Node,
+    /// A Hamiltonian network: a network gives the energy, and Hamilton's equations the rates.
+    Hnn,
+}
+
+/// Two states, by index: a position, and its velocity or, in a Hamiltonian network, its momentum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pair {
+    pub position: usize,
+    pub velocity: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Design {
+    /// The states' names in formulas.
+    pub symbols: Vec<String>,
+    pub scaling: Scaling,
+    pub base: Base,
+    pub pairs: Vec<Pair>,
+    pub hidden: Vec<usize>,
+    /// Invariants given as formulas. They come before the learned ones.
+    pub known: Vec<String>,
+    pub learned: usize,
+}
+
+impl Design {
+    /// Says why the parts do not fit together, if they do not.
+    pub fn check(&self) -> Result<(), String> {
+        let states = self.symbols.len();
+        let Scaling { mean, scale, rate } = &self.scaling;
+        let mut paired: Vec<usize> = self.pairs.iter().flat_map(|pair| [pair.position, pair.velocity]).collect();
+        paired.sort_unstable();
+        let is_scaled = [mean, scale, rate].iter().all(|row| row.len() == states && row.iter().all(|x| x.is_finite()));
+        let fault = if states == 0 || !is_scaled || scale.iter().any(|&scale| scale <= 0.0) {
+            "the states are too large or too small to standardise; change their units"
+        } else if paired.windows(2).any(|two| two[0] == two[1]) || paired.last().is_some_and(|&last| last >= states) {
+            "a column is named twice among the positions and velocities"
+        } else if self.base == Base::Hnn && paired.len() != states {
+            "a Hamiltonian network needs each column to be a position or a momentum; list --positions and --velocities"
+        } else if self.hidden.len() > 64 || self.hidden.iter().any(|width| !(1..=4096).contains(width)) {
+            "a network has up to 64 hidden layers of 1 to 4096 units; change --width or --depth"
+        } else if self.learned >= states {
+            return Err(format!(
+                "{} invariants of {states} states leave nothing free to move; ask for fewer",
+                self.learned
+            ));
+        } else {
+            return Ok(());
+        };
+        Err(fault.to_owned())
+    }
+
+    /// The flow's network, and then the invariants' if there is one.
+    pub fn networks(&self) -> Vec<Network> {
+        let states = self.symbols.len();
+        let rates = if self.base == Base::Hnn { 1 } else { states - self.pairs.len() };
+        [rates, self.learned].into_iter().filter(|&n| n > 0).map(|n| Network::new(states, &self.hidden, n)).collect()
+    }
+
+    pub fn initial_weights(&self, random: &mut Random) -> Vec<f64> {
+        self.networks().iter().flat_map(|network| network.initial_weights(random)).collect()
+    }
+
+    /// The system, of the standardised state.
+    pub fn system(&self) -> Result<System, formula::Error> {
+        let (graph, networks, states) = (Graph::new(), self.networks(), self.symbols.len());
+        let (time, state) = (graph.input(Shape::SCALAR), graph.input(Shape::row(states)));
+        let weights: Vec<Vec<Var<'_>>> =
+            networks.iter().map(|network| graph.inputs(&network.weight_shapes())).collect();
+        let outputs: Vec<Var<'_>> =
+            networks.iter().zip(&weights).map(|(network, own)| network.apply(state, own)).collect();
+        let flow = match self.base {
+            Base::Node => self.node_flow(state, outputs[0]),
+            Base::Hnn => self.hamiltonian_flow(jacobian(outputs[0], state)),
+        };
+        let measured = state * graph.row(&self.scaling.scale) + graph.row(&self.scaling.mean);
+        let scope: Vec<_> = self.symbols.iter().cloned().zip(measured.columns()).collect();
+        let mut invariants =
+            self.known.iter().map(|text| formula::parse(text, &graph, &scope)).collect::<Result<Vec<_>, _>>()?;
+        invariants.extend(outputs.get(1));
+        let inputs = [vec![time, state], weights.concat()].concat();
+        Ok(System {
+            flow: Function::new(&inputs, &[flow]),
+            invariants: (!invariants.is_empty())
+                .then(|| Function::new(&inputs[1..], &[Var::concat(Axis::Cols, &invariants)])),
+            positions: (0..states).map(|index| self.velocity_of(index).is_some()).collect(),
+        })
+    }
+
+    pub fn velocity_of(&self, state: usize) -> Option<usize> {
+        self.pairs.iter().find(|pair| pair.position == state).map(|pair| pair.velocity)
+    }
+
+    fn node_flow<'g>(&self, state: Var<'g>, learned: Var<'g>) -> Var<'g> {
+        let Scaling { mean, scale, rate } = &self.scaling;
+        let mut learned = learned.columns().into_iter();
+        let term = |index: usize| match self.velocity_of(index) {
+            Some(velocity) => (state.col(velocity), (scale[velocity] / scale[index], mean[velocity] / scale[index])),
+            None => (learned.next().expect("the network gives every other rate"), (rate[index], 0.0)),
+        };
+        let (sources, (factors, offsets)): (Vec<_>, (Vec<_>, Vec<_>)) = (0..rate.len()).map(term).unzip();
+        Var::concat(Axis::Cols, &sources) * state.graph().row(&factors) + state.graph().row(&offsets)
+    }
+
+    /// Hamilton's equations keep their form in the data's units, so each pair is divided by its two scales.
+    fn hamiltonian_flow<'g>(&self, gradient: Var<'g>) -> Var<'g> {
+        let Scaling { scale, rate, .. } = &self.scaling;
+        let area = |pair: &Pair| scale[pair.position] * scale[pair.velocity];
+        let energy = |pair: &Pair| area(pair) * (rate[pair.position] * rate[pair.velocity]).sqrt();
+        let typical_energy = self.pairs.iter().map(energy).sum::<f64>() / self.pairs.len() as f64;
+        let (mut sources, mut factors) = (gradient.columns(), vec![0.0; scale.len()]);
+        for pair in &self.pairs {
+            sources.swap(pair.position, pair.velocity);
+            factors[pair.position] = typical_energy / area(pair);
+            factors[pair.velocity] = -typical_energy / area(pair);
+        }
+        Var::concat(Axis::Cols, &sources) * gradient.graph().row(&factors)
+    }
+}

@@ -1,0 +1,59 @@
+use rayon::prelude::*;
+use saltus_engine::Real;
+
+use super::Update;
+
+/// Weights that one thread updates at a time.
+const CHUNK: usize = 8192;
+
+/// One step's constants.
+#[derive(Clone, Copy)]
+pub struct Moments<T> {
+    first_gain: T,
+    second_gain: T,
+    size: T,
+    floor: T,
+}
+
+impl<T: Real> Moments<T> {
+    pub fn new(step: i32, [first, second]: [f64; 2], floor: f64, rate: f64) -> Self {
+        let root = (1.0 - second.powi(step)).sqrt();
+        let size = T::of(rate * root / (1.0 - first.powi(step)));
+        Moments { first_gain: T::of(1.0 - first), second_gain: T::of(1.0 - second), size, floor: T::of(floor * root) }
+    }
+
+    /// Updates the running means of the gradient and of its square, and returns the step downhill.
+    #[inline(always)]
+    pub fn step(self, gradient: T, mean: &mut T, square: &mut T) -> T {
+        *mean += self.first_gain * (gradient - *mean);
+        *square += self.second_gain * (gradient * gradient - *square);
+        -self.size * *mean / (square.root() + self.floor)
+    }
+}
+
+pub struct Adam<T> {
+    mean: Vec<T>,
+    square: Vec<T>,
+    steps: i32,
+}
+
+impl<T: Real> Adam<T> {
+    pub fn new(size: usize) -> Self {
+        Adam { mean: vec![T::default(); size], square: vec![T::default(); size], steps: 0 }
+    }
+}
+
+impl<T: Real> Update<T> for Adam<T> {
+    fn update(&mut self, weights: &mut [T], gradient: &[T], rate: f64) {
+        self.steps = self.steps.saturating_add(1);
+        let moments = Moments::new(self.steps, [0.9, 0.999], 1e-8, rate);
+        let means = (self.mean.par_chunks_mut(CHUNK), self.square.par_chunks_mut(CHUNK));
+        (weights.par_chunks_mut(CHUNK), gradient.par_chunks(CHUNK), means).into_par_iter().for_each(
+            |(weights, gradient, (mean, square))| {
+                for (((weight, &gradient), mean), square) in weights.iter_mut().zip(gradient).zip(mean).zip(square) {
+                    *weight += moments.step(gradient, mean, square);
+                }
+            },
+        );
+    }
+}

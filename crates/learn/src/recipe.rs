@@ -1,0 +1,61 @@
+//! The choices that training makes.
+
+use std::f64::consts::PI;
+use std::time::Duration;
+
+use crate::optimizer::env;
+use crate::{Design, Loss, Optimizer};
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    /// Whether to follow the paper: unscaled states, squared error, Dormand-Prince at 1e-9, and the last weights.
+    pub is_paper: bool,
+    pub width: usize,
+    pub depth: usize,
+    pub optimizer: Optimizer,
+    pub rate: f64,
+    pub batch: usize,
+    pub steps: usize,
+    /// With a budget, the schedule follows whichever of the clock and the steps is further on.
+    pub budget: Option<Duration>,
+}
+
+impl Recipe {
+    pub fn paper() -> Self {
+        let optimizer = Optimizer::Adam;
+        Recipe { is_paper: true, width: 200, depth: 2, optimizer, rate: 1e-3, batch: 200, steps: 100_000, budget: None }
+    }
+
+    /// A small network under a preconditioned optimiser, trained for longer the more data there is.
+    pub fn standard(states: usize, intervals: usize) -> Self {
+        Recipe {
+            is_paper: false,
+            width: (2 * states).next_multiple_of(16).clamp(64, 512),
+            depth: 3,
+            optimizer: Optimizer::Soap,
+            rate: env("RATE", 3e-3),
+            batch: env("BATCH", 256.0) as usize,
+            steps: (intervals / 2).clamp(4000, 20_000),
+            budget: None,
+        }
+    }
+
+    /// The learning rate when a share of training is done.
+    pub fn rate_at(&self, done: f64) -> f64 {
+        const WARM_UP: f64 = 0.02;
+        let warmth = if self.is_paper { 1.0 } else { (done / WARM_UP).clamp(0.01, 1.0) };
+        self.rate * warmth * 0.5 * (1.0 + (PI * done).cos())
+    }
+
+    pub fn loss(&self, design: &Design, step: f64) -> Loss {
+        /// The error in a slow state counts for no more than this many times that in an average one.
+        const MOST_EMPHASIS: f64 = 5.0;
+        if self.is_paper {
+            return Loss::Squared;
+        }
+        let rates = &design.scaling.rate;
+        let least = rates.iter().sum::<f64>() / rates.len() as f64 / MOST_EMPHASIS;
+        let change = rates.iter().map(|rate| rate.max(least) * step).collect();
+        Loss::Robust { change, step, level_weight: if design.learned > 0 { env("LEVEL", 1.0) } else { 0.0 } }
+    }
+}

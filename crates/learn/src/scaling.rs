@@ -1,0 +1,80 @@
+//! The coordinates in which networks see the state, and in which projection measures length.
+
+use saltus_data::Runs;
+use serde::{Deserialize, Serialize};
+
+use crate::Span;
+
+/// A column that varies by less than this many times its noise is not magnified to look like the others.
+const LEAST_SCALE_IN_NOISE: f64 = 30.0;
+
+/// The standardised state is `(state − mean) / scale`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scaling {
+    pub mean: Vec<f64>,
+    pub scale: Vec<f64>,
+    /// How fast each standardised state typically changes.
+    pub rate: Vec<f64>,
+}
+
+impl Scaling {
+    pub fn identity(states: usize) -> Self {
+        Scaling { mean: vec![0.0; states], scale: vec![1.0; states], rate: vec![1.0; states] }
+    }
+
+    /// The mean and standard deviation of each column. A constant column counts as varying by its own size, or by one.
+    pub fn moments(runs: &Runs) -> (Vec<f64>, Vec<f64>) {
+        let (rows, first) = (runs.times().len() as f64, runs.row(0));
+        let (mut sums, mut squares) = (vec![0.0; runs.width()], vec![0.0; runs.width()]);
+        for row in runs.values().chunks(runs.width()) {
+            for (column, (x, origin)) in row.iter().zip(first).enumerate() {
+                sums[column] += x - origin;
+                squares[column] += (x - origin).powi(2);
+            }
+        }
+        let moments = |column: usize| {
+            let (shift, size) = (sums[column] / rows, first[column].abs());
+            let deviation = (squares[column] / rows - shift * shift).max(0.0).sqrt();
+            let varies = deviation > 16.0 * f64::EPSILON * size;
+            (
+                first[column] + shift,
+                if varies {
+                    deviation
+                } else if size > 0.0 {
+                    size
+                } else {
+                    1.0
+                },
+            )
+        };
+        (0..runs.width()).map(moments).unzip()
+    }
+
+    /// Standardises the columns. `noise` is each one's standard deviation of noise, or zero if that is unknown.
+    pub fn of(runs: &Runs, spans: &[Span], noise: &[f64]) -> Self {
+        let (mean, mut scale) = Self::moments(runs);
+        scale.iter_mut().zip(noise).for_each(|(scale, noise)| *scale = scale.max(LEAST_SCALE_IN_NOISE * noise));
+        let (mut changes, mut durations) = (vec![0.0; runs.width()], 0.0);
+        for row in spans.iter().flat_map(|span| span.rows.start + 1..span.rows.end) {
+            durations += (runs.times()[row] - runs.times()[row - 1]).powi(2);
+            for (sum, (now, before)) in changes.iter_mut().zip(runs.row(row).iter().zip(runs.row(row - 1))) {
+                *sum += (now - before).powi(2);
+            }
+        }
+        let rate = changes.iter().zip(&scale).map(|(change, scale)| (change / durations).sqrt() / scale).collect();
+        Scaling { mean, scale, rate }
+    }
+
+    /// Standardises any number of rows.
+    pub fn standardise<'a>(&'a self, rows: &'a [f64]) -> impl Iterator<Item = f64> + 'a {
+        let row =
+            |row: &'a [f64]| row.iter().zip(&self.mean).zip(&self.scale).map(|((x, mean), scale)| (x - mean) / scale);
+        rows.chunks(self.mean.len()).flat_map(row)
+    }
+
+    pub fn restore(&self, rows: &mut [f64]) {
+        for row in rows.chunks_mut(self.mean.len()) {
+            row.iter_mut().zip(&self.mean).zip(&self.scale).for_each(|((x, mean), scale)| *x = mean + scale * *x);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Estimates velocities from positions, by fitting a polynomial to the rows around each row.
+
+use saltus_data::{Column, Runs};
+use serde::{Deserialize, Serialize};
+
+use crate::Pair;
+
+const TERMS: usize = 6;
+const WINDOWS: [usize; 9] = [7, 9, 11, 15, 21, 31, 45, 65, 91];
+const JUDGED_ROWS: usize = 3000;
+
+/// Smooths some positions and fills in their velocities.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Smoother {
+    /// The rows that each fit takes.
+    pub window: usize,
+    pub pairs: Vec<Pair>,
+}
+
+/// The weights that give a fit's value and slope at one row. Evenly spaced rows share them.
+#[derive(Default)]
+struct Stencil {
+    offsets: Vec<f64>,
+    value: Vec<f64>,
+    slope: Vec<f64>,
+}
+
+impl Stencil {
+    /// Prepares for `row`, and returns the first row of its window.
+    fn centre(&mut self, times: &[f64], row: usize, window: usize) -> usize {
+        let length = window.min(times.len());
+        let first = row.saturating_sub(length / 2).min(times.len() - length);
+        let offsets = times[first..first + length].iter().map(|time| time - times[row]);
+        let reach = times[first + length - 1] - times[first];
+        if self.offsets.len() != length || offsets.clone().zip(&self.offsets).any(|(a, b)| (a - b).abs() > 1e-9 * reach)
+        {
+            self.offsets = offsets.collect();
+            self.fit(reach);
+        }
+        first
+    }
+
+    /// Sums over the polynomials that are orthonormal on the offsets, built by their three-term recurrence.
+    fn fit(&mut self, reach: f64) {
+        let length = self.offsets.len();
+        let x: Vec<f64> = self.offsets.iter().map(|offset| offset / reach).collect();
+        (self.value, self.slope) = (vec![0.0; length], vec![0.0; length]);
+        let start = (length as f64).sqrt().recip();
+        // Each polynomial at the offsets, then its value and its slope at zero.
+        let (mut before, mut now) = ((vec![0.0; length], 0.0, 0.0), (vec![start; length], start, 0.0));
+        let mut norm = 0.0;
+        for _ in 0..TERMS.min(length) {
+            for (index, p) in now.0.iter().enumerate() {
+                self.value[index] += p * now.1;
+                self.slope[index] += p * now.2 / reach;
+            }
+            let shift: f64 = x.iter().zip(&now.0).map(|(x, p)| x * p * p).sum();
+            let next: Vec<f64> =
+                (0..length).map(|index| (x[index] - shift) * now.0[index] - norm * before.0[index]).collect();
+            let (value, slope) = (-shift * now.1 - norm * before.1, now.1 - shift * now.2 - norm * before.2);
+            norm = next.iter().map(|p| p * p).sum::<f64>().sqrt();
+            before = std::mem::replace(&mut now, (next.iter().map(|p| p / norm).collect(), value / norm, slope / norm));
+        }
+    }
+}
+
+fn dot(weights: &[f64], values: impl Iterator<Item = f64>) -> f64 {
+    weights.iter().zip(values).map(|(weight, value)| weight * value).sum()
+}
+
+impl Smoother {
+    /// Takes the window that best predicts each row from its neighbours. Also returns the standard deviation of noise
+    /// in every column, the velocities included.
+    pub fn choose(runs: &Runs, pairs: Vec<Pair>) -> (Self, Vec<f64>) {
+        let states = pairs.iter().map(|pair| pair.velocity + 1).fold(runs.width(), usize::max);
+        let trials = WINDOWS.map(|window| (window, trial(runs, &pairs, window, states)));
+        let (window, (_, noise)) =
+            trials.into_iter().min_by(|a, b| a.1.0.total_cmp(&b.1.0)).expect("there are windows");
+        (Smoother { window, pairs }, noise)
+    }
+
+    /// Smooths the positions, and adds their velocities as the given columns.
+    pub fn complete(&self, runs: &mut Runs, velocities: Vec<Column>) -> Result<(), String> {
+        if let Some(run) = runs.iter().find(|run| run.times.len() < 2) {
+            let (label, window) = (run.label, self.window);
+            return Err(format!(
+                "run {label}: a velocity cannot be estimated from one row; give {window} rows, or at least 2 (see --given)"
+            ));
+        }
+        runs.widen(velocities);
+        let width = runs.width();
+        for run in 0..runs.len() {
+            let (times, values) = runs.run_mut(run);
+            self.apply(times, values, width);
+        }
+        Ok(())
+    }
+
+    fn apply(&self, times: &[f64], values: &mut [f64], width: usize) {
+        let (mut stencil, count) = (Stencil::default(), self.pairs.len());
+        // The raw positions of the last window of rows, which smoothing has overwritten in part.
+        let (mut raw, mut loaded) = (vec![0.0; self.window * count], 0);
+        for row in 0..times.len() {
+            let first = stencil.centre(times, row, self.window);
+            for next in loaded..first + stencil.value.len() {
+                let slot = &mut raw[next % self.window * count..];
+                slot.iter_mut().zip(&self.pairs).for_each(|(raw, pair)| *raw = values[next * width + pair.position]);
+                loaded = next + 1;
+            }
+            for (index, pair) in self.pairs.iter().enumerate() {
+                let own = raw[row % self.window * count + index];
+                let around = || (first..).map(|row| raw[row % self.window * count + index] - own);
+                values[row * width + pair.position] = own + dot(&stencil.value, around());
+                values[row * width + pair.velocity] = dot(&stencil.slope, around());
+            }
+        }
+    }
+}
+
+/// The leave-one-out error of a window, as a share of each column's variance, and the noise that it implies.
+fn trial(runs: &Runs, pairs: &[Pair], window: usize, states: usize) -> (f64, Vec<f64>) {
+    let (mut stencil, mut errors, mut variances) = (Stencil::default(), vec![0.0; pairs.len()], vec![0.0; states]);
+    let mut judged = 0.0;
+    for row in (0..runs.times().len()).step_by(runs.times().len() / JUDGED_ROWS + 1) {
+        let rows = runs.rows_of(runs.run_of(row));
+        if row < rows.start + window / 2 || row + window / 2 >= rows.end {
+            continue;
+        }
+        let first = rows.start + stencil.centre(&runs.times()[rows.clone()], row - rows.start, window);
+        let (freedom, slope_gain) =
+            (1.0 - stencil.value[row - first], dot(&stencil.slope, stencil.slope.iter().copied()));
+        for (error, pair) in errors.iter_mut().zip(pairs) {
+            let own = runs.row(row)[pair.position];
+            let residual = dot(&stencil.value, (first..).map(|row| runs.row(row)[pair.position] - own));
+            let variance = residual * residual / freedom.max(1e-6);
+            *error += variance / freedom.max(1e-6);
+            variances[pair.position] += variance;
+            variances[pair.velocity] += variance * slope_gain;
+        }
+        judged += 1.0;
+    }
+    if judged == 0.0 {
+        return (f64::INFINITY, variances);
+    }
+    // In logarithms the columns' units drop out, and a column of pure noise has no more say than any other.
+    let score = errors.iter().filter(|&&error| error > 0.0).map(|error| (error / judged).ln()).sum();
+    (score, variances.iter().map(|variance| (variance / judged).sqrt()).collect())
+}

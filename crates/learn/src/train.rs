@@ -1,0 +1,102 @@
+//! The training loop.
+
+use std::time::Instant;
+
+use saltus_data::Runs;
+use saltus_engine::Batch;
+use saltus_solve::{Projection, Scheme, System};
+
+use crate::refinement::Refinement;
+use crate::sampling::Sampler;
+use crate::{Design, Objective, Precision, Random, Recipe, Split, Trainer};
+
+/// How often the scheme is checked and the weights are validated.
+const CHECKS: f64 = 50.0;
+const VALIDATION_SAMPLES: usize = 4096;
+const PROBE_SAMPLES: usize = 256;
+/// Training has broken down after this many gradients in a row that are not finite.
+const MOST_FAILURES: usize = 100;
+
+pub struct Training<'a> {
+    pub runs: &'a Runs,
+    pub split: &'a Split,
+    pub design: &'a Design,
+    pub system: &'a System,
+    /// Where the weights start.
+    pub weights: &'a [f64],
+    pub projection: Projection,
+    pub recipe: &'a Recipe,
+}
+
+pub struct Trained {
+    pub weights: Vec<f64>,
+    pub scheme: Scheme,
+    pub steps: usize,
+    pub interrupted: bool,
+    pub broke_down: bool,
+}
+
+/// Remembers the weights with the lowest loss on held-out samples.
+struct Validation<T> {
+    samples: (Vec<T>, usize),
+    program: Option<(Scheme, Batch<T>)>,
+    best: (f64, Vec<T>, Scheme),
+}
+
+impl<T: Precision> Validation<T> {
+    fn consider(&mut self, objective: &Objective<'_>, scheme: Scheme, weights: &[T]) {
+        self.program.take_if(|(compiled, _)| *compiled != scheme);
+        let (_, batch) =
+            self.program.get_or_insert_with(|| (scheme, Batch::new(&objective.value(scheme), self.samples.1)));
+        let mut loss = [T::default()];
+        batch.share(weights);
+        batch.run(&self.samples.0, &mut [], &mut loss);
+        if loss[0].wide() < self.best.0 {
+            self.best = (loss[0].wide(), weights.to_vec(), scheme);
+        }
+    }
+}
+
+/// `carry_on` is told the share that is done. If it returns false, training stops with its best weights so far.
+pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, carry_on: &dyn Fn(f64) -> bool) -> Trained {
+    let &Training { runs, split, design, system, weights, projection, recipe } = training;
+    let began = Instant::now();
+    let objective = Objective { system, projection, loss: recipe.loss(design, split.step) };
+    let sampler_of = |spans| Sampler::new(runs, spans, &design.scaling, objective.takes_distant_state());
+    let sampler = sampler_of(&split.training);
+    let mut refinement = Refinement::<T>::new(recipe.is_paper, sampler.spread(PROBE_SAMPLES, random));
+
+    let mut trainer = Trainer::<T>::new(&objective, refinement.scheme, recipe.batch, recipe.optimizer, weights);
+    let judged = if split.held_out.is_empty() { &split.training } else { &split.held_out };
+    let samples = sampler_of(judged).spread(VALIDATION_SAMPLES, random);
+    let mut validation =
+        Validation { samples, program: None, best: (f64::INFINITY, trainer.weights.clone(), refinement.scheme) };
+
+    let (mut batch, mut steps, mut failures, mut checks, mut interrupted) = (Vec::new(), 0, 0, 0.0, false);
+    while !interrupted && failures < MOST_FAILURES {
+        let by_clock = recipe.budget.map_or(0.0, |budget| began.elapsed().div_duration_f64(budget));
+        let done = (steps as f64 / recipe.steps as f64).max(by_clock);
+        if done >= 1.0 {
+            break;
+        }
+        if (done * CHECKS).floor() > checks && steps % 50 == 0 {
+            checks = (done * CHECKS).floor();
+            validation.consider(&objective, refinement.scheme, &trainer.weights);
+            if refinement.refine(&objective, &trainer.weights) {
+                trainer.use_scheme(&objective, refinement.scheme);
+            }
+        }
+        sampler.draw(recipe.batch, random, &mut batch);
+        let loss = trainer.step(&batch, recipe.rate_at(done));
+        failures = if loss.is_some() { 0 } else { failures + 1 };
+        steps += 1;
+        interrupted = !carry_on(done);
+    }
+    let broke_down = failures >= MOST_FAILURES.min(steps).max(1);
+    if recipe.is_paper && !interrupted && !broke_down {
+        validation.best.0 = f64::INFINITY;
+    }
+    validation.consider(&objective, refinement.scheme, &trainer.weights);
+    let (_, weights, scheme) = validation.best;
+    Trained { weights: weights.into_iter().map(T::wide).collect(), scheme, steps, interrupted, broke_down }
+}

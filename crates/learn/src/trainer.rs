@@ -1,0 +1,55 @@
+//! One step of training: the gradient of a batch, and the optimiser's update.
+
+use saltus_engine::Batch;
+use saltus_solve::Scheme;
+
+use crate::optimizer::Update;
+use crate::{Objective, Optimizer, Precision};
+
+pub struct Trainer<T> {
+    pub weights: Vec<T>,
+    batch: Batch<T>,
+    batch_size: usize,
+    optimizer: Box<dyn Update<T>>,
+    /// The loss, and then the gradient.
+    sums: Vec<T>,
+}
+
+impl<T: Precision> Trainer<T> {
+    pub fn new(
+        objective: &Objective<'_>,
+        scheme: Scheme,
+        batch_size: usize,
+        optimizer: Optimizer,
+        weights: &[f64],
+    ) -> Self {
+        Trainer {
+            weights: weights.iter().map(|&weight| T::of(weight)).collect(),
+            batch: compile(objective, scheme, batch_size),
+            batch_size,
+            optimizer: optimizer.start(&objective.system.weight_shapes()),
+            sums: vec![T::default(); 1 + weights.len()],
+        }
+    }
+
+    /// Integrates with another scheme from here on.
+    pub fn use_scheme(&mut self, objective: &Objective<'_>, scheme: Scheme) {
+        self.batch = compile(objective, scheme, self.batch_size);
+    }
+
+    /// Returns the mean loss before the update. If the gradient is not finite, it makes none and returns nothing.
+    pub fn step(&mut self, samples: &[T], rate: f64) -> Option<f64> {
+        self.batch.share(&self.weights);
+        self.batch.run(samples, &mut [], &mut self.sums);
+        // The squares must be finite too, as optimisers keep them.
+        let is_finite = self.sums.iter().fold(true, |all, &sum| all & (sum * sum < T::of(f64::INFINITY)));
+        is_finite.then(|| {
+            self.optimizer.update(&mut self.weights, &self.sums[1..], rate);
+            self.sums[0].wide() / self.batch_size as f64
+        })
+    }
+}
+
+fn compile<T: Precision>(objective: &Objective<'_>, scheme: Scheme, batch_size: usize) -> Batch<T> {
+    Batch::new(&objective.gradient(scheme, 1.0 / batch_size as f64), batch_size)
+}

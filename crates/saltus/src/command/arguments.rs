@@ -1,0 +1,309 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use saltus::{Base, Decimal, Dtype, FitOptions, Method, Order, Projection, ReadOptions, SimulateOptions};
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
+
+/// Learns a dynamical system from its trajectories: how it flows, and what it conserves.
+#[derive(Parser)]
+#[command(name = "saltus", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Learn a model from CSV files, and write it to a folder
+    Fit(Fit),
+    /// Predict each run of the data from its start
+    Predict(Predict),
+    /// Measure a model's 1-step error, valid prediction time and drift of invariants
+    Score(Score),
+    /// Give the invariants' values at each row of the data
+    Invariants(Invariants),
+    /// Solve a model file
+    Simulate(Simulate),
+    /// Simulate a pendulum, fit a model to it and predict with that
+    Demo {
+        /// The folder for the files
+        #[arg(long, value_name = "DIR", default_value = "saltus-demo")]
+        out: PathBuf,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Every command")]
+pub struct Common {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Overwrite earlier results
+    #[arg(long, global = true)]
+    pub force: bool,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// Where to compute
+    #[arg(long, global = true, default_value = "cpu")]
+    pub device: Device,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Device {
+    Cpu,
+    #[value(hide = true)]
+    Cuda,
+}
+
+#[derive(Args)]
+pub struct Data {
+    /// CSV files, each of one run or several
+    #[arg(required = true, value_name = "DATA")]
+    pub paths: Vec<PathBuf>,
+    /// The time column, by name or by number from 1 [default: `t` or `time`]
+    #[arg(long, value_name = "COL", help_heading = "Reading data")]
+    time: Option<String>,
+    /// The time between rows, for a file with no time column
+    #[arg(long, value_name = "X", help_heading = "Reading data", allow_hyphen_values = true)]
+    dt: Option<f64>,
+    /// The column that tells runs apart [default: `run`]
+    #[arg(long, value_name = "COL", help_heading = "Reading data")]
+    run: Option<String>,
+    /// The state's columns [default: all the others]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Reading data")]
+    columns: Vec<String>,
+    /// Lines to ignore at the top of each file
+    #[arg(long, value_name = "N", help_heading = "Reading data")]
+    skip: Option<usize>,
+    /// The decimal mark: . or ,
+    #[arg(long, value_name = "MARK", value_parser = decimal, help_heading = "Reading data")]
+    decimal: Option<Decimal>,
+}
+
+impl Data {
+    pub fn options(&self) -> ReadOptions {
+        let (time, run, columns) = (self.time.clone(), self.run.clone(), self.columns.clone());
+        ReadOptions { time, dt: self.dt, run, columns, skip: self.skip, decimal: self.decimal, expected: None }
+    }
+}
+
+#[derive(Args)]
+pub struct Fit {
+    #[command(flatten)]
+    pub data: Data,
+    /// The folder for the model and its summary [default: <the data's stem>.fit]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// How many invariants to learn
+    #[arg(long, value_name = "N", default_value = "0", value_parser = count_of_invariants)]
+    invariants: usize,
+    /// An invariant that is known, as a formula of the columns; may be repeated
+    #[arg(long, value_name = "FORMULA", allow_hyphen_values = true)]
+    known: Vec<String>,
+    /// The flow: node (a neural ODE, which auto also means) or hnn (a Hamiltonian network)
+    #[arg(long, default_value = "auto", value_parser = base)]
+    base: Base,
+    /// auto, 1 or 2; at 2 only accelerations are learned, and missing velocities are estimated
+    #[arg(long, default_value = "auto", value_parser = named::<Order>)]
+    order: Order,
+    /// Columns that are positions
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    positions: Vec<String>,
+    /// Their velocities or momenta, in the same order
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    velocities: Vec<String>,
+    /// How invariants are kept: discrete (dFINDE), continuous (cFINDE) or none
+    #[arg(long, default_value = "discrete", value_parser = named::<Projection>)]
+    projection: Projection,
+    /// Follow the recipe of the FINDE paper
+    #[arg(long, value_parser = ["paper"])]
+    preset: Option<String>,
+    /// The share of the data that is kept out of training
+    #[arg(long, value_name = "FRACTION", default_value_t = FitOptions::default().holdout, allow_hyphen_values = true)]
+    holdout: f64,
+    /// The precision of training: f32 or f64 [default: f32, or f64 with --known]
+    #[arg(long, value_parser = named::<Dtype>)]
+    dtype: Option<Dtype>,
+    /// The most time to train for
+    #[arg(long, value_name = "SECONDS", allow_hyphen_values = true)]
+    budget: Option<f64>,
+    /// Seeds the weights, the held-out runs and the batches
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Steps of the optimiser [default: by the amount of data]
+    #[arg(long, value_name = "N")]
+    steps: Option<usize>,
+    /// Units in each hidden layer [default: 64, or more for many states]
+    #[arg(long, value_name = "N")]
+    width: Option<usize>,
+    /// Hidden layers [default: 3]
+    #[arg(long, value_name = "N")]
+    depth: Option<usize>,
+}
+
+impl Fit {
+    pub fn options(&self) -> FitOptions {
+        let Fit { invariants, base, order, projection, holdout, dtype, budget, seed, steps, width, depth, .. } = *self;
+        let (known, positions, velocities) = (self.known.clone(), self.positions.clone(), self.velocities.clone());
+        let paper = self.preset.is_some();
+        FitOptions {
+            invariants,
+            known,
+            base,
+            order,
+            positions,
+            velocities,
+            projection,
+            paper,
+            holdout,
+            dtype,
+            budget,
+            seed,
+            steps,
+            width,
+            depth,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct ModelAndData {
+    /// A fit's folder, a .safetensors file or a model file
+    pub model: PathBuf,
+    #[command(flatten)]
+    pub data: Data,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    #[command(flatten)]
+    pub input: ModelAndData,
+    /// The last time of a grid from each run's first [default: the run's own times]
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    pub until: Option<f64>,
+    /// The grid's spacing [default: that of the training data]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    pub every: Option<f64>,
+    /// How many leading rows may be looked at [default: as many as the model needs]
+    #[arg(long, value_name = "N")]
+    pub given: Option<usize>,
+    /// The CSV file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Score {
+    #[command(flatten)]
+    pub input: ModelAndData,
+    /// Rows by which a prediction may be early or late
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub slack: usize,
+}
+
+#[derive(Args)]
+pub struct Invariants {
+    #[command(flatten)]
+    pub input: ModelAndData,
+    /// The CSV file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Simulate {
+    /// A model file
+    pub model: PathBuf,
+    /// The first time
+    #[arg(long, value_name = "T", default_value_t = 0.0, allow_hyphen_values = true)]
+    t0: f64,
+    /// The last time
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    until: f64,
+    /// The time between rows [default: rows at the two ends alone]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    every: Option<f64>,
+    /// How many runs to make, each with its own random start
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    runs: usize,
+    /// Seeds the random starts
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// A new value for a parameter or a start value; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, f64)>,
+    /// euler, midpoint, leapfrog or rk4 with fixed steps; dopri5, tsit5 or dop853 [default: dop853]
+    #[arg(long, value_parser = named::<Method>)]
+    method: Option<Method>,
+    /// A fixed step [default: chosen by the method, or else --every]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    step: Option<f64>,
+    /// The relative tolerance [default: 1e-9]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    rtol: Option<f64>,
+    /// The absolute tolerance [default: from each state's scale]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    atol: Option<f64>,
+    /// How invariants are kept: discrete, continuous or none [default: discrete]
+    #[arg(long, value_parser = named::<Projection>)]
+    projection: Option<Projection>,
+    /// The most steps that a run may try [default: 10000000]
+    #[arg(long, value_name = "N")]
+    max_steps: Option<usize>,
+    /// The CSV file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+impl Simulate {
+    pub fn options(&self) -> SimulateOptions {
+        let Simulate { t0, until, every, runs, seed, method, step, rtol, atol, projection, max_steps, .. } = *self;
+        SimulateOptions {
+            t0,
+            until,
+            every,
+            runs,
+            seed,
+            set: self.set.clone(),
+            method,
+            step,
+            rtol,
+            atol,
+            projection,
+            max_steps,
+        }
+    }
+}
+
+/// A choice, under the name that it has in JSON too.
+fn named<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    T::deserialize(StrDeserializer::new(text))
+}
+
+fn base(text: &str) -> Result<Base, Error> {
+    if text == "auto" { Ok(Base::Node) } else { named(text) }
+}
+
+fn count_of_invariants(text: &str) -> Result<usize, &'static str> {
+    text.parse().map_err(|_| "give their number, such as 0, 1 or 2")
+}
+
+fn decimal(text: &str) -> Result<Decimal, &'static str> {
+    match text {
+        "." | "point" => Ok(Decimal::Point),
+        "," | "comma" => Ok(Decimal::Comma),
+        _ => Err("give . or ,"),
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, f64), &'static str> {
+    let parsed =
+        text.split_once('=').and_then(|(name, value)| Some((name.trim().to_owned(), value.trim().parse().ok()?)));
+    parsed.ok_or("give a name and a number, as in g=9.81")
+}

@@ -1,0 +1,126 @@
+//! What a user can ask of a fit.
+
+use std::time::Duration;
+
+use saltus_learn::{Base, Recipe};
+use saltus_solve::Projection;
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, require, require_positive};
+
+/// The order of the differential equation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    /// The second if positions are listed, and otherwise the first.
+    #[serde(rename = "auto")]
+    Auto,
+    /// The rate of every column is learned.
+    #[serde(rename = "1")]
+    First,
+    /// Only accelerations are learned. A column that no other is the rate of gets an estimated velocity.
+    #[serde(rename = "2")]
+    Second,
+}
+
+/// The precision of training. Prediction is always in f64.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dtype {
+    /// Twice as fast, and enough for increments.
+    F32,
+    /// For very clean data.
+    F64,
+}
+
+/// The options of [`fit`](crate::fit()). Those that are `None` are chosen by the recipe.
+#[derive(Clone, Debug)]
+pub struct FitOptions {
+    /// How many invariants to learn.
+    pub invariants: usize,
+    /// Invariants that are known, as formulas of the columns.
+    pub known: Vec<String>,
+    /// The flow before projection.
+    pub base: Base,
+    /// The order of the equation.
+    pub order: Order,
+    /// Columns that are positions.
+    pub positions: Vec<String>,
+    /// Their velocities or momenta, in the same order. Without them, velocities are found or estimated.
+    pub velocities: Vec<String>,
+    /// How the invariants are kept.
+    pub projection: Projection,
+    /// Whether to follow the recipe of the FINDE paper.
+    pub paper: bool,
+    /// The share of the data that is kept out of training, to choose the weights and to score them.
+    pub holdout: f64,
+    /// By default f32, or f64 with known invariants, whose formulas may need its range.
+    pub dtype: Option<Dtype>,
+    /// The most seconds to train for. A fit that it shortens depends on the machine's speed.
+    pub budget: Option<f64>,
+    /// Seeds the weights, the held-out runs and the batches.
+    pub seed: u64,
+    /// Steps of the optimiser.
+    pub steps: Option<usize>,
+    /// Units in each hidden layer.
+    pub width: Option<usize>,
+    /// Hidden layers.
+    pub depth: Option<usize>,
+}
+
+impl Default for FitOptions {
+    fn default() -> Self {
+        FitOptions {
+            invariants: 0,
+            known: Vec::new(),
+            base: Base::Node,
+            order: Order::Auto,
+            positions: Vec::new(),
+            velocities: Vec::new(),
+            projection: Projection::Discrete,
+            paper: false,
+            holdout: 0.1,
+            dtype: None,
+            budget: None,
+            seed: 0,
+            steps: None,
+            width: None,
+            depth: None,
+        }
+    }
+}
+
+impl FitOptions {
+    pub(super) fn check(&self) -> Result<()> {
+        require((0.0..1.0).contains(&self.holdout), "--holdout must be from 0 to below 1")?;
+        require_positive("--budget", self.budget)?;
+        require(self.steps != Some(0), "--steps must be at least 1")?;
+        require(self.depth.is_none_or(|depth| (1..=64).contains(&depth)), "--depth must be from 1 to 64")?;
+        require(
+            self.velocities.is_empty() || self.velocities.len() == self.positions.len(),
+            "--velocities needs --positions with as many columns, in the same order",
+        )?;
+        require(
+            self.order != Order::First || self.base == Base::Hnn || self.positions.is_empty(),
+            "--positions makes the equation one of second order; drop it or --order 1",
+        )?;
+        require(
+            !(self.paper && self.invariants > 0 && self.projection == Projection::None),
+            "the paper's recipe learns invariants through the projection alone; choose another --projection",
+        )
+    }
+
+    pub(super) fn dtype(&self) -> Dtype {
+        self.dtype.unwrap_or(if self.known.is_empty() { Dtype::F32 } else { Dtype::F64 })
+    }
+
+    pub(super) fn recipe(&self, states: usize, intervals: usize) -> Recipe {
+        let recipe = if self.paper { Recipe::paper() } else { Recipe::standard(states, intervals) };
+        Recipe {
+            width: self.width.unwrap_or(recipe.width),
+            depth: self.depth.unwrap_or(recipe.depth),
+            steps: self.steps.unwrap_or(recipe.steps),
+            budget: self.budget.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            ..recipe
+        }
+    }
+}

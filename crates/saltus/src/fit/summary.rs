@@ -1,0 +1,116 @@
+//! What a fit found, as `summary.json` has it.
+
+use std::time::Duration;
+
+use saltus_data::Runs;
+use saltus_learn::{Base, Split, Trained};
+use saltus_solve::Projection;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::model::Learned;
+use crate::{Drift, Dtype, FitOptions, Model, Score};
+
+/// What a fit found.
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    /// The known invariants, and then the learned ones.
+    pub invariants: Vec<Drift>,
+    /// The kinds of event, of which a smooth model has none.
+    pub events: Vec<Value>,
+    /// Each state's rate as a formula, or null where a network gives it.
+    pub flow: Map<String, Value>,
+    /// Named parameters, of which a model made of networks has none.
+    pub parameters: Map<String, Value>,
+    /// How well the model predicts.
+    pub validation: Validation,
+    /// How it was trained.
+    pub training: TrainingSummary,
+    /// How long the fit took.
+    pub seconds: f64,
+}
+
+/// The figures of a [`Score`] on the held-out data.
+#[derive(Clone, Debug, Serialize)]
+pub struct Validation {
+    /// The mean squared error of one step, in the data's units.
+    pub one_step: f64,
+    /// The valid prediction time.
+    pub vpt: f64,
+    /// False if nothing was held out, so that the figures are of training data.
+    pub held_out: bool,
+}
+
+/// How a model was trained.
+#[derive(Clone, Debug, Serialize)]
+pub struct TrainingSummary {
+    /// Rows of data.
+    pub rows: usize,
+    /// Runs of data.
+    pub runs: usize,
+    /// Intervals that were too long to train on.
+    pub gaps: usize,
+    /// The flow before projection.
+    pub base: Base,
+    /// Each position with its velocity or momentum.
+    pub pairs: Vec<[String; 2]>,
+    /// The states that were estimated from the data's columns.
+    pub estimated: Vec<String>,
+    /// The leading rows that a prediction starts from.
+    pub given: usize,
+    /// How the invariants are kept.
+    pub projection: Projection,
+    /// The width of each hidden layer.
+    pub hidden: Vec<usize>,
+    /// The precision of training.
+    pub dtype: Dtype,
+    /// The seed.
+    pub seed: u64,
+    /// Steps of the optimiser that were taken.
+    pub steps: usize,
+    /// Whether training was stopped early.
+    pub interrupted: bool,
+    /// Whether training ended because its gradients were not finite.
+    pub broke_down: bool,
+}
+
+impl TrainingSummary {
+    pub(super) fn new(learned: &Learned, data: &Runs, split: &Split, options: &FitOptions, trained: &Trained) -> Self {
+        let design = &learned.design;
+        let symbol = |state: usize| design.symbols[state].clone();
+        TrainingSummary {
+            rows: data.times().len(),
+            runs: data.len(),
+            gaps: split.gaps,
+            base: design.base,
+            pairs: design.pairs.iter().map(|pair| [pair.position, pair.velocity].map(symbol)).collect(),
+            estimated: design.symbols[learned.deviation.len()..].to_vec(),
+            given: learned.smoother.as_ref().map_or(1, |smoother| smoother.window),
+            projection: learned.projection,
+            hidden: design.hidden.clone(),
+            dtype: options.dtype(),
+            seed: options.seed,
+            steps: trained.steps,
+            interrupted: trained.interrupted,
+            broke_down: trained.broke_down,
+        }
+    }
+}
+
+impl Summary {
+    pub(super) fn new(model: &Model, score: Score, held_out: bool, training: TrainingSummary, took: Duration) -> Self {
+        let rate = |symbol: &String| {
+            let pair = training.pairs.iter().find(|[position, _]| position == symbol && training.base == Base::Node);
+            (symbol.clone(), pair.map(|[_, velocity]| velocity.as_str()).into())
+        };
+        Summary {
+            invariants: score.invariants,
+            events: Vec::new(),
+            flow: model.columns.iter().map(|column| rate(&column.symbol)).collect(),
+            parameters: Map::new(),
+            validation: Validation { one_step: score.one_step, vpt: score.vpt, held_out },
+            training,
+            seconds: took.as_secs_f64(),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Learns a dynamical system from its trajectories: how it flows, and what it conserves.
+//!
+//! ```
+//! use saltus::{FitOptions, Model, PredictOptions, SimulateOptions};
+//!
+//! // Measurements come from `saltus::read`, from `Runs::push` or, as here, from a model file.
+//! let spring = Model::parse("[state]\nq = 'uniform(1, 2)'\nv = 0\n[flow]\nq = 'v'\nv = '-q'")?;
+//! let options = SimulateOptions { every: Some(0.1), runs: 20, ..SimulateOptions::until(10.0) };
+//! let data = spring.simulate(&options, &saltus::quiet)?.runs;
+//!
+//! let options = FitOptions { invariants: 1, steps: Some(500), ..Default::default() };
+//! let model = saltus::fit(data.clone(), &options, &saltus::quiet)?.model;
+//! assert!(model.score(&data, 0, &saltus::quiet)?.vpt > 0.9);
+//!
+//! let future = model.predict(&data, &PredictOptions { until: Some(50.0), ..Default::default() }, &saltus::quiet)?;
+//! assert_eq!(future.runs.run(0).times.len(), 501);
+//! # Ok::<(), saltus::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod fit;
+mod grid;
+mod invariants;
+mod model;
+mod model_file;
+mod predict;
+mod saved;
+mod score;
+mod simulate;
+
+pub use fit::{Dtype, Fit, FitOptions, Order, Summary, TrainingSummary, Validation, fit};
+pub use invariants::Drift;
+pub use model::Model;
+pub use predict::{Outcome, PredictOptions, Prediction};
+pub use saltus_data::{Column, Decimal, ReadOptions, Run, Runs, write_csv};
+pub use saltus_learn::Base;
+pub use saltus_solve::{Method, Projection, Status};
+pub use score::{RunScore, Score};
+pub use simulate::SimulateOptions;
+
+/// Bad input: what is wrong, where, and what to try. A numerical failure is no error, but a [`Status`] in the result.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+impl From<saltus_data::Error> for Error {
+    fn from(error: saltus_data::Error) -> Self {
+        Error(error.to_string())
+    }
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Error(message)
+    }
+}
+
+/// The result of anything that can be given bad input.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Is told the share of the work that is done, from any thread. A fit stops when it returns false, and keeps its best
+/// model so far.
+pub type Progress<'a> = &'a (dyn Fn(f64) -> bool + Sync);
+
+/// The [`Progress`] that shows nothing and never stops.
+pub fn quiet(_done: f64) -> bool {
+    true
+}
+
+/// Reads CSV files, each of which holds one run or several.
+pub fn read<P: AsRef<std::path::Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs> {
+    Ok(saltus_data::read(paths, options)?)
+}
+
+fn require(holds: bool, fault: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error(fault.to_owned())) }
+}
+
+fn require_positive(option: &str, value: Option<f64>) -> Result<()> {
+    require(value.is_none_or(|x| x > 0.0 && x.is_finite()), &format!("{option} must be a positive number"))
+}

@@ -1,0 +1,166 @@
+//! A system that is ready to be solved, whether it was learned or written.
+
+use std::path::Path;
+
+use saltus_data::{Column, Expected, Origin, ReadOptions, Runs};
+use saltus_learn::{Design, Scaling, Smoother};
+use saltus_solve::{Method, Projection, Scheme, Settings, Stepping, System};
+use serde::{Deserialize, Serialize};
+
+use crate::model_file::{self, Written};
+use crate::{Error, Result, saved};
+
+pub const DEFAULT_RTOL: f64 = 1e-9;
+pub const DEFAULT_MAX_STEPS: usize = 10_000_000;
+
+/// A learned model or a model file.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub(crate) columns: Vec<Column>,
+    /// Of the state as `scaling` standardises it.
+    pub(crate) system: System,
+    pub(crate) scaling: Scaling,
+    pub(crate) weights: Vec<f64>,
+    /// The name of each invariant, and its formula if it has one.
+    pub(crate) invariants: Vec<(String, Option<String>)>,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Learned(Box<Learned>),
+    Written(Written),
+}
+
+/// Everything about a learned model but its weights. This is what a saved model describes itself with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Learned {
+    /// The data's columns, and then the velocities that `smoother` estimates.
+    pub columns: Vec<Column>,
+    pub origin: Origin,
+    pub smoother: Option<Smoother>,
+    /// The standard deviation of each of the data's columns in training.
+    pub deviation: Vec<f64>,
+    pub design: Design,
+    pub projection: Projection,
+    /// The training data's typical time between rows, and how training integrated across it.
+    pub step: f64,
+    pub scheme: Scheme,
+}
+
+impl Model {
+    /// The model's file within a fit's folder.
+    pub const FILE_NAME: &str = "model.safetensors";
+
+    /// Opens a fit's folder, a `.safetensors` file or a model file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let path = if path.is_dir() { path.join(Self::FILE_NAME) } else { path.to_owned() };
+        let at = |fault: String| Error(format!("{}: {fault}", path.display()));
+        let bytes = std::fs::read(&path).map_err(|error| {
+            at(format!("cannot be read: {error}; a model is a fit's folder, a .safetensors file or a .toml file"))
+        })?;
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("csv" | "tsv") => Err("is data, not a model; the model comes before the data".to_owned()),
+            Some("safetensors") => saved::decode(&bytes),
+            _ if saved::is_saved_model(&bytes) => saved::decode(&bytes),
+            _ if bytes.contains(&0) => Err("is not text in UTF-8; save it in that encoding".to_owned()),
+            _ => model_file::parse(&String::from_utf8_lossy(&bytes)),
+        }
+        .map_err(at)
+    }
+
+    /// Reads the text of a model file.
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok(model_file::parse(text)?)
+    }
+
+    /// Writes a learned model as one safetensors file, whole or not at all. It replaces any file of that name.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let learned = self.learned().ok_or_else(|| Error("only a learned model can be saved".to_owned()))?;
+        let bytes = saved::encode(learned, &self.weights);
+        saltus_data::write_atomically(path, |out| out.write_all(&bytes))
+            .map_err(|error| Error(format!("{}: cannot be written: {error}", path.display())))
+    }
+
+    /// The states: the data's columns, and then any that the model infers.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// Reads this model's columns from CSV files, timed as its training data was unless `options` say otherwise.
+    pub fn read<P: AsRef<Path>>(&self, paths: &[P], options: &ReadOptions) -> Result<Runs> {
+        let origin = self.learned().map(|learned| learned.origin.clone()).unwrap_or_default();
+        let expected = Some(Expected { columns: self.measured().to_vec(), origin });
+        crate::read(paths, &ReadOptions { expected, ..options.clone() })
+    }
+
+    pub(crate) fn of(learned: Learned, weights: Vec<f64>) -> std::result::Result<Self, String> {
+        let design = &learned.design;
+        let known = design.known.iter().map(|formula| Some(formula.clone()));
+        let formulas = known.chain((0..design.learned).map(|_| None));
+        Ok(Model {
+            columns: learned.columns.clone(),
+            system: design.system().map_err(|fault| format!("--known: {fault}"))?,
+            scaling: design.scaling.clone(),
+            weights,
+            invariants: formulas
+                .enumerate()
+                .map(|(index, formula)| (format!("invariant{}", index + 1), formula))
+                .collect(),
+            kind: Kind::Learned(Box::new(learned)),
+        })
+    }
+
+    pub(crate) fn learned(&self) -> Option<&Learned> {
+        match &self.kind {
+            Kind::Learned(learned) => Some(learned),
+            Kind::Written(_) => None,
+        }
+    }
+
+    pub(crate) fn smoother(&self) -> Option<&Smoother> {
+        self.learned()?.smoother.as_ref()
+    }
+
+    /// The columns that data must have.
+    pub(crate) fn measured(&self) -> &[Column] {
+        &self.columns[..self.learned().map_or(self.columns.len(), |learned| learned.deviation.len())]
+    }
+
+    /// The data with this model's columns alone, in its order.
+    pub(crate) fn align<'a>(&self, data: &'a Runs) -> Result<std::borrow::Cow<'a, Runs>> {
+        crate::require(!data.is_empty(), "the data has no runs")?;
+        let indices = self.measured().iter().map(|column| column.find_in(data.columns()));
+        let indices = indices.collect::<std::result::Result<Vec<_>, _>>()?;
+        Ok(match indices.iter().copied().eq(0..data.width()) {
+            true => std::borrow::Cow::Borrowed(data),
+            false => std::borrow::Cow::Owned(data.select(&indices)),
+        })
+    }
+
+    /// Whole states from aligned data: the same, unless velocities have to be estimated.
+    pub(crate) fn states<'a>(&self, data: &'a Runs) -> Result<std::borrow::Cow<'a, Runs>> {
+        let Some(smoother) = self.smoother() else { return Ok(std::borrow::Cow::Borrowed(data)) };
+        let mut states = data.clone();
+        smoother.complete(&mut states, self.columns[data.width()..].to_vec())?;
+        Ok(std::borrow::Cow::Owned(states))
+    }
+
+    /// How the model is solved unless the user says otherwise.
+    pub(crate) fn settings(&self) -> Settings {
+        let adaptive =
+            |atol, first_step| Stepping::Adaptive { method: Method::Dop853, rtol: DEFAULT_RTOL, atol, first_step };
+        let (stepping, projection) = match self.learned() {
+            None => (adaptive(None, None), Projection::Discrete),
+            // Only the solver's accuracy keeps these invariants.
+            Some(&Learned { projection: projection @ Projection::Continuous, step, .. }) => {
+                (adaptive(Some(DEFAULT_RTOL), Some(step)), projection)
+            }
+            // The network has learned to be right under this scheme and step, and under dFINDE at no other.
+            Some(&Learned { projection, step, scheme, .. }) => (Stepping::Fixed { scheme, step }, projection),
+        };
+        Settings { stepping, projection, max_steps: DEFAULT_MAX_STEPS }
+    }
+}

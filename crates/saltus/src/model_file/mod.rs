@@ -1,0 +1,90 @@
+//! Model files: a system written as formulas in TOML.
+
+mod names;
+mod starts;
+mod syntax;
+
+use rand::SeedableRng;
+use saltus_data::Column;
+use saltus_graph::formula::suggestion;
+use saltus_graph::{Axis, Function, Graph, Op, Var};
+use saltus_learn::{Random, Scaling};
+use saltus_solve::System;
+
+use crate::Model;
+use crate::model::Kind;
+use names::Names;
+use starts::Starts;
+use syntax::{File, Formula};
+
+/// What a model file has beyond its system.
+#[derive(Clone, Debug)]
+pub struct Written {
+    /// They are the first of the weights, in this order.
+    pub parameters: Vec<String>,
+    pub starts: Starts,
+}
+
+pub fn parse(text: &str) -> Result<Model, String> {
+    let file = File::parse(text)?;
+    let graph = Graph::new();
+    let mut names = Names::declare(&file, &graph)?;
+    let starts = Starts::define(&file, &mut names)?;
+
+    let mut rates = vec![graph.number(0.0); file.state.len()];
+    for formula in &file.flow {
+        let state = file.state.iter().position(|state| state.name == formula.name).ok_or_else(|| {
+            let advice = suggestion(&formula.name, file.state.iter().map(|state| &state.name));
+            formula.fault(format!("`{}` is not in [state]; {advice}", formula.name))
+        })?;
+        rates[state] = names.parse_fixed(formula)?;
+    }
+    let invariants = file.invariants.iter().map(|formula| invariant(&names, formula)).collect::<Result<Vec<_>, _>>()?;
+    let inputs = [vec![names.time, names.state], names.weights.clone()].concat();
+    let row = |inputs, values: &[Var<'_>]| Function::new(inputs, &[Var::concat(Axis::Cols, values)]);
+    let system = System {
+        flow: row(&inputs, &rates),
+        invariants: (!invariants.is_empty()).then(|| row(&inputs[1..], &invariants)),
+        positions: positions(&rates, names.state),
+    };
+
+    let mut weights: Vec<f64> = file.parameters.iter().map(|parameter| parameter.value).collect();
+    for network in &file.networks {
+        weights.extend(network.layers.initial_weights(&mut Random::seed_from_u64(network.seed)));
+    }
+    Ok(Model {
+        columns: Column::all(&file.state.iter().map(|state| &state.name).collect::<Vec<_>>()),
+        system,
+        scaling: Scaling::identity(file.state.len()),
+        weights,
+        invariants: file.invariants.iter().map(|formula| (formula.name.clone(), Some(formula.text.clone()))).collect(),
+        kind: Kind::Written(Written { parameters: file.parameters.iter().map(|p| p.name.clone()).collect(), starts }),
+    })
+}
+
+fn invariant<'g>(names: &Names<'_, 'g>, formula: &Formula) -> Result<Var<'g>, String> {
+    let value = names.parse_fixed(formula)?;
+    if Var::ancestors(&[value]).contains(&names.time) {
+        return Err(formula.fault("an invariant cannot depend on `t`; add a state whose rate is 1, and use that"));
+    }
+    Ok(value)
+}
+
+/// For leapfrog: a position is a state whose rate depends on one other state alone, which is then not a position.
+fn positions(rates: &[Var<'_>], state: Var<'_>) -> Vec<bool> {
+    let mut roles = vec![None; rates.len()];
+    for (index, &rate) in rates.iter().enumerate() {
+        let column = |node: Var<'_>| match node.op() {
+            Op::Slice(_, column) if node.arg(0) == state => Some(column),
+            _ => None,
+        };
+        if let [velocity] = Var::ancestors(&[rate]).into_iter().filter_map(column).collect::<Vec<_>>()[..]
+            && velocity != index
+            && roles[index].is_none()
+            && roles[velocity] != Some(true)
+        {
+            (roles[index], roles[velocity]) = (Some(true), Some(false));
+        }
+    }
+    roles.into_iter().map(Option::unwrap_or_default).collect()
+}

@@ -1,0 +1,105 @@
+//! Definitions and start values, which may refer to each other in any order.
+
+use std::collections::HashMap;
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use saltus_engine::{Batch, Program};
+use saltus_graph::{Axis, Function, Var, formula, substitute};
+use saltus_learn::Random;
+
+use super::names::{Draw, Names};
+use super::syntax::{File, Formula};
+
+#[derive(Clone, Debug)]
+pub struct Starts {
+    /// From the time, whether each state is given, the given values, the draws and the weights, to the state.
+    function: Function,
+    draws: Vec<Draw>,
+    /// Each state's name and line.
+    places: Vec<(String, usize)>,
+}
+
+impl Starts {
+    /// Also adds the definitions to `names`.
+    pub fn define<'f>(file: &'f File, names: &mut Names<'f, '_>) -> Result<Self, String> {
+        let formulas: Vec<&Formula> = file.state.iter().chain(&file.definitions).collect();
+        let [is_given, given] = [(); 2].map(|()| names.graph.input(names.state.shape()));
+        let (mut starts, mut known) = (names.state.columns(), Vec::new());
+        for index in dependency_order(&formulas)? {
+            let value = names.parse(formulas[index])?;
+            if index < starts.len() {
+                // In a start value, a state's name stands for that state's start.
+                let start = is_given.col(index).select(given.col(index), substitute(&[value], &known)[0]);
+                known.push((starts[index], start));
+                starts[index] = start;
+            } else {
+                names.values.insert(&formulas[index].name, value);
+            }
+        }
+        let (draws, numbers): (Vec<Draw>, Vec<Var<'_>>) = names.draws.borrow().iter().copied().unzip();
+        let inputs = [vec![names.time, is_given, given], numbers, names.weights.clone()].concat();
+        let places = file.state.iter().map(|state| (state.name.clone(), state.line)).collect();
+        Ok(Starts { function: Function::new(&inputs, &[Var::concat(Axis::Cols, &starts)]), draws, places })
+    }
+
+    /// A row for each run. The first runs are the same however many there are.
+    pub fn draw(
+        &self,
+        time: f64,
+        given: &[Option<f64>],
+        weights: &[f64],
+        runs: usize,
+        random: &mut Random,
+    ) -> Result<Vec<f64>, String> {
+        let mut inputs = Vec::new();
+        for _ in 0..runs {
+            inputs.push(time);
+            inputs.extend(given.iter().map(|value| f64::from(value.is_some())));
+            inputs.extend(given.iter().map(|value| value.unwrap_or(0.0)));
+            inputs.extend(self.draws.iter().map(|draw| match draw {
+                Draw::Uniform => random.random::<f64>(),
+                Draw::Normal => random.sample(StandardNormal),
+            }));
+        }
+        let mut batch = Batch::new(&Program::new(self.function.clone(), 3 + self.draws.len()), runs);
+        let mut starts = vec![0.0; runs * given.len()];
+        batch.share(weights);
+        batch.run(&inputs, &mut starts, &mut []);
+        let Some(at) = starts.iter().position(|start| !start.is_finite()) else { return Ok(starts) };
+        let ((name, line), run) = (&self.places[at % given.len()], at / given.len());
+        Err(format!("the start value of `{name}` (line {line}) is {} in run {run}; check its formula", starts[at]))
+    }
+}
+
+/// The formulas' indices, each after those of the formulas that it names.
+fn dependency_order(formulas: &[&Formula]) -> Result<Vec<usize>, String> {
+    let index_of: HashMap<&str, usize> =
+        formulas.iter().enumerate().map(|(index, f)| (f.name.as_str(), index)).collect();
+    let needs_of = |formula: &&Formula| {
+        let names = formula::names_in(&formula.text).map_err(|error| formula.fault(error))?;
+        Ok(names.iter().filter_map(|name| index_of.get(name).copied()).collect())
+    };
+    let mut needs: Vec<Vec<usize>> = formulas.iter().map(needs_of).collect::<Result<_, String>>()?;
+    let (mut order, mut is_placed) = (Vec::new(), vec![false; formulas.len()]);
+    for first in 0..formulas.len() {
+        let mut path = vec![first];
+        while let Some(&index) = path.last().filter(|&&index| !is_placed[index]) {
+            match needs[index].pop() {
+                Some(need) if is_placed[need] => {}
+                Some(need) if path.contains(&need) => {
+                    let circle = path.iter().skip_while(|&&step| step != need).chain([&need]);
+                    let circle: Vec<&str> = circle.map(|&step| formulas[step].name.as_str()).collect();
+                    return Err(formulas[need]
+                        .fault(format!("a circular definition: {}; give one of them a value", circle.join(" → "))));
+                }
+                Some(need) => path.push(need),
+                None => {
+                    is_placed[index] = true;
+                    order.extend(path.pop());
+                }
+            }
+        }
+    }
+    Ok(order)
+}

@@ -1,0 +1,160 @@
+//! The tables of a model file, each entry with its line.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use saltus_learn::Network;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use toml::{Spanned, Value};
+
+const VERSION: i64 = 1;
+const WIDEST_LAYER: usize = 4096;
+const MOST_LAYERS: usize = 64;
+
+type Table<T> = BTreeMap<Spanned<String>, T>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Tables {
+    version: Option<i64>,
+    state: Table<Value>,
+    parameters: Table<Value>,
+    definitions: Table<Value>,
+    networks: Table<NetworkTable>,
+    flow: Table<Value>,
+    invariants: Table<Value>,
+    events: Option<IgnoredAny>,
+    inputs: Option<IgnoredAny>,
+    observe: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NetworkTable {
+    inputs: usize,
+    hidden: Vec<usize>,
+    outputs: usize,
+    #[serde(default)]
+    seed: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ParameterTable {
+    start: f64,
+    #[serde(default, rename = "learn")]
+    _learn: bool,
+    min: Option<f64>,
+    max: Option<f64>,
+}
+
+pub struct Formula {
+    pub name: String,
+    pub line: usize,
+    pub text: String,
+}
+
+impl Formula {
+    pub fn fault(&self, message: impl Display) -> String {
+        fault(self.line, message)
+    }
+}
+
+pub fn fault(line: usize, message: impl Display) -> String {
+    format!("line {line}: {message}")
+}
+
+pub struct Parameter {
+    pub name: String,
+    pub line: usize,
+    pub value: f64,
+}
+
+pub struct NamedNetwork {
+    pub name: String,
+    pub line: usize,
+    pub layers: Network,
+    pub seed: u64,
+}
+
+/// The entries of each table, in the order of the file.
+pub struct File {
+    pub state: Vec<Formula>,
+    pub parameters: Vec<Parameter>,
+    pub definitions: Vec<Formula>,
+    pub networks: Vec<NamedNetwork>,
+    pub flow: Vec<Formula>,
+    pub invariants: Vec<Formula>,
+}
+
+impl File {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let tables: Tables = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
+        if let Some(version) = tables.version.filter(|&version| version != VERSION) {
+            return Err(format!("has version {version}, and this Saltus reads version {VERSION}; upgrade Saltus"));
+        }
+        let unsupported = [("[[events]]", tables.events), ("[inputs]", tables.inputs), ("[observe]", tables.observe)];
+        if let Some((table, _)) = unsupported.iter().find(|(_, found)| found.is_some()) {
+            return Err(format!("has {table}, which this version of Saltus cannot solve; remove it"));
+        }
+        if tables.state.is_empty() {
+            return Err("has no states; list them with their start values under [state]".to_owned());
+        }
+        let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+        Ok(File {
+            state: entries(tables.state, &line_ends, formula)?,
+            parameters: entries(tables.parameters, &line_ends, parameter)?,
+            definitions: entries(tables.definitions, &line_ends, formula)?,
+            networks: entries(tables.networks, &line_ends, network)?,
+            flow: entries(tables.flow, &line_ends, formula)?,
+            invariants: entries(tables.invariants, &line_ends, formula)?,
+        })
+    }
+}
+
+fn entries<T, U>(
+    table: Table<T>,
+    line_ends: &[usize],
+    entry: fn(String, usize, T) -> Result<U, String>,
+) -> Result<Vec<U>, String> {
+    let mut rows: Vec<_> = table.into_iter().collect();
+    rows.sort_by_key(|(key, _)| key.span().start);
+    let convert = |(key, value): (Spanned<String>, T)| {
+        let line = 1 + line_ends.partition_point(|&end| end < key.span().start);
+        entry(key.get_ref().clone(), line, value).map_err(|message| fault(line, format!("`{key}` {message}")))
+    };
+    rows.into_iter().map(convert).collect()
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_float().or(value.as_integer().map(|whole| whole as f64)).filter(|number| number.is_finite())
+}
+
+fn formula(name: String, line: usize, value: Value) -> Result<Formula, String> {
+    let text = value.as_str().map(String::from).or(number(&value).map(|number| format!("{number:?}")));
+    Ok(Formula { name, line, text: text.ok_or("must be a finite number, or a formula in quotes")? })
+}
+
+fn parameter(name: String, line: usize, value: Value) -> Result<Parameter, String> {
+    if !value.is_table() {
+        let value = number(&value).ok_or("must be a finite number, without quotes; formulas go under [definitions]")?;
+        return Ok(Parameter { name, line, value });
+    }
+    let ParameterTable { start, min, max, .. } =
+        value.try_into().map_err(|error| format!("is faulty: {}", error.message()))?;
+    if !(min.unwrap_or(f64::MIN)..=max.unwrap_or(f64::MAX)).contains(&start) {
+        return Err("must start between its `min` and `max`".to_owned());
+    }
+    Ok(Parameter { name, line, value: start })
+}
+
+fn network(name: String, line: usize, table: NetworkTable) -> Result<NamedNetwork, String> {
+    let NetworkTable { inputs, hidden, outputs, seed } = table;
+    if hidden.len() > MOST_LAYERS
+        || hidden.iter().chain([&inputs, &outputs]).any(|size| !(1..=WIDEST_LAYER).contains(size))
+    {
+        return Err(format!("must have at most {MOST_LAYERS} hidden layers, and sizes from 1 to {WIDEST_LAYER}"));
+    }
+    Ok(NamedNetwork { name, line, layers: Network::new(inputs, &hidden, outputs), seed })
+}

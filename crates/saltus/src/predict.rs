@@ -1,0 +1,141 @@
+//! Solves a model from the starts of measured runs.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use saltus_data::{Run, Runs};
+use saltus_solve::{Request, Settings, Solution, Solver, Status, Stepping};
+
+use crate::grid::{Grid, check_size};
+use crate::{Error, Model, Progress, Result, require, require_positive};
+
+/// A fixed step is refused if a run would need more steps than this, which points to a mistake of units.
+const MOST_FIXED_STEPS: f64 = 1e9;
+/// Solutions are copied into the result after about this many numbers, so that they are not held twice.
+const NUMBERS_AT_A_TIME: usize = 1 << 23;
+
+/// When to predict. By default, at each run's own times.
+#[derive(Clone, Debug, Default)]
+pub struct PredictOptions {
+    /// The last time of a grid that begins at each run's first. By default, the run's last.
+    pub until: Option<f64>,
+    /// The grid's spacing. By default, that of the training data.
+    pub every: Option<f64>,
+    /// How many leading rows may be looked at. By default, as many as the model needs.
+    pub given: Option<usize>,
+}
+
+/// Computed runs.
+#[derive(Clone, Debug)]
+pub struct Prediction {
+    /// The rows that each run reached.
+    pub runs: Runs,
+    /// How each run ended.
+    pub outcomes: Vec<Outcome>,
+}
+
+/// How a computed run ended.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// Why it ended.
+    pub status: Status,
+    /// The last time that it reached.
+    pub time: f64,
+    /// Its state at that time.
+    pub state: Vec<f64>,
+}
+
+impl Model {
+    /// Predicts each run from its start. A run that fails gets its [`Status`], and leaves the others whole.
+    pub fn predict(&self, data: &Runs, options: &PredictOptions, progress: Progress<'_>) -> Result<Prediction> {
+        require_positive("--every", options.every)?;
+        require(options.given != Some(0), "--given must be at least 1")?;
+        let data = self.align(data)?;
+        let starts = data.iter().map(|run| self.start_of(run, options.given)).collect::<Result<Vec<_>>>()?;
+        let grids = self.grids(&data, options)?;
+        let times = |index: usize| grids.get(index).map_or(data.run(index).times, Vec::as_slice);
+        let requests: Vec<_> =
+            starts.iter().enumerate().map(|(index, start)| Request { start, times: times(index) }).collect();
+        self.solve(&requests, |index| data.run(index).label.to_owned(), self.settings(), progress)
+    }
+
+    /// Each run's grid, or none if the runs keep their own times.
+    fn grids(&self, data: &Runs, options: &PredictOptions) -> Result<Vec<Vec<f64>>> {
+        if options.until.is_none() && options.every.is_none() {
+            return Ok(Vec::new());
+        }
+        let every = options.every.or(self.learned().map(|learned| learned.step));
+        let every = every.ok_or_else(|| Error("a model file has no step of its own; give --every".to_owned()))?;
+        let grid =
+            |run: Run<'_>| Grid::new(run.times[0], options.until.unwrap_or(run.times[run.times.len() - 1]), every);
+        let grids = data.iter().map(grid).collect::<Result<Vec<_>>>()?;
+        check_size(grids.iter().map(Grid::rows).sum(), self.columns.len())?;
+        Ok(grids.iter().map(Grid::times).collect())
+    }
+
+    /// The state at a run's first time, from no more than `given` rows.
+    pub(crate) fn start_of(&self, run: Run<'_>, given: Option<usize>) -> Result<Vec<f64>> {
+        let (width, Some(smoother)) = (self.measured().len(), self.smoother()) else {
+            return Ok(run.values[..self.columns.len()].to_vec());
+        };
+        let rows = smoother.window.min(run.times.len()).min(given.unwrap_or(usize::MAX));
+        let mut leading = Runs::of(self.measured().to_vec());
+        leading.push_computed(run.label, &run.times[..rows], &run.values[..rows * width]);
+        Ok(self.states(&leading)?.row(0).to_vec())
+    }
+
+    pub(crate) fn solver(&self, requests: &[Request<'_>], mut settings: Settings) -> Result<Solver<f64>> {
+        if let Stepping::Fixed { step, .. } = settings.stepping {
+            let longest =
+                requests.iter().map(|Request { times, .. }| times[times.len() - 1] - times[0]).fold(0.0, f64::max);
+            let advice =
+                format!("a time of {longest:e} takes too many steps of {step:e}; check --until and the unit of time");
+            require(longest / step <= MOST_FIXED_STEPS, &advice)?;
+            settings.max_steps = usize::MAX;
+        }
+        Ok(Solver::new(&self.system, &self.weights, settings, requests))
+    }
+
+    /// Solves in the standardised state, and answers in the data's units.
+    pub(crate) fn solve_with(
+        &self,
+        solver: &Solver<f64>,
+        requests: &[Request<'_>],
+        progress: &(dyn Fn(usize) + Sync),
+    ) -> Vec<Solution> {
+        let starts: Vec<f64> = requests.iter().flat_map(|request| self.scaling.standardise(request.start)).collect();
+        let standardised = requests.iter().zip(starts.chunks(self.columns.len()));
+        let standardised: Vec<_> =
+            standardised.map(|(request, start)| Request { start, times: request.times }).collect();
+        let mut solutions = solver.solve(&standardised, progress);
+        for (solution, request) in solutions.iter_mut().zip(requests) {
+            self.scaling.restore(&mut solution.samples);
+            self.scaling.restore(&mut solution.state);
+            solution.samples[..request.start.len()].copy_from_slice(request.start);
+        }
+        solutions
+    }
+
+    pub(crate) fn solve(
+        &self,
+        requests: &[Request<'_>],
+        label: impl Fn(usize) -> String,
+        settings: Settings,
+        progress: Progress<'_>,
+    ) -> Result<Prediction> {
+        let (solver, width) = (self.solver(requests, settings)?, self.columns.len());
+        let (rows, done) = (requests.iter().map(|request| request.times.len()).sum::<usize>(), AtomicUsize::new(0));
+        let report =
+            |count: usize| _ = progress((done.fetch_add(count, Ordering::Relaxed) + count) as f64 / rows as f64);
+        let group = (NUMBERS_AT_A_TIME * requests.len() / (rows * width)).max(32 * rayon::current_num_threads());
+        let mut prediction = Prediction { runs: Runs::of(self.columns.clone()), outcomes: Vec::new() };
+        for requests in requests.chunks(group) {
+            for (solution, request) in self.solve_with(&solver, requests, &report).into_iter().zip(requests) {
+                let Solution { samples, status, time, state, .. } = solution;
+                let times = &request.times[..samples.len() / width];
+                prediction.runs.push_computed(&label(prediction.outcomes.len()), times, &samples);
+                prediction.outcomes.push(Outcome { status, time, state });
+            }
+        }
+        Ok(prediction)
+    }
+}

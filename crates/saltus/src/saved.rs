@@ -1,0 +1,93 @@
+//! The saved form of a learned model: its weights as f64 tensors, and its description as JSON in the metadata.
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
+
+use crate::Model;
+use crate::model::Learned;
+
+const FORMAT_VERSION: u64 = 1;
+/// The one key of the metadata. Several would be written in no fixed order.
+const KEY: &str = "saltus";
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format_version: u64,
+    #[serde(flatten)]
+    description: T,
+}
+
+#[derive(Deserialize)]
+struct Anything {}
+
+/// The name and shape of each tensor, in the order of the weights.
+fn tensors(learned: &Learned) -> Vec<(String, Vec<usize>)> {
+    let mut tensors = Vec::new();
+    for (name, network) in ["flow", "invariants"].iter().zip(learned.design.networks()) {
+        for (layer, shapes) in network.weight_shapes().chunks(2).enumerate() {
+            tensors.push((format!("{name}.{layer}.weight"), vec![shapes[0].rows, shapes[0].cols]));
+            tensors.push((format!("{name}.{layer}.bias"), vec![shapes[1].cols]));
+        }
+    }
+    tensors
+}
+
+pub fn encode(learned: &Learned, weights: &[f64]) -> Vec<u8> {
+    let bytes: Vec<u8> = weights.iter().flat_map(|weight| weight.to_le_bytes()).collect();
+    let mut rest = &bytes[..];
+    let view = |(name, shape): (String, Vec<usize>)| {
+        let data = rest.split_off(..8 * shape.iter().product::<usize>()).expect("the weights fit the design");
+        (name, TensorView::new(Dtype::F64, shape, data).expect("the data fits its shape"))
+    };
+    let description = serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, description: learned });
+    let metadata = [(KEY.to_owned(), description.expect("a description is plain data"))].into();
+    safetensors::serialize(tensors(learned).into_iter().map(view), Some(metadata)).expect("the tensors are consistent")
+}
+
+/// Whether the bytes begin as a safetensors file does: a length that no text could spell, and then JSON.
+pub fn is_saved_model(bytes: &[u8]) -> bool {
+    bytes.get(4..9) == Some(b"\0\0\0\0{")
+}
+
+fn damaged(fault: impl std::fmt::Display) -> String {
+    format!("the model is cut short or damaged ({fault}); copy it again, or fit again")
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Model, String> {
+    let (_, header) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
+    let description = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
+    let description = description.ok_or("holds tensors, but no Saltus model; pass what `saltus fit` wrote")?;
+    let version = serde_json::from_str::<Versioned<Anything>>(description).map_err(damaged)?.format_version;
+    if version != FORMAT_VERSION {
+        return Err(format!("has format version {version}, and this Saltus reads {FORMAT_VERSION}; upgrade Saltus"));
+    }
+    let learned: Learned = serde_json::from_str(description).map_err(damaged)?;
+    check(&learned).map_err(damaged)?;
+    let (file, mut weights) = (SafeTensors::deserialize(bytes).map_err(damaged)?, Vec::new());
+    for (name, shape) in tensors(&learned) {
+        let tensor = file.tensor(&name).ok().filter(|tensor| tensor.dtype() == Dtype::F64 && tensor.shape() == shape);
+        let tensor = tensor.ok_or_else(|| damaged(format!("`{name}` is missing or has the wrong shape")))?;
+        weights.extend(tensor.data().as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)));
+    }
+    if !weights.iter().all(|weight| weight.is_finite()) {
+        return Err(damaged("a weight is not a finite number"));
+    }
+    Model::of(learned, weights).map_err(damaged)
+}
+
+fn check(learned: &Learned) -> Result<(), String> {
+    learned.design.check()?;
+    let (states, measured) = (learned.design.symbols.len(), learned.deviation.len());
+    let (inferred, smoother_fits) = learned.smoother.as_ref().map_or((0, true), |smoother| {
+        let pairs_fit = smoother.pairs.iter().all(|pair| pair.position < measured && pair.velocity < states);
+        (smoother.pairs.len(), pairs_fit && (2..10_000).contains(&smoother.window))
+    });
+    let is_consistent =
+        learned.columns.len() == states && measured > 0 && measured + inferred == states && smoother_fits;
+    let has_steps = learned.step > 0.0 && learned.origin.dt.is_none_or(|dt| dt > 0.0);
+    if is_consistent && has_steps && (1..1000).contains(&learned.scheme.substeps) {
+        return Ok(());
+    }
+    Err("its description contradicts itself".to_owned())
+}

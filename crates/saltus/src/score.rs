@@ -1,0 +1,106 @@
+//! How well a model predicts measured runs.
+
+use saltus_data::{Run, Runs};
+use saltus_learn::Scaling;
+use saltus_solve::{Request, Status, Stepping};
+use serde::Serialize;
+
+use crate::{Drift, Model, PredictOptions, Progress, Result, require};
+
+/// A prediction is valid while its mean squared error, in standard deviations, is below this (FINDE, Eq. 12).
+const VALID_ERROR: f64 = 0.01;
+const STEPS_AT_A_TIME: usize = 1 << 15;
+
+/// A model's errors on some runs. Those of one row are left out, as there is nothing in them to predict.
+#[derive(Clone, Debug, Serialize)]
+pub struct Score {
+    /// The mean squared error of predicting each row from the one before, in the data's units.
+    pub one_step: f64,
+    /// The valid prediction time: the mean share of a run for which the prediction from its start stays close.
+    pub vpt: f64,
+    /// How well each invariant holds.
+    pub invariants: Vec<Drift>,
+    /// The same figures for each run.
+    pub runs: Vec<RunScore>,
+}
+
+/// A model's errors on one run.
+#[derive(Clone, Debug, Serialize)]
+pub struct RunScore {
+    /// The run's label.
+    pub run: String,
+    /// As in [`Score`]. It is not a number if some step could not be solved.
+    pub one_step: f64,
+    /// As in [`Score`].
+    pub vpt: f64,
+    /// How the prediction from its start ended.
+    pub status: Status,
+}
+
+impl Model {
+    /// Scores the model. A prediction may be up to `slack` rows early or late and still count as valid.
+    pub fn score(&self, data: &Runs, slack: usize, progress: Progress<'_>) -> Result<Score> {
+        let data = self.align(data)?;
+        let intervals = data.times().len() - data.len();
+        require(intervals > 0, "no run has a second row to predict; check --run, or give longer runs")?;
+        let prediction = self.predict(&data, &PredictOptions::default(), &|done| progress(done / 2.0))?;
+        let deviation = self.learned().map_or_else(|| Scaling::moments(&data).1, |learned| learned.deviation.clone());
+        let states = self.states(&data)?;
+        let squares = self.one_step_squares(&data, &states, &|done| progress(0.5 + done / 2.0))?;
+        let run_score = |(index, run): (usize, Run<'_>)| RunScore {
+            run: run.label.to_owned(),
+            one_step: squares[index] / (run.values.len() - data.width()) as f64,
+            vpt: valid_share(run, prediction.runs.run(index), &deviation, slack),
+            status: prediction.outcomes[index].status,
+        };
+        let runs: Vec<RunScore> =
+            data.iter().enumerate().filter(|(_, run)| run.times.len() > 1).map(run_score).collect();
+        let scale = if self.learned().is_some() { &self.scaling.scale } else { &deviation };
+        Ok(Score {
+            one_step: squares.iter().sum::<f64>() / (intervals * data.width()) as f64,
+            vpt: runs.iter().map(|run| run.vpt).sum::<f64>() / runs.len() as f64,
+            invariants: self.drifts(&states, &prediction.runs, scale),
+            runs,
+        })
+    }
+
+    /// Each run's sum of squared errors in predicting a row of `data` from the row of `states` before it.
+    fn one_step_squares(&self, data: &Runs, states: &Runs, progress: Progress<'_>) -> Result<Vec<f64>> {
+        let mut settings = self.settings();
+        if let Stepping::Adaptive { first_step, .. } = &mut settings.stepping {
+            *first_step = Some(f64::INFINITY);
+        }
+        let mut steps = (0..data.len()).flat_map(|run| data.rows_of(run).skip(1).map(move |row| (run, row)));
+        let (mut squares, mut solver) = (vec![0.0; data.len()], None);
+        loop {
+            let chunk: Vec<(usize, usize)> = steps.by_ref().take(STEPS_AT_A_TIME).collect();
+            let Some(&(_, last_row)) = chunk.last() else { return Ok(squares) };
+            let request = |&(_, row): &(usize, usize)| Request {
+                start: states.row(row - 1),
+                times: &data.times()[row - 1..=row],
+            };
+            let requests: Vec<Request<'_>> = chunk.iter().map(request).collect();
+            let solver = match &mut solver {
+                Some(solver) => solver,
+                empty => empty.insert(self.solver(&requests, settings)?),
+            };
+            for (solution, &(run, row)) in self.solve_with(solver, &requests, &|_| ()).iter().zip(&chunk) {
+                let square: f64 = solution.state.iter().zip(data.row(row)).map(|(a, b)| (a - b).powi(2)).sum();
+                squares[run] += if solution.status == Status::Ok { square } else { f64::NAN };
+            }
+            progress(last_row as f64 / data.times().len() as f64);
+        }
+    }
+}
+
+fn valid_share(measured: Run<'_>, predicted: Run<'_>, deviation: &[f64], slack: usize) -> f64 {
+    let (width, steps) = (deviation.len(), measured.times.len() - 1);
+    let is_valid = |&(row, state): &(usize, &[f64])| {
+        (row.saturating_sub(slack)..=row.saturating_add(slack).min(steps)).any(|other| {
+            let errors = state.iter().zip(&measured.values[other * width..]).zip(deviation);
+            errors.map(|((a, b), deviation)| ((a - b) / deviation).powi(2)).sum::<f64>() < VALID_ERROR * width as f64
+        })
+    };
+    let rows = predicted.values.chunks(predicted.values.len() / predicted.times.len());
+    rows.enumerate().skip(1).take_while(is_valid).count() as f64 / steps as f64
+}
