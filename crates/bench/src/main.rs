@@ -48,16 +48,21 @@ fn measure<T: Precision>(arguments: &Arguments) {
     let is_chosen =
         |name: &str| arguments.workloads.is_empty() || arguments.workloads.iter().any(|chosen| chosen == name);
     for workload in WORKLOADS.iter().filter(|workload| is_chosen(workload.name)) {
-        let first = workload.call::<T>();
+        let began = Instant::now();
+        let mut unit = workload.compile::<T>();
+        let (first_value, first_result) = (unit(), began.elapsed().as_secs_f64());
+        let (value, first) = ((1..workload.units()).fold(first_value, |_, _| unit()), began.elapsed().as_secs_f64());
         let mut times = Vec::new();
         while times.len() + 1 < FEWEST_CALLS || times.iter().sum::<f64>() < arguments.seconds {
-            times.push(workload.call::<T>().working);
+            let began = Instant::now();
+            (0..workload.units()).for_each(|_| _ = unit());
+            times.push(began.elapsed().as_secs_f64());
         }
         times.sort_by(f64::total_cmp);
         let seconds = times[times.len() / 2] / workload.units() as f64;
         let line = json!({
-            "peer": "saltus", "workload": workload.name, "dtype": arguments.dtype, "value": first.value,
-            "seconds": seconds, "first": first.whole, "first_result": first.first_result,
+            "peer": "saltus", "workload": workload.name, "dtype": arguments.dtype, "value": value,
+            "seconds": seconds, "first": first, "first_result": first_result,
             "share_of_peak": workload.operations() / seconds / peak, "peak_gflops": peak / 1e9,
             "instructions": InstructionSet::best().name(), "threads": rayon::current_num_threads(),
         });

@@ -1,7 +1,5 @@
 //! The workloads, from the same numbers as the peers'.
 
-use std::time::Instant;
-
 use saltus_learn::{Base, Design, Loss, Objective, Optimizer, Pair, Precision, Scaling, Trainer};
 use saltus_solve::{Method, Projection, Request, Scheme, Settings, Solver, Stepping};
 
@@ -39,21 +37,18 @@ pub const WORKLOADS: [Workload; 6] = [
     Workload { name: "rollout", projection: Projection::Continuous, batch: 10, trains: false, ..NODE },
 ];
 
-/// Times are in seconds.
-pub struct Call {
-    pub value: f64,
-    /// From the model's description to the first gradient's update, or to the end of the rollout.
-    pub first_result: f64,
-    pub whole: f64,
-    /// Without building and compiling, which the peers' timed calls leave out too.
-    pub working: f64,
-}
+/// Does a unit of work: a step of training, or a whole rollout. It returns the loss, or where the rollout ended.
+pub type Unit = Box<dyn FnMut() -> f64>;
 
 /// Uniform numbers of mean 0 and variance 1.
 fn draws(seed: u32, count: usize) -> Vec<f64> {
     let next = |x: &u32| Some(x.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
     let numbers = std::iter::successors(next(&seed), next).take(count);
     numbers.map(|x| (f64::from(x) / 2_f64.powi(31) - 1.0) * 3_f64.sqrt()).collect()
+}
+
+fn requests<'a>(starts: &'a [f64], times: &'a [f64]) -> Vec<Request<'a>> {
+    starts.chunks(STATES).map(|start| Request { start, times }).collect()
 }
 
 impl Workload {
@@ -99,30 +94,23 @@ impl Workload {
         (2 * rows * self.batch * self.width * self.width) as f64
     }
 
-    pub fn call<T: Precision>(&self) -> Call {
+    pub fn compile<T: Precision>(&self) -> Unit {
         let design = self.design();
         let (weights, starts) = (Self::weights(&design), draws(1, self.batch * STATES));
-        let began = Instant::now();
-        let clock = || began.elapsed().as_secs_f64();
+
         let system = design.system().expect("there are no formulas to be wrong");
         if !self.trains {
             let times: Vec<f64> = (0..=ROLLOUT_STEPS).map(|step| step as f64 * DT).collect();
-            let requests: Vec<_> = starts.chunks(STATES).map(|start| Request { start, times: &times }).collect();
             let stepping = Stepping::Fixed { scheme: SCHEME, step: DT };
             let settings = Settings { stepping, projection: self.projection, max_steps: usize::MAX };
-            let (solver, ready) = (Solver::<T>::new(&system, &weights, settings, &requests), clock());
-            let (value, whole) = (solver.solve(&requests, &|_| ())[0].state[0], clock());
-            return Call { value, first_result: whole, whole, working: whole - ready };
+            let solver = Solver::<T>::new(&system, &weights, settings, &requests(&starts, &times));
+            return Box::new(move || solver.solve(&requests(&starts, &times), &|_| ())[0].state[0]);
         }
         let increments: Vec<f64> = draws(2, starts.len()).iter().map(|x| DT * x).collect();
         let samples = starts.chunks(STATES).zip(increments.chunks(STATES)).flat_map(|(u, du)| [u, du, &[DT]].concat());
         let samples: Vec<T> = samples.map(T::of).collect();
         let objective = Objective { system: &system, projection: self.projection, loss: Loss::Squared };
         let mut trainer = Trainer::<T>::new(&objective, SCHEME, self.batch, Optimizer::Adam, &weights);
-        let ready = clock();
-        let mut step = || trainer.step(&samples, 1e-3).expect("the gradient is finite");
-        let (mut value, first_result) = (step(), clock());
-        (1..TRAINING_STEPS).for_each(|_| value = step());
-        Call { value, first_result, whole: clock(), working: clock() - ready }
+        Box::new(move || trainer.step(&samples, 1e-3).expect("the gradient is finite"))
     }
 }

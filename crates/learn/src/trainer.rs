@@ -1,6 +1,6 @@
 //! One step of training: the gradient of a batch, and the optimiser's update.
 
-use saltus_engine::Batch;
+use saltus_engine::{Batch, InstructionSet};
 use saltus_solve::Scheme;
 
 use crate::optimizer::Update;
@@ -42,7 +42,10 @@ impl<T: Precision> Trainer<T> {
         self.batch.share(&self.weights);
         self.batch.run(samples, &mut [], &mut self.sums);
         // The squares must be finite too, as optimisers keep them.
-        let is_finite = self.sums.iter().fold(true, |all, &sum| all & (sum * sum < T::of(f64::INFINITY)));
+        let is_finite = InstructionSet::best().vectorize(
+            #[inline(always)]
+            || self.sums.iter().fold(true, |all, &sum| all & (sum * sum < T::of(f64::INFINITY))),
+        );
         is_finite.then(|| {
             self.optimizer.update(&mut self.weights, &self.sums[1..], rate);
             self.sums[0].wide() / self.batch_size as f64

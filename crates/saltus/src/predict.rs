@@ -126,7 +126,8 @@ impl Model {
         let (rows, done) = (requests.iter().map(|request| request.times.len()).sum::<usize>(), AtomicUsize::new(0));
         let report =
             |count: usize| _ = progress((done.fetch_add(count, Ordering::Relaxed) + count) as f64 / rows as f64);
-        let group = (NUMBERS_AT_A_TIME * requests.len() / (rows * width)).max(32 * rayon::current_num_threads());
+        let group = (NUMBERS_AT_A_TIME * requests.len() / (rows * width))
+            .max(saltus_engine::TILE_LANES * rayon::current_num_threads());
         let mut prediction = Prediction { runs: Runs::of(self.columns.clone()), outcomes: Vec::new() };
         for requests in requests.chunks(group) {
             for (solution, request) in self.solve_with(&solver, requests, &report).into_iter().zip(requests) {

@@ -3,15 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
-use saltus_engine::{Kernel, Program, Real, Weights};
+use saltus_engine::{Kernel, Program, Real, TILE_LANES, Weights};
 use serde::Serialize;
 
 use crate::projector::Projections;
 use crate::worker::Worker;
 use crate::{Projection, Settings, System, control};
-
-/// Enough lanes to keep vector units and a layer's weights busy, and few enough to stay in cache.
-const MOST_LANES: usize = 32;
 
 /// One trajectory to solve.
 #[derive(Clone, Copy)]
@@ -62,7 +59,7 @@ pub struct Solver<T> {
 impl<T: Real> Solver<T> {
     /// Compiles for batches like `typical`: as many trajectories, and samples between their ends only if it has some.
     pub fn new(system: &System, weights: &[f64], settings: Settings, typical: &[Request<'_>]) -> Self {
-        let lanes = typical.len().div_ceil(rayon::current_num_threads()).clamp(1, MOST_LANES);
+        let lanes = typical.len().div_ceil(rayon::current_num_threads()).clamp(1, TILE_LANES);
         let interpolates = typical.iter().any(|request| request.times.len() > 2);
         let weights: Vec<T> = weights.iter().map(|&weight| T::of(weight)).collect();
         let compile = |program: &Program| {
@@ -78,7 +75,7 @@ impl<T: Real> Solver<T> {
             dense_rows,
             attempt: compile(&attempt),
             slope: compile(&control::slope(system, &settings)),
-            projections: projects.then(|| Projections::new(system, &weights, MOST_LANES.min(lanes.max(8)))),
+            projections: projects.then(|| Projections::new(system, &weights, TILE_LANES.min(lanes.max(8)))),
             interpolates,
         }
     }

@@ -9,9 +9,12 @@ use rayon::prelude::*;
 
 use super::aligned::Aligned;
 use super::instruction::Space;
-use super::lower::Plan;
-use super::{InstructionSet, Kernel, Tile, Weights};
+use super::lower::Total;
+use super::{InstructionSet, Kernel, TILE_LANES, Tile, WORTH_SHARING, Weights};
 use crate::{Program, Real};
+
+/// More shards would keep more threads busy, but each has sums of its own to be added.
+const MOST_SHARDS: usize = 16;
 
 pub struct Batch<T> {
     weights: Weights<T>,
@@ -22,10 +25,6 @@ pub struct Batch<T> {
     output_size: usize,
 }
 
-fn env(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |x| x.parse().unwrap())
-}
-
 impl<T: Real> Batch<T> {
     /// Compiles for runs of about `lanes` lanes. Any other number works too.
     pub fn new(program: &Program, lanes: usize) -> Self {
@@ -33,12 +32,10 @@ impl<T: Real> Batch<T> {
     }
 
     pub fn with_instruction_set(program: &Program, lanes: usize, set: InstructionSet) -> Self {
-        let plan = Plan::new(program);
-        let _ = plan.work();
-        let shards = lanes.div_ceil(env("SHARD", 50)).clamp(1, 16);
+        // A power of two divides evenly among the usual numbers of threads.
+        let shards = lanes.div_ceil(TILE_LANES).next_power_of_two().min(MOST_SHARDS);
         let per_shard = lanes.div_ceil(shards).max(1);
-        let tile = per_shard.div_ceil(per_shard.div_ceil(env("TILE", 50)));
-        let kernel = Kernel::from_plan(&plan, tile, set);
+        let kernel = Kernel::with_instruction_set(program, per_shard.div_ceil(per_shard.div_ceil(TILE_LANES)), set);
         Batch {
             shard_sums: (0..shards).map(|_| Aligned::zeros(kernel.code().sizes[Space::Sums as usize])).collect(),
             weights: Weights::new(kernel),
@@ -80,20 +77,42 @@ impl<T: Real> Batch<T> {
     }
 
     fn add_shards(&self, used: usize, mut sums: &mut [T]) {
+        const BLOCK: usize = 4096;
+        let (mut blocks, work, shards) = (Vec::new(), sums.len() * used, &self.shard_sums[..used]);
         for total in &self.weights.kernel.code().totals {
             let target = sums.split_off_mut(..total.shape.size()).expect("there is room for every sum");
-            for (row, target) in target.chunks_mut(total.shape.cols).enumerate() {
-                target.fill(T::default());
-                for part in &total.parts {
-                    for shard in &self.shard_sums[..used] {
-                        let source = &shard[part.place.offset + row * part.row..];
-                        if part.col == 1 {
-                            target.iter_mut().zip(source).for_each(|(sum, &x)| *sum += x);
-                        } else {
-                            target.iter_mut().zip(source.iter().step_by(part.col)).for_each(|(sum, &x)| *sum += x);
-                        }
-                    }
-                }
+            let rows = BLOCK.div_ceil(total.shape.cols);
+            blocks.extend(
+                target
+                    .chunks_mut(rows * total.shape.cols)
+                    .zip((0..).step_by(rows))
+                    .map(|(block, row)| (total, row, block)),
+            );
+        }
+        let set = self.weights.kernel.instruction_set();
+        let add = |(total, first_row, block)| {
+            set.vectorize(
+                #[inline(always)]
+                || add_rows(total, shards, first_row, block),
+            )
+        };
+        if work < WORTH_SHARING { blocks.into_iter().for_each(add) } else { blocks.into_par_iter().for_each(add) }
+    }
+}
+
+#[inline(always)]
+fn add_rows<T: Real>(total: &Total, shards: &[Aligned<T>], first_row: usize, block: &mut [T]) {
+    let cols = total.shape.cols;
+    block.fill(T::default());
+    for (part, shard) in total.parts.iter().flat_map(|part| shards.iter().map(move |shard| (part, &shard[..]))) {
+        let source = &shard[part.place.offset + first_row * part.row..];
+        if part.col == 1 {
+            for (target, row) in block.chunks_exact_mut(cols).zip(source.chunks(part.row)) {
+                target.iter_mut().zip(row).for_each(|(sum, &x)| *sum += x);
+            }
+        } else {
+            for (col, column) in source.chunks(part.col).take(cols).enumerate() {
+                block.chunks_exact_mut(cols).zip(column).for_each(|(target, &x)| target[col] += x);
             }
         }
     }

@@ -48,7 +48,14 @@ impl InstructionSet {
     }
 
     pub fn best() -> Self {
-        Self::available()[0]
+        static BEST: std::sync::LazyLock<InstructionSet> = std::sync::LazyLock::new(|| InstructionSet::available()[0]);
+        *BEST
+    }
+
+    /// Lets the compiler use these instructions for plain loops in `work`, which must be inlined.
+    #[inline(always)]
+    pub fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        with_token!(self, simd => fearless_simd::Simd::vectorize(simd, work))
     }
 
     pub fn name(self) -> &'static str {

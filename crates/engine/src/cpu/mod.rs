@@ -15,3 +15,9 @@ pub use instruction_set::InstructionSet;
 pub use kernels::{Execute, execute, multiply_add_loop};
 pub use tile::{Kernel, Tile};
 pub use weights::Weights;
+
+/// Enough lanes to keep the vector units and a layer's weights busy, and few enough to stay in cache.
+pub const TILE_LANES: usize = 32;
+
+/// Copying or adding fewer numbers than this is over before another thread could help.
+const WORTH_SHARING: usize = 1 << 15;

@@ -20,13 +20,13 @@ pub struct Kernel<T> {
 
 impl<T: Real> Kernel<T> {
     pub fn new(program: &Program, lanes: usize) -> Self {
-        Self::from_plan(&Plan::new(program), lanes, InstructionSet::best())
+        Self::with_instruction_set(program, lanes, InstructionSet::best())
     }
 
-    pub(super) fn from_plan(plan: &Plan, lanes: usize, set: InstructionSet) -> Self {
+    pub(super) fn with_instruction_set(program: &Program, lanes: usize, set: InstructionSet) -> Self {
         assert!(lanes > 0);
         let geometry = Geometry { lanes, width: set.width::<T>(), number_bytes: size_of::<T>() };
-        let mut code = lower(plan, geometry);
+        let mut code = lower(&Plan::new(program), geometry);
         // The kernels' safety rests on this check.
         for instruction in &mut code.instructions {
             let places = instruction.places(lanes, geometry.width);

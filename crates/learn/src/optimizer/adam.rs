@@ -1,5 +1,5 @@
 use rayon::prelude::*;
-use saltus_engine::Real;
+use saltus_engine::{InstructionSet, Real};
 
 use super::Update;
 
@@ -22,12 +22,18 @@ impl<T: Real> Moments<T> {
         Moments { first_gain: T::of(1.0 - first), second_gain: T::of(1.0 - second), size, floor: T::of(floor * root) }
     }
 
-    /// Updates the running means of the gradient and of its square, and returns the step downhill.
-    #[inline(always)]
-    pub fn step(self, gradient: T, mean: &mut T, square: &mut T) -> T {
-        *mean += self.first_gain * (gradient - *mean);
-        *square += self.second_gain * (gradient * gradient - *square);
-        -self.size * *mean / (square.root() + self.floor)
+    /// Updates the running means of the gradient and of its square, and adds the step downhill to `weights`.
+    pub fn step(self, weights: &mut [T], gradient: &[T], mean: &mut [T], square: &mut [T]) {
+        InstructionSet::best().vectorize(
+            #[inline(always)]
+            move || {
+                for (((weight, &gradient), mean), square) in weights.iter_mut().zip(gradient).zip(mean).zip(square) {
+                    *mean += self.first_gain * (gradient - *mean);
+                    *square += self.second_gain * (gradient * gradient - *square);
+                    *weight -= self.size * *mean / (square.root() + self.floor);
+                }
+            },
+        )
     }
 }
 
@@ -48,12 +54,8 @@ impl<T: Real> Update<T> for Adam<T> {
         self.steps = self.steps.saturating_add(1);
         let moments = Moments::new(self.steps, [0.9, 0.999], 1e-8, rate);
         let means = (self.mean.par_chunks_mut(CHUNK), self.square.par_chunks_mut(CHUNK));
-        (weights.par_chunks_mut(CHUNK), gradient.par_chunks(CHUNK), means).into_par_iter().for_each(
-            |(weights, gradient, (mean, square))| {
-                for (((weight, &gradient), mean), square) in weights.iter_mut().zip(gradient).zip(mean).zip(square) {
-                    *weight += moments.step(gradient, mean, square);
-                }
-            },
-        );
+        (weights.par_chunks_mut(CHUNK), gradient.par_chunks(CHUNK), means)
+            .into_par_iter()
+            .for_each(|(weights, gradient, (mean, square))| moments.step(weights, gradient, mean, square));
     }
 }

@@ -101,13 +101,12 @@ impl<T: Precision> Layer<T> {
         let [left, right] = &self.bases;
         multiply(self.half.as_mut(), Accum::Replace, left.transpose(), gradient);
         multiply(self.rotated.as_mut(), Accum::Replace, self.half.as_ref(), right.as_ref());
+        self.half.fill(T::default());
         for col in 0..self.rotated.ncols() {
-            let means = self.mean.col_as_slice_mut(col).iter_mut().zip(self.square.col_as_slice_mut(col));
-            for (entry, (mean, square)) in self.rotated.col_as_slice_mut(col).iter_mut().zip(means) {
-                *entry = moments.step(*entry, mean, square);
-            }
+            let (mean, square) = (self.mean.col_as_slice_mut(col), self.square.col_as_slice_mut(col));
+            moments.step(self.half.col_as_slice_mut(col), self.rotated.col_as_slice(col), mean, square);
         }
-        multiply(self.half.as_mut(), Accum::Replace, left.as_ref(), self.rotated.as_ref());
-        multiply(weights, Accum::Add, self.half.as_ref(), right.transpose());
+        multiply(self.rotated.as_mut(), Accum::Replace, left.as_ref(), self.half.as_ref());
+        multiply(weights, Accum::Add, self.rotated.as_ref(), right.transpose());
     }
 }

@@ -17,10 +17,10 @@ struct Blocks {
     count: usize,
 }
 
-/// The most rows whose sums fit in registers. Above eight, their addresses would not.
+/// The most rows whose sums fit in registers. Above nine, their addresses would not.
 const fn tallest_block(vectors: usize, vector_bytes: usize) -> usize {
     let rows = 6 * widest_panel(vector_bytes) / vectors;
-    if rows < 8 { rows } else { 8 }
+    if rows < 9 { rows } else { 9 }
 }
 
 #[inline(always)]
@@ -43,7 +43,7 @@ pub unsafe fn gemm<T: Real, S: Simd>(simd: S, gemm: &Gemm, frame: &Frame<T>) {
                     }
                 };
             }
-            dispatch!(1: 1 2 3 4 5 6 7 8; 2: 1 2 3 4 5 6 7 8; 3: 1 2 3 4 5 6 7 8; 4: 1 2 3 4 5 6;);
+            dispatch!(1: 1 2 3 4 5 6 7 8 9; 2: 1 2 3 4 5 6 7 8 9; 3: 1 2 3 4 5 6 7 8; 4: 1 2 3 4 5 6;);
         }
     }
 }

@@ -101,15 +101,6 @@ impl Plan {
         self.wide.contains(&cols)
     }
 
-    /// Multiply-adds for one lane, roughly.
-    pub fn work(&self) -> usize {
-        let step = |(node, step): &(usize, Step)| match step {
-            Step::Dense { weights, .. } => self.node(*node).shape.size() * self.node(*weights).shape.rows,
-            _ => 4 * self.node(*node).shape.size(),
-        };
-        self.steps.iter().map(step).sum::<usize>() + self.totals.iter().map(|(s, t)| s.size() * t.len()).sum::<usize>()
-    }
-
     fn summands(&self, output: usize) -> Vec<Summand> {
         let (mut summands, mut pending) = (Vec::new(), vec![self.operand(output)]);
         while let Some(operand) = pending.pop() {
