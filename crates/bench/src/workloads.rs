@@ -66,6 +66,7 @@ impl Workload {
             pairs: pairs.filter(|_| self.base == Base::Hnn).collect(),
             hidden: vec![self.width; 2],
             known: Vec::new(),
+            quadratics: Vec::new(),
             learned: if self.projection == Projection::None { 0 } else { INVARIANTS },
         }
     }

@@ -1,10 +1,13 @@
 //! What a learned system is made of, apart from the values of its weights.
 
+use saltus_data::Runs;
+use saltus_engine::reference;
 use saltus_graph::{Axis, Function, Graph, Shape, Var, formula, jacobian};
 use saltus_solve::System;
 use serde::{Deserialize, Serialize};
 
-use crate::{Network, Random, Scaling};
+use crate::sampling::Sampler;
+use crate::{Network, Quadratic, Random, Scaling, Span};
 
 /// The flow before projection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +37,8 @@ pub struct Design {
     /// Invariants given as formulas. They come before the learned ones.
     pub known: Vec<String>,
     pub learned: usize,
+    /// The first learned invariants are these, corrected by the network. It gives the rest alone.
+    pub quadratics: Vec<Quadratic>,
 }
 
 impl Design {
@@ -52,6 +57,8 @@ impl Design {
             "a Hamiltonian network needs each column to be a position or a momentum; list --positions and --velocities"
         } else if self.hidden.len() > 64 || self.hidden.iter().any(|width| !(1..=4096).contains(width)) {
             "a network has up to 64 hidden layers of 1 to 4096 units; change --width or --depth"
+        } else if self.quadratics.len() > self.learned || !self.quadratics.iter().all(|form| form.fits(states)) {
+            "the invariants do not fit the states"
         } else if self.learned >= states {
             return Err(format!(
                 "{} invariants of {states} states leave nothing free to move; ask for fewer",
@@ -71,7 +78,33 @@ impl Design {
     }
 
     pub fn initial_weights(&self, random: &mut Random) -> Vec<f64> {
-        self.networks().iter().flat_map(|network| network.initial_weights(random)).collect()
+        let mut weights: Vec<f64> =
+            self.networks().iter().flat_map(|network| network.initial_weights(random)).collect();
+        // Those invariants that have a quadratic start as it.
+        let last_layer = weights.len() - (self.hidden[self.hidden.len() - 1] + 1) * self.learned;
+        weights[last_layer..].chunks_mut(self.learned.max(1)).for_each(|row| row[..self.quadratics.len()].fill(0.0));
+        weights
+    }
+
+    /// Starts the learned invariants from the quadratics that the spans conserve best.
+    pub fn start_invariants(&mut self, runs: &Runs, spans: &[Span], random: &mut Random) -> Result<(), formula::Error> {
+        const PAIRS: usize = 4000;
+        if self.learned == 0 {
+            return Ok(());
+        }
+        let known = Design { learned: 0, ..self.clone() }.system()?;
+        let jacobian = known.invariants.as_ref().map(|invariants| {
+            Function::build(&[known.state_shape()], |graph, state| {
+                let unused = known.weight_shapes().into_iter().map(|shape| graph.zeros(shape));
+                let inputs: Vec<Var<'_>> = state.iter().copied().chain(unused).collect();
+                vec![jacobian(invariants.call(graph, &inputs)[0], state[0])]
+            })
+        });
+        let gradients =
+            |state: &[f64]| jacobian.as_ref().map_or(Vec::new(), |jacobian| reference::evaluate(jacobian, state));
+        let pairs = Sampler::new(runs, spans, &self.scaling, true).distant_pairs(PAIRS, random);
+        self.quadratics = Quadratic::best_conserved(&pairs, gradients, self.learned);
+        Ok(())
     }
 
     /// The system, of the standardised state.
@@ -90,7 +123,12 @@ impl Design {
         let scope: Vec<_> = self.symbols.iter().cloned().zip(measured.columns()).collect();
         let mut invariants =
             self.known.iter().map(|text| formula::parse(text, &graph, &scope)).collect::<Result<Vec<_>, _>>()?;
-        invariants.extend(outputs.get(1));
+        if let Some(network) = outputs.get(1) {
+            let (started, part) =
+                (self.quadratics.len(), |first, count| (count > 0).then(|| network.slice(Axis::Cols, first, count)));
+            invariants.extend(part(0, started).map(|network| Quadratic::corrected(&self.quadratics, state, network)));
+            invariants.extend(part(started, self.learned - started));
+        }
         let inputs = [vec![time, state], weights.concat()].concat();
         Ok(System {
             flow: Function::new(&inputs, &[flow]),

@@ -12,14 +12,17 @@ const DISTANT: usize = 3;
 /// Keeps the root's slope finite at an error of zero.
 const SMALLEST_SQUARE: f64 = 1e-14;
 
+/// Where a gradient nearly vanishes the distance between level sets is huge, and unbounded it would swamp the rest.
+const LARGEST_LEVEL_LOSS: f64 = 0.05;
+
 #[derive(Clone, Debug)]
 pub enum Loss {
     /// The paper's: the mean squared error of one step.
     Squared,
     /// The root of each sample's mean squared error, so that a few bad samples do not rule. Errors are measured in
-    /// each state's typical `change` over a typical `step`. Learned invariants also pay for the distance between the
+    /// each state's typical `change` over a typical `step`. `with_levels`, invariants also pay for the distance between the
     /// level sets of two far-apart rows of a run, which tells a true constant from one that drifts slowly.
-    Robust { change: Vec<f64>, step: f64, level_weight: f64 },
+    Robust { change: Vec<f64>, step: f64, with_levels: bool },
 }
 
 /// A sample is a state, its measured increment, the time that took and, for [`Loss::Robust`], a distant state.
@@ -31,7 +34,7 @@ pub struct Objective<'a> {
 
 impl Objective<'_> {
     pub fn takes_distant_state(&self) -> bool {
-        matches!(self.loss, Loss::Robust { level_weight, .. } if level_weight > 0.0)
+        matches!(self.loss, Loss::Robust { with_levels: true, .. })
     }
 
     fn program(&self, body: impl for<'g> FnOnce(&Bound<'_, 'g>, &[Var<'g>]) -> Vec<Var<'g>>) -> Program {
@@ -78,11 +81,20 @@ impl Objective<'_> {
         let square = self.square(predicted(bound, scheme, sample) - sample[INCREMENT], sample);
         match self.loss {
             Loss::Squared => square,
-            Loss::Robust { level_weight, .. } if level_weight > 0.0 => {
-                (square + SMALLEST_SQUARE).sqrt()
-                    + level_weight * (level_distance(bound, sample) + SMALLEST_SQUARE).sqrt()
+            Loss::Robust { with_levels, .. } => {
+                let root = |square: Var<'g>| (square + SMALLEST_SQUARE).sqrt();
+                let base = bound.increment(scheme, bound.graph.number(0.0), sample[STATE], sample[DURATION]);
+                let mut loss = root(square);
+                if bound.projection == Projection::Discrete {
+                    // The projection sees the step's true end. Left free, the base learns a large normal part that pulls the step towards that end, which prediction does not have.
+                    loss = loss + root(self.square(base - sample[INCREMENT], sample));
+                }
+                if !with_levels {
+                    return loss;
+                }
+                let distance = root(level_distance(bound, sample));
+                loss + distance / (1.0 + distance * LARGEST_LEVEL_LOSS.recip())
             }
-            Loss::Robust { .. } => (square + SMALLEST_SQUARE).sqrt(),
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::f64::consts::PI;
 use std::time::Duration;
 
-use crate::optimizer::env;
 use crate::{Design, Loss, Optimizer};
 
 #[derive(Clone, Debug)]
@@ -14,6 +13,8 @@ pub struct Recipe {
     pub depth: usize,
     pub optimizer: Optimizer,
     pub rate: f64,
+    /// Weight decay, for each unit of loss. So it smooths a fit to noisy data, and fades from one to clean data.
+    pub decay: f64,
     pub batch: usize,
     pub steps: usize,
     /// With a budget, the schedule follows whichever of the clock and the steps is further on.
@@ -23,7 +24,17 @@ pub struct Recipe {
 impl Recipe {
     pub fn paper() -> Self {
         let optimizer = Optimizer::Adam;
-        Recipe { is_paper: true, width: 200, depth: 2, optimizer, rate: 1e-3, batch: 200, steps: 100_000, budget: None }
+        Recipe {
+            is_paper: true,
+            width: 200,
+            depth: 2,
+            optimizer,
+            rate: 1e-3,
+            decay: 0.0,
+            batch: 200,
+            steps: 100_000,
+            budget: None,
+        }
     }
 
     /// A small network under a preconditioned optimiser, trained for longer the more data there is.
@@ -33,8 +44,9 @@ impl Recipe {
             width: (2 * states).next_multiple_of(16).clamp(64, 512),
             depth: 3,
             optimizer: Optimizer::Soap,
-            rate: env("RATE", 3e-3),
-            batch: env("BATCH", 256.0) as usize,
+            rate: 3e-3,
+            decay: 1.0,
+            batch: 256,
             steps: (intervals / 2).clamp(4000, 20_000),
             budget: None,
         }
@@ -56,6 +68,6 @@ impl Recipe {
         let rates = &design.scaling.rate;
         let least = rates.iter().sum::<f64>() / rates.len() as f64 / MOST_EMPHASIS;
         let change = rates.iter().map(|rate| rate.max(least) * step).collect();
-        Loss::Robust { change, step, level_weight: if design.learned > 0 { env("LEVEL", 1.0) } else { 0.0 } }
+        Loss::Robust { change, step, with_levels: design.learned > 0 }
     }
 }

@@ -105,6 +105,7 @@ impl<'a> Sampler<'a> {
 
     pub fn draw<T: Real>(&self, count: usize, random: &mut Random, samples: &mut Vec<T>) {
         samples.clear();
+
         for _ in 0..count {
             self.push(random.random_range(0..self.intervals()), random, samples);
         }
@@ -115,6 +116,16 @@ impl<'a> Sampler<'a> {
         let (mut samples, count) = (Vec::new(), most.min(self.intervals()));
         (0..count).for_each(|index| self.push(index * self.intervals() / count, random, &mut samples));
         (samples, count)
+    }
+
+    /// Pairs of standardised states from anywhere in one span.
+    pub fn distant_pairs(&self, count: usize, random: &mut Random) -> Vec<[Vec<f64>; 2]> {
+        let pair = |_| {
+            let interval = random.random_range(0..self.intervals());
+            let rows = &self.spans[self.ends.partition_point(|&end| end <= interval)].rows;
+            [(); 2].map(|()| self.scaling.standardise(self.runs.row(random.random_range(rows.clone()))).collect())
+        };
+        (0..count).map(pair).collect()
     }
 
     fn push<T: Real>(&self, interval: usize, random: &mut Random, samples: &mut Vec<T>) {

@@ -87,7 +87,11 @@ pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, carry_o
             }
         }
         sampler.draw(recipe.batch, random, &mut batch);
-        let loss = trainer.step(&batch, recipe.rate_at(done));
+        let rate = recipe.rate_at(done);
+        let loss = trainer.step(&batch, rate);
+        if let Some(loss) = loss.filter(|_| recipe.decay > 0.0) {
+            trainer.decay(rate * recipe.decay * loss.min(1.0));
+        }
         failures = if loss.is_some() { 0 } else { failures + 1 };
         steps += 1;
         interrupted = !carry_on(done);

@@ -51,6 +51,11 @@ impl<T: Precision> Trainer<T> {
             self.sums[0].wide() / self.batch_size as f64
         })
     }
+
+    /// Takes a share off every weight.
+    pub fn decay(&mut self, share: f64) {
+        self.weights.iter_mut().for_each(|weight| *weight *= T::of(1.0 - share));
+    }
 }
 
 fn compile<T: Precision>(objective: &Objective<'_>, scheme: Scheme, batch_size: usize) -> Batch<T> {

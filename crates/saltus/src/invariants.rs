@@ -37,7 +37,7 @@ pub struct Evaluator<'m> {
 }
 
 impl<'m> Evaluator<'m> {
-    fn new(model: &'m Model, program: &Program, rows: usize) -> Self {
+    pub fn new(model: &'m Model, program: &Program, rows: usize) -> Self {
         let mut batch = Batch::new(program, rows.min(ROWS_AT_A_TIME));
         batch.share(&model.weights);
         Evaluator { model, batch, outputs: program.lane_output_size() }

@@ -19,6 +19,7 @@
 
 #![warn(missing_docs)]
 
+mod constraints;
 mod fit;
 mod grid;
 mod invariants;

@@ -7,6 +7,7 @@ use saltus_learn::{Design, Scaling, Smoother};
 use saltus_solve::{Method, Projection, Scheme, Settings, Stepping, System};
 use serde::{Deserialize, Serialize};
 
+use crate::constraints::Constraint;
 use crate::model_file::{self, Written};
 use crate::{Error, Result, saved};
 
@@ -43,6 +44,8 @@ pub struct Learned {
     pub deviation: Vec<f64>,
     pub design: Design,
     pub projection: Projection,
+    /// For each invariant, the level that an estimated start is moved to. Empty if starts are measured.
+    pub constraints: Vec<Option<Constraint>>,
     /// The training data's typical time between rows, and how training integrated across it.
     pub step: f64,
     pub scheme: Scheme,

@@ -50,11 +50,15 @@ impl Model {
         require_positive("--every", options.every)?;
         require(options.given != Some(0), "--given must be at least 1")?;
         let data = self.align(data)?;
-        let starts = data.iter().map(|run| self.start_of(run, options.given)).collect::<Result<Vec<_>>>()?;
+        let mut starts = data.iter().map(|run| self.start_of(run, options.given)).collect::<Result<Vec<_>>>()?.concat();
+        self.constrain(&mut starts);
         let grids = self.grids(&data, options)?;
         let times = |index: usize| grids.get(index).map_or(data.run(index).times, Vec::as_slice);
-        let requests: Vec<_> =
-            starts.iter().enumerate().map(|(index, start)| Request { start, times: times(index) }).collect();
+        let requests: Vec<_> = starts
+            .chunks(self.columns.len())
+            .enumerate()
+            .map(|(index, start)| Request { start, times: times(index) })
+            .collect();
         self.solve(&requests, |index| data.run(index).label.to_owned(), self.settings(), progress)
     }
 

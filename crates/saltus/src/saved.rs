@@ -86,7 +86,12 @@ fn check(learned: &Learned) -> Result<(), String> {
     let is_consistent =
         learned.columns.len() == states && measured > 0 && measured + inferred == states && smoother_fits;
     let has_steps = learned.step > 0.0 && learned.origin.dt.is_none_or(|dt| dt > 0.0);
-    if is_consistent && has_steps && (1..1000).contains(&learned.scheme.substeps) {
+    let invariants = learned.design.known.len() + learned.design.learned;
+    if is_consistent
+        && [0, invariants].contains(&learned.constraints.len())
+        && has_steps
+        && (1..1000).contains(&learned.scheme.substeps)
+    {
         return Ok(());
     }
     Err("its description contradicts itself".to_owned())

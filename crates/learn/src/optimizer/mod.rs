@@ -2,7 +2,6 @@
 
 mod adam;
 mod soap;
-pub use soap::env;
 
 use saltus_engine::Real;
 use saltus_graph::Shape;

@@ -10,6 +10,9 @@ const DECAYS: [f64; 2] = [0.95, 0.99];
 /// What is left of the covariances after each new gradient.
 const COVARIANCE_DECAY: f64 = 0.99;
 
+/// The most steps between new eigenbases.
+const LONGEST_RENEWAL: i32 = 64;
+
 pub struct Soap<T> {
     layers: Vec<Layer<T>>,
     steps: i32,
@@ -43,7 +46,8 @@ impl<T: Precision> Update<T> for Soap<T> {
         self.steps = self.steps.saturating_add(1);
         let moments = Moments::new(self.steps, DECAYS, 1e-12, rate);
         // The bases settle, so they are renewed ever more seldom.
-        let renew = self.steps % (1 << (self.steps / 8).max(2).ilog2()).min(env("FREQ", 32.0) as i32) == 0;
+        let renew = self.steps % (1 << (self.steps / 8).max(2).ilog2()).min(LONGEST_RENEWAL) == 0;
+
         let split = |layer: &Layer<T>| {
             let (rows, cols) = layer.mean.shape();
             let weights = weights.split_off_mut(..rows * cols).expect("the weights are those of the layers");
@@ -59,13 +63,10 @@ impl<T: Precision> Update<T> for Soap<T> {
             if renew {
                 layer.renew_bases();
             }
+
             layer.step(weights, gradient, moments);
         });
     }
-}
-
-pub fn env(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |x| x.parse().unwrap())
 }
 
 fn multiply<T: Precision>(out: MatMut<'_, T>, accumulate: Accum, a: MatRef<'_, T>, b: MatRef<'_, T>) {

@@ -50,7 +50,7 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     let scaling = Scaling::of(&data, &split.training, &noise);
     require(scaling.rate.iter().any(|&rate| rate != 0.0), "no column changes within a run; check --columns and --run")?;
     let recipe = options.recipe(data.width(), intervals);
-    let design = Design {
+    let mut design = Design {
         symbols: data.columns().iter().map(|column| column.symbol.clone()).collect(),
         scaling: if recipe.is_paper { Scaling::identity(data.width()) } else { scaling },
         base: options.base,
@@ -58,11 +58,25 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
         hidden: vec![recipe.width; recipe.depth],
         known: options.known.clone(),
         learned: options.invariants,
+        quadratics: Vec::new(),
     };
     design.check()?;
+    if !recipe.is_paper {
+        design.start_invariants(&data, &split.training, &mut random).map_err(|fault| format!("--known: {fault}"))?;
+    }
     let projection = if design.learned + design.known.len() > 0 { options.projection } else { Projection::None };
     let (columns, origin, scheme) = (data.columns().to_vec(), data.origin().clone(), Scheme::new(Method::Rk4, 1));
-    let mut learned = Learned { columns, origin, smoother, deviation, design, projection, step: split.step, scheme };
+    let mut learned = Learned {
+        columns,
+        origin,
+        smoother,
+        deviation,
+        design,
+        projection,
+        constraints: Vec::new(),
+        step: split.step,
+        scheme,
+    };
     let untrained = Model::of(learned.clone(), learned.design.initial_weights(&mut random))?;
     check_known(&untrained, &data, &options.known)?;
 
@@ -74,6 +88,10 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     };
     learned.scheme = trained.scheme;
     let report = TrainingSummary::new(&learned, &data, &split, options, &trained);
+    if let Some(smoother) = learned.smoother.as_ref().filter(|_| projection != Projection::None) {
+        learned.constraints =
+            Model::of(learned.clone(), trained.weights.clone())?.find_constraints(&data, smoother.window);
+    }
     let model = Model::of(learned, trained.weights)?;
     let score = model.score(&judged, 0, &crate::quiet)?;
     let summary = Summary::new(&model, score, !split.held_out.is_empty(), report, began.elapsed());
