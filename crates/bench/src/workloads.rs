@@ -65,6 +65,7 @@ impl Workload {
             base: self.base,
             pairs: pairs.filter(|_| self.base == Base::Hnn).collect(),
             hidden: vec![self.width; 2],
+            still: Vec::new(),
             known: Vec::new(),
             quadratics: Vec::new(),
             learned: if self.projection == Projection::None { 0 } else { INVARIANTS },

@@ -33,6 +33,8 @@ pub struct Design {
     pub scaling: Scaling,
     pub base: Base,
     pub pairs: Vec<Pair>,
+    /// States that never move. They stay as they start, and no network sees them.
+    pub still: Vec<usize>,
     pub hidden: Vec<usize>,
     /// Invariants given as formulas. They come before the learned ones.
     pub known: Vec<String>,
@@ -47,6 +49,7 @@ impl Design {
         let states = self.symbols.len();
         let Scaling { mean, scale, rate } = &self.scaling;
         let mut paired: Vec<usize> = self.pairs.iter().flat_map(|pair| [pair.position, pair.velocity]).collect();
+        paired.extend(&self.still);
         paired.sort_unstable();
         let is_scaled = [mean, scale, rate].iter().all(|row| row.len() == states && row.iter().all(|x| x.is_finite()));
         let fault = if states == 0 || !is_scaled || scale.iter().any(|&scale| scale <= 0.0) {
@@ -57,12 +60,14 @@ impl Design {
             "a Hamiltonian network needs each column to be a position or a momentum; list --positions and --velocities"
         } else if self.hidden.len() > 64 || self.hidden.iter().any(|width| !(1..=4096).contains(width)) {
             "a network has up to 64 hidden layers of 1 to 4096 units; change --width or --depth"
-        } else if self.quadratics.len() > self.learned || !self.quadratics.iter().all(|form| form.fits(states)) {
+        } else if self.quadratics.len() > self.learned
+            || !self.quadratics.iter().all(|form| form.fits(self.moving().len()))
+        {
             "the invariants do not fit the states"
-        } else if self.learned >= states {
+        } else if self.learned >= self.moving().len() {
+            let (learned, moving) = (self.learned, self.moving().len());
             return Err(format!(
-                "{} invariants of {states} states leave nothing free to move; ask for fewer",
-                self.learned
+                "{learned} invariants of {moving} moving states leave no freedom to move; ask for fewer"
             ));
         } else {
             return Ok(());
@@ -70,9 +75,13 @@ impl Design {
         Err(fault.to_owned())
     }
 
+    fn moving(&self) -> Vec<usize> {
+        (0..self.symbols.len()).filter(|state| !self.still.contains(state)).collect()
+    }
+
     /// The flow's network, and then the invariants' if there is one.
     pub fn networks(&self) -> Vec<Network> {
-        let states = self.symbols.len();
+        let states = self.moving().len();
         let rates = if self.base == Base::Hnn { 1 } else { states - self.pairs.len() };
         [rates, self.learned].into_iter().filter(|&n| n > 0).map(|n| Network::new(states, &self.hidden, n)).collect()
     }
@@ -100,9 +109,16 @@ impl Design {
                 vec![jacobian(invariants.call(graph, &inputs)[0], state[0])]
             })
         });
-        let gradients =
-            |state: &[f64]| jacobian.as_ref().map_or(Vec::new(), |jacobian| reference::evaluate(jacobian, state));
+        let moving = self.moving();
+        let seen = |row: &[f64]| moving.iter().map(|&state| row[state]).collect::<Vec<f64>>();
+        let gradients = |point: &[f64]| {
+            let mut state = vec![0.0; self.symbols.len()];
+            moving.iter().zip(point).for_each(|(&index, &value)| state[index] = value);
+            let rows = jacobian.as_ref().map_or(Vec::new(), |jacobian| reference::evaluate(jacobian, &state));
+            rows.chunks(state.len()).flat_map(seen).collect()
+        };
         let pairs = Sampler::new(runs, spans, &self.scaling, true).distant_pairs(PAIRS, random);
+        let pairs: Vec<_> = pairs.iter().map(|[a, b]| [seen(a), seen(b)]).collect();
         self.quadratics = Quadratic::best_conserved(&pairs, gradients, self.learned);
         Ok(())
     }
@@ -113,8 +129,10 @@ impl Design {
         let (time, state) = (graph.input(Shape::SCALAR), graph.input(Shape::row(states)));
         let weights: Vec<Vec<Var<'_>>> =
             networks.iter().map(|network| graph.inputs(&network.weight_shapes())).collect();
+        let seen =
+            Var::concat(Axis::Cols, &self.moving().into_iter().map(|index| state.col(index)).collect::<Vec<_>>());
         let outputs: Vec<Var<'_>> =
-            networks.iter().zip(&weights).map(|(network, own)| network.apply(state, own)).collect();
+            networks.iter().zip(&weights).map(|(network, own)| network.apply(seen, own)).collect();
         let flow = match self.base {
             Base::Node => self.node_flow(state, outputs[0]),
             Base::Hnn => self.hamiltonian_flow(jacobian(outputs[0], state)),
@@ -126,7 +144,7 @@ impl Design {
         if let Some(network) = outputs.get(1) {
             let (started, part) =
                 (self.quadratics.len(), |first, count| (count > 0).then(|| network.slice(Axis::Cols, first, count)));
-            invariants.extend(part(0, started).map(|network| Quadratic::corrected(&self.quadratics, state, network)));
+            invariants.extend(part(0, started).map(|network| Quadratic::corrected(&self.quadratics, seen, network)));
             invariants.extend(part(started, self.learned - started));
         }
         let inputs = [vec![time, state], weights.concat()].concat();
@@ -147,6 +165,7 @@ impl Design {
         let mut learned = learned.columns().into_iter();
         let term = |index: usize| match self.velocity_of(index) {
             Some(velocity) => (state.col(velocity), (scale[velocity] / scale[index], mean[velocity] / scale[index])),
+            None if self.still.contains(&index) => (state.graph().number(0.0), (0.0, 0.0)),
             None => (learned.next().expect("the network gives every other rate"), (rate[index], 0.0)),
         };
         let (sources, (factors, offsets)): (Vec<_>, (Vec<_>, Vec<_>)) = (0..rate.len()).map(term).unzip();

@@ -67,7 +67,8 @@ impl Recipe {
         }
         let rates = &design.scaling.rate;
         let least = rates.iter().sum::<f64>() / rates.len() as f64 / MOST_EMPHASIS;
-        let change = rates.iter().map(|rate| rate.max(least) * step).collect();
+        let mut change: Vec<f64> = rates.iter().map(|rate| rate.max(least) * step).collect();
+        design.still.iter().for_each(|&state| change[state] = f64::INFINITY);
         Loss::Robust { change, step, with_levels: design.learned > 0 }
     }
 }

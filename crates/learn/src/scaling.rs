@@ -5,9 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Span;
 
-/// A column that varies by less than this many times its noise is not magnified to look like the others.
-const LEAST_SCALE_IN_NOISE: f64 = 30.0;
-
 /// The standardised state is `(state − mean) / scale`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scaling {
@@ -50,10 +47,9 @@ impl Scaling {
         (0..runs.width()).map(moments).unzip()
     }
 
-    /// Standardises the columns. `noise` is each one's standard deviation of noise, or zero if that is unknown.
-    pub fn of(runs: &Runs, spans: &[Span], noise: &[f64]) -> Self {
-        let (mean, mut scale) = Self::moments(runs);
-        scale.iter_mut().zip(noise).for_each(|(scale, noise)| *scale = scale.max(LEAST_SCALE_IN_NOISE * noise));
+    /// Standardises the columns. Those that are `still` have no rate.
+    pub fn of(runs: &Runs, spans: &[Span], still: &[usize]) -> Self {
+        let (mean, scale) = Self::moments(runs);
         let (mut changes, mut durations) = (vec![0.0; runs.width()], 0.0);
         for row in spans.iter().flat_map(|span| span.rows.start + 1..span.rows.end) {
             durations += (runs.times()[row] - runs.times()[row - 1]).powi(2);
@@ -61,6 +57,7 @@ impl Scaling {
                 *sum += (now - before).powi(2);
             }
         }
+        still.iter().for_each(|&column| changes[column] = 0.0);
         let rate = changes.iter().zip(&scale).map(|(change, scale)| (change / durations).sqrt() / scale).collect();
         Scaling { mean, scale, rate }
     }

@@ -3,11 +3,15 @@
 use saltus_data::{Column, Runs};
 use serde::{Deserialize, Serialize};
 
-use crate::Pair;
+use crate::{Pair, Scaling};
 
 const TERMS: usize = 6;
 const WINDOWS: [usize; 9] = [7, 9, 11, 15, 21, 31, 45, 65, 91];
 const JUDGED_ROWS: usize = 3000;
+/// A column stands still if it varies by less than this many times its noise,
+const MOST_STILL_CLARITY: f64 = 10.0;
+/// while another is at least this many times clearer.
+const LEAST_CLARITY_CONTRAST: f64 = 30.0;
 
 /// Smooths some positions and fills in their velocities.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,14 +73,32 @@ fn dot(weights: &[f64], values: impl Iterator<Item = f64>) -> f64 {
 }
 
 impl Smoother {
-    /// Takes the window that best predicts each row from its neighbours. Also returns the standard deviation of noise
-    /// in every column, the velocities included.
-    pub fn choose(runs: &Runs, pairs: Vec<Pair>) -> (Self, Vec<f64>) {
-        let states = pairs.iter().map(|pair| pair.velocity + 1).fold(runs.width(), usize::max);
-        let trials = WINDOWS.map(|window| (window, trial(runs, &pairs, window, states)));
-        let (window, (_, noise)) =
-            trials.into_iter().min_by(|a, b| a.1.0.total_cmp(&b.1.0)).expect("there are windows");
-        (Smoother { window, pairs }, noise)
+    /// The smoother for those of `positions` that move, whose velocities will follow the present columns, and the
+    /// positions that stand still: a fixed point that a tracker follows along with the moving ones shows only noise.
+    pub fn choose(runs: &Runs, positions: &[usize]) -> (Self, Vec<usize>) {
+        let errors = WINDOWS.map(|window| leave_one_out(runs, positions, window));
+        let deviation = Scaling::moments(runs).1;
+        let least = |index: usize| errors.iter().map(|errors| errors[index]).fold(f64::INFINITY, f64::min);
+        let is_constant =
+            |column: usize| runs.values().chunks(runs.width()).all(|row| row[column] == runs.row(0)[column]);
+        let clarity: Vec<f64> = positions
+            .iter()
+            .enumerate()
+            .map(|(index, &column)| if is_constant(column) { 0.0 } else { deviation[column] / least(index).sqrt() })
+            .collect();
+        let threshold =
+            MOST_STILL_CLARITY.min(clarity.iter().fold(0.0, |most: f64, &x| most.max(x)) / LEAST_CLARITY_CONTRAST);
+        let (still, moving): (Vec<usize>, Vec<usize>) =
+            (0..positions.len()).partition(|&index| clarity[index] < threshold || is_constant(positions[index]));
+        // In logarithms the columns' units drop out.
+        let score =
+            |trial: usize| moving.iter().map(|&index| errors[trial][index].max(f64::MIN_POSITIVE).ln()).sum::<f64>();
+        let best = (0..WINDOWS.len()).min_by(|&a, &b| score(a).total_cmp(&score(b))).expect("there are windows");
+        let pairs =
+            moving.iter().zip(runs.width()..).map(|(&index, velocity)| Pair { position: positions[index], velocity });
+        // Training averages noise away but not bias, so it is best served by a shorter window than a single row is.
+        let window = WINDOWS[best.saturating_sub(1)];
+        (Smoother { window, pairs: pairs.collect() }, still.into_iter().map(|index| positions[index]).collect())
     }
 
     /// Smooths the positions, and adds their velocities as the given columns.
@@ -117,32 +139,21 @@ impl Smoother {
     }
 }
 
-/// The leave-one-out error of a window, as a share of each column's variance, and the noise that it implies.
-fn trial(runs: &Runs, pairs: &[Pair], window: usize, states: usize) -> (f64, Vec<f64>) {
-    let (mut stencil, mut errors, mut variances) = (Stencil::default(), vec![0.0; pairs.len()], vec![0.0; states]);
-    let mut judged = 0.0;
+/// Each column's mean squared error in predicting a row from the others in its window.
+fn leave_one_out(runs: &Runs, columns: &[usize], window: usize) -> Vec<f64> {
+    let (mut stencil, mut errors, mut judged) = (Stencil::default(), vec![0.0; columns.len()], 0.0);
     for row in (0..runs.times().len()).step_by(runs.times().len() / JUDGED_ROWS + 1) {
         let rows = runs.rows_of(runs.run_of(row));
         if row < rows.start + window / 2 || row + window / 2 >= rows.end {
             continue;
         }
         let first = rows.start + stencil.centre(&runs.times()[rows.clone()], row - rows.start, window);
-        let (freedom, slope_gain) =
-            (1.0 - stencil.value[row - first], dot(&stencil.slope, stencil.slope.iter().copied()));
-        for (error, pair) in errors.iter_mut().zip(pairs) {
-            let own = runs.row(row)[pair.position];
-            let residual = dot(&stencil.value, (first..).map(|row| runs.row(row)[pair.position] - own));
-            let variance = residual * residual / freedom.max(1e-6);
-            *error += variance / freedom.max(1e-6);
-            variances[pair.position] += variance;
-            variances[pair.velocity] += variance * slope_gain;
+        let freedom = (1.0 - stencil.value[row - first]).max(1e-6);
+        for (error, &column) in errors.iter_mut().zip(columns) {
+            let own = runs.row(row)[column];
+            *error += (dot(&stencil.value, (first..).map(|row| runs.row(row)[column] - own)) / freedom).powi(2);
         }
         judged += 1.0;
     }
-    if judged == 0.0 {
-        return (f64::INFINITY, variances);
-    }
-    // In logarithms the columns' units drop out, and a column of pure noise has no more say than any other.
-    let score = errors.iter().filter(|&&error| error > 0.0).map(|error| (error / judged).ln()).sum();
-    (score, variances.iter().map(|variance| (variance / judged).sqrt()).collect())
+    errors.iter().map(|error| if judged > 0.0 { error / judged } else { f64::INFINITY }).collect()
 }

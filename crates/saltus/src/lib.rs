@@ -29,6 +29,7 @@ mod predict;
 mod saved;
 mod score;
 mod simulate;
+mod starts;
 
 pub use fit::{Dtype, Fit, FitOptions, Order, Summary, TrainingSummary, Validation, fit};
 pub use invariants::Drift;

@@ -50,8 +50,7 @@ impl Model {
         require_positive("--every", options.every)?;
         require(options.given != Some(0), "--given must be at least 1")?;
         let data = self.align(data)?;
-        let mut starts = data.iter().map(|run| self.start_of(run, options.given)).collect::<Result<Vec<_>>>()?.concat();
-        self.constrain(&mut starts);
+        let starts = self.starts(&data, options.given)?;
         let grids = self.grids(&data, options)?;
         let times = |index: usize| grids.get(index).map_or(data.run(index).times, Vec::as_slice);
         let requests: Vec<_> = starts
@@ -74,17 +73,6 @@ impl Model {
         let grids = data.iter().map(grid).collect::<Result<Vec<_>>>()?;
         check_size(grids.iter().map(Grid::rows).sum(), self.columns.len())?;
         Ok(grids.iter().map(Grid::times).collect())
-    }
-
-    /// The state at a run's first time, from no more than `given` rows.
-    pub(crate) fn start_of(&self, run: Run<'_>, given: Option<usize>) -> Result<Vec<f64>> {
-        let (width, Some(smoother)) = (self.measured().len(), self.smoother()) else {
-            return Ok(run.values[..self.columns.len()].to_vec());
-        };
-        let rows = smoother.window.min(run.times.len()).min(given.unwrap_or(usize::MAX));
-        let mut leading = Runs::of(self.measured().to_vec());
-        leading.push_computed(run.label, &run.times[..rows], &run.values[..rows * width]);
-        Ok(self.states(&leading)?.row(0).to_vec())
     }
 
     pub(crate) fn solver(&self, requests: &[Request<'_>], mut settings: Settings) -> Result<Solver<f64>> {

@@ -83,8 +83,11 @@ fn check(learned: &Learned) -> Result<(), String> {
         let pairs_fit = smoother.pairs.iter().all(|pair| pair.position < measured && pair.velocity < states);
         (smoother.pairs.len(), pairs_fit && (2..10_000).contains(&smoother.window))
     });
-    let is_consistent =
-        learned.columns.len() == states && measured > 0 && measured + inferred == states && smoother_fits;
+    let is_consistent = learned.columns.len() == states
+        && measured > 0
+        && measured + inferred == states
+        && learned.design.still.iter().all(|&column| column < measured)
+        && smoother_fits;
     let has_steps = learned.step > 0.0 && learned.origin.dt.is_none_or(|dt| dt > 0.0);
     let invariants = learned.design.known.len() + learned.design.learned;
     if is_consistent

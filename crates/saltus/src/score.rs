@@ -44,7 +44,13 @@ impl Model {
         let intervals = data.times().len() - data.len();
         require(intervals > 0, "no run has a second row to predict; check --run, or give longer runs")?;
         let prediction = self.predict(&data, &PredictOptions::default(), &|done| progress(done / 2.0))?;
-        let deviation = self.learned().map_or_else(|| Scaling::moments(&data).1, |learned| learned.deviation.clone());
+        let mut deviation =
+            self.learned().map_or_else(|| Scaling::moments(&data).1, |learned| learned.deviation.clone());
+        // The noise of a fixed point cannot be predicted, and would end every valid prediction at once.
+        self.learned()
+            .iter()
+            .flat_map(|learned| &learned.design.still)
+            .for_each(|&column| deviation[column] = f64::INFINITY);
         let states = self.states(&data)?;
         let squares = self.one_step_squares(&data, &states, &|done| progress(0.5 + done / 2.0))?;
         let run_score = |(index, run): (usize, Run<'_>)| RunScore {

@@ -27,6 +27,14 @@ impl System {
         self.invariants.as_ref().map_or(0, |invariants| invariants.output_shapes()[0].cols)
     }
 
+    /// The system with time running backwards: its time is the negative of this one's.
+    pub fn reversed(&self) -> System {
+        let flow = Function::build(&self.flow.input_shapes(), |graph, inputs| {
+            vec![-self.flow.call(graph, &[&[-inputs[0]], &inputs[1..]].concat())[0]]
+        });
+        System { flow, ..self.clone() }
+    }
+
     /// A function of inputs with the given shapes and then the weights.
     pub fn function(
         &self,

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use saltus::{Base, Error, FitOptions, Model, Result, Runs, Summary};
+use saltus::{Base, Drift, Error, FitOptions, Model, Result, Runs, Summary};
 
 use crate::arguments::{Common, Fit};
 use crate::progress::Bar;
 use crate::{Ending, output, solve};
 
 const SUMMARY_FILE: &str = "summary.json";
+
+/// An invariant that drifts by more than this in the data is pointed out.
+const MOST_DRIFT: f64 = 0.05;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -65,7 +68,12 @@ fn interrupt() {
     }
 }
 
-pub fn ending(Summary { training, .. }: &Summary) -> Ending {
+pub fn ending(Summary { training, invariants, .. }: &Summary) -> Ending {
+    for Drift { name, data_drift, .. } in invariants.iter().filter(|invariant| invariant.data_drift > MOST_DRIFT) {
+        output::tell(format!(
+            "the data does not keep {name} (it drifts {data_drift:.2}), but predictions will; try without it"
+        ));
+    }
     if training.broke_down {
         output::tell(
             "training broke down, and the best model until then is saved; try --dtype f64 or fewer invariants",
@@ -96,6 +104,9 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     }
     if !training.estimated.is_empty() {
         lines.push(("estimated", format!("{}, from {} rows at a time", training.estimated.join(", "), training.given)));
+    }
+    if !training.still.is_empty() {
+        lines.push(("fixed", format!("{}: only noise was seen", training.still.join(", "))));
     }
     let judged = if validation.held_out { "held out" } else { "on training" };
     lines.extend([

@@ -46,8 +46,8 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     let judged = excerpt(&data, if split.held_out.is_empty() { &split.training } else { &split.held_out });
     let (_, deviation) = Scaling::moments(&data);
 
-    let Structure { pairs, smoother, noise } = Structure::complete(&mut data, &split, options)?;
-    let scaling = Scaling::of(&data, &split.training, &noise);
+    let Structure { pairs, smoother, still } = Structure::complete(&mut data, &split, options)?;
+    let scaling = Scaling::of(&data, &split.training, &still);
     require(scaling.rate.iter().any(|&rate| rate != 0.0), "no column changes within a run; check --columns and --run")?;
     let recipe = options.recipe(data.width(), intervals);
     let mut design = Design {
@@ -55,6 +55,7 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
         scaling: if recipe.is_paper { Scaling::identity(data.width()) } else { scaling },
         base: options.base,
         pairs,
+        still,
         hidden: vec![recipe.width; recipe.depth],
         known: options.known.clone(),
         learned: options.invariants,

@@ -8,8 +8,8 @@ use crate::{Error, FitOptions, Order, Result};
 pub struct Structure {
     pub pairs: Vec<Pair>,
     pub smoother: Option<Smoother>,
-    /// Each state's standard deviation of noise, where smoothing has shown it.
-    pub noise: Vec<f64>,
+    /// Positions that show nothing but noise.
+    pub still: Vec<usize>,
 }
 
 impl Structure {
@@ -17,21 +17,20 @@ impl Structure {
     pub fn complete(data: &mut Runs, split: &Split, options: &FitOptions) -> Result<Self> {
         let (mut pairs, unpaired) = measured_pairs(data, split, options)?;
         if unpaired.is_empty() {
-            return Ok(Structure { pairs, smoother: None, noise: vec![0.0; data.width()] });
+            return Ok(Structure { pairs, smoother: None, still: Vec::new() });
         }
-        let estimated = unpaired.iter().zip(data.width()..).map(|(&position, velocity)| Pair { position, velocity });
-        let (smoother, noise) = Smoother::choose(data, estimated.collect());
-        let velocity = |&position: &usize| {
+        let (smoother, still) = Smoother::choose(data, &unpaired);
+        let velocity = |&Pair { position, .. }: &Pair| {
             let mut name = format!("v_{}", data.columns()[position].symbol);
             while data.columns().iter().any(|column| column.symbol == name) {
                 name.insert(0, 'v');
             }
             Column { symbol: name.clone(), name }
         };
-        let columns = unpaired.iter().map(velocity).collect();
+        let columns = smoother.pairs.iter().map(velocity).collect();
         smoother.complete(data, columns)?;
         pairs.extend(&smoother.pairs);
-        Ok(Structure { pairs, smoother: Some(smoother), noise })
+        Ok(Structure { pairs, smoother: (!smoother.pairs.is_empty()).then_some(smoother), still })
     }
 }
 

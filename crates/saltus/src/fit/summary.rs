@@ -56,6 +56,8 @@ pub struct TrainingSummary {
     pub pairs: Vec<[String; 2]>,
     /// The states that were estimated from the data's columns.
     pub estimated: Vec<String>,
+    /// The columns that stand still.
+    pub still: Vec<String>,
     /// The leading rows that a prediction starts from.
     pub given: usize,
     /// How the invariants are kept.
@@ -85,6 +87,7 @@ impl TrainingSummary {
             base: design.base,
             pairs: design.pairs.iter().map(|pair| [pair.position, pair.velocity].map(symbol)).collect(),
             estimated: design.symbols[learned.deviation.len()..].to_vec(),
+            still: design.still.iter().copied().map(symbol).collect(),
             given: learned.smoother.as_ref().map_or(1, |smoother| smoother.window),
             projection: learned.projection,
             hidden: design.hidden.clone(),
@@ -101,7 +104,9 @@ impl Summary {
     pub(super) fn new(model: &Model, score: Score, held_out: bool, training: TrainingSummary, took: Duration) -> Self {
         let rate = |symbol: &String| {
             let pair = training.pairs.iter().find(|[position, _]| position == symbol && training.base == Base::Node);
-            (symbol.clone(), pair.map(|[_, velocity]| velocity.as_str()).into())
+            let formula =
+                pair.map(|[_, velocity]| velocity.as_str()).or(training.still.contains(symbol).then_some("0"));
+            (symbol.clone(), formula.into())
         };
         Summary {
             invariants: score.invariants,

@@ -1,0 +1,90 @@
+#![allow(dead_code, reason = "each test file uses a part")]
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use saltus::{Model, Runs, SimulateOptions, quiet};
+
+pub fn example(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../examples/{name}.toml"))
+}
+
+pub fn simulated(model: &Model, runs: usize, until: f64, every: f64, seed: u64) -> Runs {
+    let options = SimulateOptions { runs, seed, every: Some(every), ..SimulateOptions::until(until) };
+    model.simulate(&options, &quiet).unwrap().runs
+}
+
+pub fn swings(runs: usize, until: f64, seed: u64) -> Runs {
+    simulated(&Model::load(example("pendulum")).unwrap(), runs, until, 0.05, seed)
+}
+
+/// A folder to run the command in.
+pub struct Bench(tempfile::TempDir);
+
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.code, 0, "{}", self.err);
+        self
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+
+    pub fn rows(&self) -> Vec<Vec<f64>> {
+        self.out.lines().skip(1).map(|line| line.split(',').map(|cell| cell.parse().unwrap()).collect()).collect()
+    }
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        let bench = Bench(tempfile::tempdir().unwrap());
+        for name in ["pendulum", "spring"] {
+            std::fs::copy(example(name), bench.path(&format!("{name}.toml"))).unwrap();
+        }
+        bench
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// Arguments are split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_saltus"));
+        command.args(line.split(' ')).current_dir(self.0.path());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        let output = self.command(line).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn refuses(&self, line: &str, hint: &str) {
+        let ran = self.run(line);
+        assert!(
+            ran.code == 2 && ran.err.contains(hint) && ran.out.is_empty(),
+            "{line}: exit {}: {}",
+            ran.code,
+            ran.err
+        );
+    }
+}
