@@ -12,7 +12,7 @@ pub struct Recipe {
     pub width: usize,
     pub depth: usize,
     pub optimizer: Optimizer,
-    pub rate: f64,
+
     /// Weight decay, for each unit of loss. So it smooths a fit to noisy data, and fades from one to clean data.
     pub decay: f64,
     pub batch: usize,
@@ -24,17 +24,7 @@ pub struct Recipe {
 impl Recipe {
     pub fn paper() -> Self {
         let optimizer = Optimizer::Adam;
-        Recipe {
-            is_paper: true,
-            width: 200,
-            depth: 2,
-            optimizer,
-            rate: 1e-3,
-            decay: 0.0,
-            batch: 200,
-            steps: 100_000,
-            budget: None,
-        }
+        Recipe { is_paper: true, width: 200, depth: 2, optimizer, decay: 0.0, batch: 200, steps: 100_000, budget: None }
     }
 
     /// A small network under a preconditioned optimiser, trained for longer the more data there is.
@@ -44,7 +34,7 @@ impl Recipe {
             width: (2 * states).next_multiple_of(16).clamp(64, 512),
             depth: 3,
             optimizer: Optimizer::Soap,
-            rate: 3e-3,
+
             decay: 1.0,
             batch: 256,
             steps: (intervals / 2).clamp(4000, 20_000),
@@ -55,8 +45,14 @@ impl Recipe {
     /// The learning rate when a share of training is done.
     pub fn rate_at(&self, done: f64) -> f64 {
         const WARM_UP: f64 = 0.02;
-        let warmth = if self.is_paper { 1.0 } else { (done / WARM_UP).clamp(0.01, 1.0) };
-        self.rate * warmth * 0.5 * (1.0 + (PI * done).cos())
+        let peak = if self.is_paper {
+            1e-3
+        } else {
+            // A narrow network or a short training needs larger steps to get as far.
+            let boost = (64.0 / self.width as f64) * (4000.0 / self.steps as f64).max(1.0);
+            3e-3 * boost.sqrt().min(5.0) * (done / WARM_UP).clamp(0.01, 1.0)
+        };
+        peak * 0.5 * (1.0 + (PI * done).cos())
     }
 
     pub fn loss(&self, design: &Design, step: f64) -> Loss {

@@ -127,8 +127,8 @@ impl Smoother {
             for next in loaded..first + stencil.value.len() {
                 let slot = &mut raw[next % self.window * count..];
                 slot.iter_mut().zip(&self.pairs).for_each(|(raw, pair)| *raw = values[next * width + pair.position]);
-                loaded = next + 1;
             }
+            loaded = first + stencil.value.len();
             for (index, pair) in self.pairs.iter().enumerate() {
                 let own = raw[row % self.window * count + index];
                 let around = || (first..).map(|row| raw[row % self.window * count + index] - own);

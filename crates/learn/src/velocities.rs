@@ -33,8 +33,8 @@ pub fn find_velocities(runs: &Runs, spans: &[Span], any_mass: bool) -> Vec<Pair>
     let mut candidates: Vec<Pair> =
         all.filter(|pair| pair.position != pair.velocity && miss(pair) < TOLERANCE.powi(2)).collect();
     // On a circle several pairings fit. The usual one, positions first and then velocities, has the first claim.
-let is_unusual = |pair: &Pair| pair.velocity != pair.position + width / 2;
-candidates.sort_by(|a, b| is_unusual(a).cmp(&is_unusual(b)).then(miss(a).total_cmp(&miss(b))));
+    let is_unusual = |pair: &Pair| pair.velocity != pair.position + width / 2;
+    candidates.sort_by(|a, b| is_unusual(a).cmp(&is_unusual(b)).then(miss(a).total_cmp(&miss(b))));
     let mut taken = vec![false; width];
     candidates.retain(|pair| {
         let is_free = !taken[pair.position] && !taken[pair.velocity];

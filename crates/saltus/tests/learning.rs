@@ -45,7 +45,10 @@ fn every_base_and_projection_learns_the_pendulum() {
 
 #[test]
 fn a_learned_invariant_is_held_to_rounding_and_holds_the_true_energy() {
-    let model = fit(swings(60, 3.0, 0), &FitOptions { invariants: 1, ..brief() }, &quiet).unwrap().model;
+    // One of the new swings is as wide as the widest in training, so no run is held out and the network has its full size.
+    let model = fit(swings(60, 3.0, 0), &FitOptions { invariants: 1, holdout: 0.0, ..Default::default() }, &quiet)
+        .unwrap()
+        .model;
     let options = PredictOptions { every: Some(0.13), ..until(300.0) };
     let future = model.predict(&swings(4, 0.1, 1), &options, &quiet).unwrap().runs;
     assert!(wander(&model.invariants(&future).unwrap(), |values| values[0]) < 1e-13);

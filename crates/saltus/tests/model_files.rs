@@ -61,7 +61,7 @@ fn faults_point_at_their_line() {
         ("[flows]\nspeed = '1'", "unknown field `flows`"),
         ("[definitions]\na = 'b'\nb = '2 * a'", "line 4: a circular definition: a → b → a"),
         ("[parameters]\nspeed = 1", "line 4: `speed` is also declared on line 2"),
-        ("[parameters]\nk = '2 * pi'", "line 4: `k` must be a finite number"),
+        ("[parameters]\nk = '2 * speed'", "line 4: `k` must be a finite number"),
         ("[parameters]\nk = { start = 2, max = 1 }", "line 4: `k` must start between"),
         ("t = 1", "line 3: `t` already has a meaning"),
         ("[flow]\nspeed = 'normal(0, 1)'", "line 4: only start values can be random"),

@@ -64,7 +64,7 @@ impl Line {
         let first = self.cell(0);
         let is_error_value =
             first.get(1).is_some_and(u8::is_ascii_uppercase) && matches!(first.last(), Some(b'!' | b'?'));
-        first.starts_with(b"#") && first != b"#N/A" && !(is_error_value && !first.contains(&b' '))
+        first.starts_with(b"#") && first != b"#N/A" && (!is_error_value || first.contains(&b' '))
     }
 }
 

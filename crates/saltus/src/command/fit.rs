@@ -93,7 +93,7 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     let pairs: Vec<String> =
         training.pairs.iter().map(|[position, velocity]| format!("{position} with {velocity}")).collect();
     let flow = match training.base {
-        Base::Node if pairs.is_empty() => "a neural ODE".to_owned(),
+        _ if pairs.is_empty() => "a neural ODE".to_owned(),
         Base::Node => format!("a neural ODE of second order, pairing {}", pairs.join(", ")),
         Base::Hnn => format!("a Hamiltonian network, pairing {}", pairs.join(", ")),
     };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use saltus_graph::Graph;
 use saltus_learn::Network;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -138,7 +139,11 @@ fn formula(name: String, line: usize, value: Value) -> Result<Formula, String> {
 
 fn parameter(name: String, line: usize, value: Value) -> Result<Parameter, String> {
     if !value.is_table() {
-        let value = number(&value).ok_or("must be a finite number, without quotes; formulas go under [definitions]")?;
+        let constant = |text| {
+            saltus_graph::formula::parse(text, &Graph::new(), &Vec::new()).ok()?.as_number().filter(|x| x.is_finite())
+        };
+        let value = number(&value).or_else(|| constant(value.as_str()?));
+        let value = value.ok_or("must be a finite number; formulas of other names go under [definitions]")?;
         return Ok(Parameter { name, line, value });
     }
     let ParameterTable { start, min, max, .. } =

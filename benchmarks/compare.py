@@ -1,0 +1,72 @@
+"""Runs each workload in Saltus and in its peers by turns, checks that they agree, and prints the ratios."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+WORKLOADS = ["train-node", "train-hnn", "train-dfinde", "train-cfinde", "train-small", "rollout"]
+TOLERANCE = {"f32": 1e-4, "f64": 1e-8}
+
+
+def measure(peer: str, workload: str, dtype: str) -> dict[str, Any]:
+    program = (
+        [HERE.parent / "target/release/saltus-bench"]
+        if peer == "saltus"
+        else [sys.executable, HERE / f"with_{peer}.py"]
+    )
+    line = subprocess.run([*map(str, program), "--dtype", dtype, workload], stdout=subprocess.PIPE, check=True).stdout
+    result: dict[str, Any] = json.loads(line)
+    return result
+
+
+def compare(workload: str, peers: list[str], rounds: int) -> bool:
+    """Prints a row for each type, and says whether the values agree."""
+    agrees, exact = True, None
+    for dtype in ("f64", "f32"):
+        turns = [{peer: measure(peer, workload, dtype) for peer in ["saltus", *peers]} for _ in range(rounds)]
+
+        def median(peer: str, key: str) -> float:
+            return float(statistics.median(turn[peer][key] for turn in turns))
+
+        # Both types are held to JAX's f64 value: in f32 its own discrete gradient loses three digits.
+        exact = median("jax", "value") if exact is None else exact
+        difference = abs(median("saltus", "value") / exact - 1)
+        agrees &= difference < TOLERANCE[dtype]
+        ours = median("saltus", "seconds")
+        ratios = [
+            f"{peer} {median(peer, 'seconds') * 1e3:8.3f} ms {median(peer, 'seconds') / ours:5.2f}x" for peer in peers
+        ]
+        peak = f"{median('saltus', 'share_of_peak'):.0%} of {median('saltus', 'peak_gflops'):.0f} GFLOPS"
+        first = f"first result {median('saltus', 'first_result') * 1e3:.0f} ms"
+        print(
+            f"{workload:13}{dtype}  saltus {ours * 1e3:8.3f} ms",
+            *ratios,
+            peak,
+            first,
+            f"value off by {difference:.0e}",
+            sep="  ",
+            flush=True,
+        )
+    return agrees
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes; the median counts")
+    parser.add_argument("--torch", action="store_true", help="time PyTorch too")
+    arguments = parser.parse_args()
+    peers = ["jax", "torch"] if arguments.torch else ["jax"]
+    if all([compare(workload, peers, arguments.rounds) for workload in arguments.workloads]):
+        return 0
+    print("some value differs from JAX's", file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
