@@ -48,7 +48,7 @@ fn draws(seed: u32, count: usize) -> Vec<f64> {
 }
 
 fn requests<'a>(starts: &'a [f64], times: &'a [f64]) -> Vec<Request<'a>> {
-    starts.chunks(STATES).map(|start| Request { start, times }).collect()
+    starts.chunks(STATES).map(|start| Request::new(start, times)).collect()
 }
 
 impl Workload {
@@ -105,7 +105,7 @@ impl Workload {
             let times: Vec<f64> = (0..=ROLLOUT_STEPS).map(|step| step as f64 * DT).collect();
             let stepping = Stepping::Fixed { scheme: SCHEME, step: DT };
             let settings = Settings { stepping, projection: self.projection, max_steps: usize::MAX };
-            let solver = Solver::<T>::new(&system, &weights, settings, &requests(&starts, &times));
+            let solver = Solver::<T>::new(&system, &weights, settings);
             return Box::new(move || solver.solve(&requests(&starts, &times), &|_| ())[0].state[0]);
         }
         let increments: Vec<f64> = draws(2, starts.len()).iter().map(|x| DT * x).collect();

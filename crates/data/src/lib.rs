@@ -10,7 +10,7 @@ pub use column::{Column, find_column};
 pub use file::write_atomically;
 pub use read::{Decimal, Expected, ReadOptions, read};
 pub use runs::{Origin, Run, Runs};
-pub use write::write_csv;
+pub use write::{write_csv, write_events};
 
 /// What is wrong with some data, where, and what to try.
 #[derive(Debug, thiserror::Error)]

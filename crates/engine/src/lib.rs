@@ -8,6 +8,6 @@ mod program;
 mod real;
 pub mod reference;
 
-pub use cpu::{Batch, InstructionSet, Kernel, TILE_LANES, Tile, Weights, multiply_add_loop};
+pub use cpu::{Batch, InstructionSet, Kernel, Sums, TILE_LANES, Tile, Weights, multiply_add_loop};
 pub use program::Program;
 pub use real::Real;

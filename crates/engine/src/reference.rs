@@ -24,6 +24,7 @@ pub fn evaluate(function: &Function, inputs: &[f64]) -> Vec<f64> {
         let value = match node.op {
             Op::Input(_) => unread.split_off(..shape.size()).expect("there are too few inputs").to_vec(),
             Op::GramSolve => gram_solve(args[0], &args[1].values),
+            Op::Solve => solve(args[0], &args[1].values),
             _ => (0..shape.size()).map(|at| element(node, &args, at / shape.cols, at % shape.cols)).collect(),
         };
         values.push(Matrix { shape, values: value });
@@ -57,8 +58,26 @@ fn element(node: &Node, args: &[&Matrix], row: usize, col: usize) -> f64 {
             }
             along(args[part], axis, index)
         }
-        Op::Input(_) | Op::GramSolve => unreachable!("these are computed whole"),
+        Op::Input(_) | Op::GramSolve | Op::Solve => unreachable!("these are computed whole"),
     }
+}
+
+/// Gauss-Jordan elimination, with the largest pivot of each column.
+fn solve(a: &Matrix, right_side: &[f64]) -> Vec<f64> {
+    let size = right_side.len();
+    let equation = |col: usize| (0..size).map(|row| a.at(row, col)).chain([right_side[col]]).collect();
+    let mut equations: Vec<Vec<f64>> = (0..size).map(equation).collect();
+    for k in 0..size {
+        let largest = (k..size).max_by(|&i, &j| equations[i][k].abs().total_cmp(&equations[j][k].abs()));
+        equations.swap(k, largest.expect("an equation is left"));
+        let pivot: Vec<f64> = equations[k].iter().map(|x| x / equations[k][k]).collect();
+        for equation in &mut equations {
+            let factor = equation[k];
+            equation.iter_mut().zip(&pivot).for_each(|(x, p)| *x -= factor * p);
+        }
+        equations[k] = pivot;
+    }
+    equations.iter().map(|equation| equation[size]).collect()
 }
 
 /// Factors `m` as a triangle times orthonormal rows by Gram-Schmidt, which unlike forming `m mᵀ` does not square its

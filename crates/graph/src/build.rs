@@ -18,6 +18,7 @@ impl Graph {
             Op::Slice(axis, start) => args[0].slice(axis, start, shape.along(axis)),
             Op::Concat(axis) => Var::concat(axis, args),
             Op::GramSolve => args[0].gram_solve(args[1]),
+            Op::Solve => args[0].solve(args[1]),
         }
     }
 }
@@ -31,7 +32,7 @@ macro_rules! unary_methods {
 }
 
 impl<'g> Var<'g> {
-    unary_methods!(abs Abs, sign Sign, sqrt Sqrt, exp Exp, log Log, sin Sin, cos Cos, tanh Tanh);
+    unary_methods!(abs Abs, sign Sign, sqrt Sqrt, exp Exp, log Log, sin Sin, cos Cos, tanh Tanh, frozen Frozen);
 
     pub fn unary(self, op: Unary) -> Self {
         let x = self.unrepeated();
@@ -135,6 +136,13 @@ impl<'g> Var<'g> {
         }
         let length = parts.iter().map(|part| part.shape().along(axis)).sum();
         first.graph.insert(Op::Concat(axis), &parts, first.shape().with(axis, length))
+    }
+
+    /// See [`Op::Solve`].
+    pub fn solve(self, right_side: Self) -> Self {
+        let size = right_side.shape().size();
+        assert_eq!([self.shape(), right_side.shape()], [Shape::new(size, size), Shape::row(size)]);
+        self.graph.insert(Op::Solve, &[self, right_side], right_side.shape())
     }
 
     /// See [`Op::GramSolve`].

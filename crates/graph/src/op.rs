@@ -91,6 +91,8 @@ pub enum Unary {
     Tanh,
     /// 1 − x², the slope of tanh in terms of its value. Networks spend enough time on it to give it a name.
     OneMinusSquare,
+    /// The operand itself, but a constant to every derivative.
+    Frozen,
 }
 
 impl Unary {
@@ -99,6 +101,7 @@ impl Unary {
         match self {
             Unary::Neg => -x,
             Unary::Abs => x.abs(),
+            Unary::Frozen => x,
             Unary::Sign if x == 0.0 => x,
             Unary::Sign => x.signum(),
             Unary::Sqrt => x.sqrt(),
@@ -161,6 +164,8 @@ pub enum Op {
     /// `[m, y]`: the row `x` with `x m mᵀ = y`. A row of `m` that depends on the rows above it is left out of the
     /// system, and its entry of `x` is zero.
     GramSolve,
+    /// `[a, y]`: the row `x` with `x a = y`, for a square `a`.
+    Solve,
 }
 
 /// An operation on earlier nodes.

@@ -152,6 +152,7 @@ impl Design {
             flow: Function::new(&inputs, &[flow]),
             invariants: (!invariants.is_empty())
                 .then(|| Function::new(&inputs[1..], &[Var::concat(Axis::Cols, &invariants)])),
+            events: Vec::new(),
             positions: (0..states).map(|index| self.velocity_of(index).is_some()).collect(),
         })
     }

@@ -21,6 +21,7 @@
 
 mod constraints;
 mod fit;
+mod gradient;
 mod grid;
 mod invariants;
 mod model;
@@ -32,12 +33,13 @@ mod simulate;
 mod starts;
 
 pub use fit::{Dtype, Fit, FitOptions, Order, Summary, TrainingSummary, Validation, fit};
+pub use gradient::{Derivatives, WeightGradient};
 pub use invariants::Drift;
 pub use model::Model;
 pub use predict::{Outcome, PredictOptions, Prediction};
 pub use saltus_data::{Column, Decimal, ReadOptions, Run, Runs, write_csv};
 pub use saltus_learn::Base;
-pub use saltus_solve::{Method, Projection, Status};
+pub use saltus_solve::{Method, Occurrence, Projection, Solution, Status, Variation};
 pub use score::{RunScore, Score};
 pub use simulate::SimulateOptions;
 

@@ -30,7 +30,7 @@ pub struct Model {
 #[derive(Clone, Debug)]
 pub enum Kind {
     Learned(Box<Learned>),
-    Written(Written),
+    Written(Box<Written>),
 }
 
 /// Everything about a learned model but its weights. This is what a saved model describes itself with.
@@ -121,6 +121,18 @@ impl Model {
             Kind::Learned(learned) => Some(learned),
             Kind::Written(_) => None,
         }
+    }
+
+    pub(crate) fn written(&self) -> Option<&Written> {
+        match &self.kind {
+            Kind::Learned(_) => None,
+            Kind::Written(written) => Some(written),
+        }
+    }
+
+    /// The names of the model's events.
+    pub fn event_names(&self) -> Vec<&str> {
+        self.system.events.iter().map(|event| event.name.as_str()).collect()
     }
 
     pub(crate) fn smoother(&self) -> Option<&Smoother> {

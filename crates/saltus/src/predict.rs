@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use saltus_data::{Run, Runs};
-use saltus_solve::{Request, Settings, Solution, Solver, Status, Stepping};
+use saltus_solve::{Occurrence, Request, Settings, Solution, Solver, Status, Stepping};
 
 use crate::grid::{Grid, check_size};
-use crate::{Error, Model, Progress, Result, require, require_positive};
+use crate::model::DEFAULT_MAX_STEPS;
+use crate::{Derivatives, Error, Model, Progress, Result, require, require_positive};
 
 /// A fixed step is refused if a run would need more steps than this, which points to a mistake of units.
 const MOST_FIXED_STEPS: f64 = 1e9;
@@ -42,6 +43,26 @@ pub struct Outcome {
     pub time: f64,
     /// Its state at that time.
     pub state: Vec<f64>,
+    /// The events that fired, in order. Each is an index of [`Model::event_names`].
+    pub events: Vec<Occurrence>,
+    /// Where it touched a guard too lightly to tell whether it crossed.
+    pub grazes: Vec<Occurrence>,
+    /// Its derivatives, if they were asked for.
+    pub derivatives: Option<Derivatives>,
+}
+
+impl Prediction {
+    /// Adds a run, less any states beyond the columns.
+    pub(crate) fn push(&mut self, label: &str, times: &[f64], solution: Solution, derivatives: Option<Derivatives>) {
+        let (Solution { mut samples, events, grazes, status, time, mut state, .. }, width) =
+            (solution, self.runs.width());
+        if state.len() > width {
+            samples = samples.chunks(state.len()).flat_map(|row| &row[..width]).copied().collect();
+            state.truncate(width);
+        }
+        self.runs.push_computed(label, &times[..samples.len() / width], &samples);
+        self.outcomes.push(Outcome { status, time, state, events, grazes, derivatives });
+    }
 }
 
 impl Model {
@@ -56,7 +77,7 @@ impl Model {
         let requests: Vec<_> = starts
             .chunks(self.columns.len())
             .enumerate()
-            .map(|(index, start)| Request { start, times: times(index) })
+            .map(|(index, start)| Request::new(start, times(index)))
             .collect();
         self.solve(&requests, |index| data.run(index).label.to_owned(), self.settings(), progress)
     }
@@ -82,9 +103,11 @@ impl Model {
             let advice =
                 format!("a time of {longest:e} takes too many steps of {step:e}; check --until and the unit of time");
             require(longest / step <= MOST_FIXED_STEPS, &advice)?;
-            settings.max_steps = usize::MAX;
+            if settings.max_steps == DEFAULT_MAX_STEPS {
+                settings.max_steps += (longest / step) as usize;
+            }
         }
-        Ok(Solver::new(&self.system, &self.weights, settings, requests))
+        Ok(Solver::new(&self.system, &self.weights, settings))
     }
 
     /// Solves in the standardised state, and answers in the data's units.
@@ -94,15 +117,18 @@ impl Model {
         requests: &[Request<'_>],
         progress: &(dyn Fn(usize) + Sync),
     ) -> Vec<Solution> {
-        let starts: Vec<f64> = requests.iter().flat_map(|request| self.scaling.standardise(request.start)).collect();
-        let standardised = requests.iter().zip(starts.chunks(self.columns.len()));
-        let standardised: Vec<_> =
-            standardised.map(|(request, start)| Request { start, times: request.times }).collect();
+        let (width, hidden) = (self.columns.len(), self.system.state_shape().cols - self.columns.len());
+        let mut starts = Vec::with_capacity(requests.len() * (width + hidden));
+        for (state, inputs) in requests.iter().map(|request| request.start.split_at(width)) {
+            starts.extend(self.scaling.standardise(state).chain(inputs.iter().copied()));
+        }
+        let standardised = requests.iter().zip(starts.chunks(width + hidden));
+        let standardised: Vec<_> = standardised.map(|(request, start)| Request { start, ..*request }).collect();
         let mut solutions = solver.solve(&standardised, progress);
-        for (solution, request) in solutions.iter_mut().zip(requests) {
+        for (solution, request) in solutions.iter_mut().zip(requests).filter(|_| hidden == 0) {
             self.scaling.restore(&mut solution.samples);
             self.scaling.restore(&mut solution.state);
-            solution.samples[..request.start.len()].copy_from_slice(request.start);
+            solution.samples[..width].copy_from_slice(request.start);
         }
         solutions
     }
@@ -123,10 +149,8 @@ impl Model {
         let mut prediction = Prediction { runs: Runs::of(self.columns.clone()), outcomes: Vec::new() };
         for requests in requests.chunks(group) {
             for (solution, request) in self.solve_with(&solver, requests, &report).into_iter().zip(requests) {
-                let Solution { samples, status, time, state, .. } = solution;
-                let times = &request.times[..samples.len() / width];
-                prediction.runs.push_computed(&label(prediction.outcomes.len()), times, &samples);
-                prediction.outcomes.push(Outcome { status, time, state });
+                let label = label(prediction.outcomes.len());
+                prediction.push(&label, request.times, solution, None);
             }
         }
         Ok(prediction)

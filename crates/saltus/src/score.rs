@@ -81,10 +81,7 @@ impl Model {
         loop {
             let chunk: Vec<(usize, usize)> = steps.by_ref().take(STEPS_AT_A_TIME).collect();
             let Some(&(_, last_row)) = chunk.last() else { return Ok(squares) };
-            let request = |&(_, row): &(usize, usize)| Request {
-                start: states.row(row - 1),
-                times: &data.times()[row - 1..=row],
-            };
+            let request = |&(_, row): &(usize, usize)| Request::new(states.row(row - 1), &data.times()[row - 1..=row]);
             let requests: Vec<Request<'_>> = chunk.iter().map(request).collect();
             let solver = match &mut solver {
                 Some(solver) => solver,
@@ -92,7 +89,7 @@ impl Model {
             };
             for (solution, &(run, row)) in self.solve_with(solver, &requests, &|_| ()).iter().zip(&chunk) {
                 let square: f64 = solution.state.iter().zip(data.row(row)).map(|(a, b)| (a - b).powi(2)).sum();
-                squares[run] += if solution.status == Status::Ok { square } else { f64::NAN };
+                squares[run] += if solution.status.is_complete() { square } else { f64::NAN };
             }
             progress(last_row as f64 / data.times().len() as f64);
         }

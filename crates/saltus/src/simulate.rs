@@ -6,7 +6,8 @@ use saltus_learn::Random;
 use saltus_solve::{Method, Projection, Request, Scheme, Settings, Stepping};
 
 use crate::grid::{Grid, check_size};
-use crate::model::{DEFAULT_RTOL, Kind};
+use crate::model::DEFAULT_RTOL;
+use crate::model_file::Input;
 use crate::{Error, Model, Prediction, Progress, Result, require, require_positive};
 
 /// Below this, rounding is larger than the tolerance, and steps shrink without end.
@@ -37,8 +38,10 @@ pub struct SimulateOptions {
     pub atol: Option<f64>,
     /// How the invariants are kept. By default, by [`Projection::Discrete`].
     pub projection: Option<Projection>,
-    /// The most steps that a run may try where it chooses them. By default, ten million.
+    /// The most steps that a run may try. By default, ten million more than a fixed step needs.
     pub max_steps: Option<usize>,
+    /// Whether to give each run its [`Derivatives`](crate::Derivatives).
+    pub gradient: bool,
 }
 
 impl SimulateOptions {
@@ -57,6 +60,7 @@ impl SimulateOptions {
             atol: None,
             projection: None,
             max_steps: None,
+            gradient: false,
         }
     }
 
@@ -98,40 +102,90 @@ impl SimulateOptions {
     }
 }
 
+/// What a simulation starts from.
+pub(crate) struct Plan {
+    pub model: Model,
+    pub settings: Settings,
+    pub times: Vec<f64>,
+    /// For each run, its start, and then that start's derivative in each parameter if those were asked for.
+    pub starts: Vec<Vec<Vec<f64>>>,
+}
+
+impl Plan {
+    pub fn requests(&self) -> Vec<Request<'_>> {
+        self.starts.iter().map(|rows| Request::new(&rows[0], &self.times)).collect()
+    }
+}
+
 impl Model {
     /// Solves from the model file's start values. A learned model has none, and needs each in `options.set`.
     pub fn simulate(&self, options: &SimulateOptions, progress: Progress<'_>) -> Result<Prediction> {
+        let plan = self.plan(options, options.gradient)?;
+        if options.gradient {
+            return plan.differentiate();
+        }
+        plan.model.solve(&plan.requests(), |index| index.to_string(), plan.settings, progress)
+    }
+
+    pub(crate) fn plan(&self, options: &SimulateOptions, differentiates: bool) -> Result<Plan> {
         options.check()?;
         let grid = Grid::new(options.t0, options.until, options.every.unwrap_or(options.until - options.t0))?;
         check_size(grid.rows() * options.runs as f64, self.columns.len())?;
         let (model, given) = self.with_values(&options.set)?;
-        let starts = match &model.kind {
-            Kind::Written(written) => {
+        let (given, inputs) = given.split_at(self.columns.len());
+        let starts = match self.written() {
+            Some(written) => {
+                let held = |(value, input): (&Option<f64>, &Input)| {
+                    value.map(|value| [value, 0.0]).ok_or_else(|| {
+                        format!(
+                            "the input `{0}` needs data; use `predict`, or hold it with --set {0}=VALUE",
+                            input.name
+                        )
+                    })
+                };
+                let inputs =
+                    inputs.iter().zip(&written.inputs).map(held).collect::<std::result::Result<Vec<_>, _>>()?.concat();
+                let parameters = if differentiates { written.parameters.len() } else { 0 };
                 let mut random = Random::seed_from_u64(options.seed);
-                written.starts.draw(options.t0, &given, &model.weights, options.runs, &mut random)?
+                let rows = written.starts.with_derivatives(parameters).draw(
+                    options.t0,
+                    given,
+                    &model.weights,
+                    options.runs,
+                    &mut random,
+                )?;
+                let row = |(index, row): (usize, &[f64])| {
+                    row.iter().copied().chain(inputs.iter().map(|&x| if index == 0 { x } else { 0.0 })).collect()
+                };
+                rows.chunks(given.len() * (1 + parameters))
+                    .map(|run| run.chunks(given.len()).enumerate().map(row).collect())
+                    .collect()
             }
-            Kind::Learned(_) => {
+            None => {
+                require(!differentiates, "gradients are taken of model files, and this is a learned model")?;
                 let advice = "a learned model has no start values; use `predict`, or give every state with --set";
-                given.into_iter().collect::<Option<Vec<f64>>>().ok_or(Error(advice.to_owned()))?.repeat(options.runs)
+                vec![
+                    vec![given.iter().copied().collect::<Option<Vec<f64>>>().ok_or(Error(advice.to_owned()))?];
+                    options.runs
+                ]
             }
         };
-        let times = grid.times();
-        let requests: Vec<_> =
-            starts.chunks(self.columns.len()).map(|start| Request { start, times: &times }).collect();
-        model.solve(&requests, |index| index.to_string(), options.settings(self.settings())?, progress)
+        Ok(Plan { model, settings: options.settings(self.settings())?, times: grid.times(), starts })
     }
 
-    /// The model with new parameters, and the start values that are given.
+    /// The model with new parameters, and the values that are given for its states and then its inputs.
     fn with_values(&self, values: &[(String, f64)]) -> Result<(Model, Vec<Option<f64>>)> {
-        let (mut model, mut given) = (self.clone(), vec![None; self.columns.len()]);
-        let parameters = if let Kind::Written(written) = &self.kind { &written.parameters[..] } else { &[] };
-        let states = self.columns.iter().map(|column| &column.symbol);
+        let parameters =
+            self.written().iter().flat_map(|written| &written.parameters).map(|p| &p.name).collect::<Vec<_>>();
+        let inputs = self.written().into_iter().flat_map(|written| &written.inputs).map(|input| &input.name);
+        let states: Vec<&String> = self.columns.iter().map(|column| &column.symbol).chain(inputs).collect();
+        let (mut model, mut given) = (self.clone(), vec![None; states.len()]);
         for (name, value) in values {
-            match (parameters.iter().position(|known| known == name), states.clone().position(|known| known == name)) {
-                (Some(parameter), _) => model.weights[parameter] = *value,
-                (_, Some(state)) => given[state] = Some(*value),
+            match [&parameters, &states].map(|names| names.iter().position(|&known| known == name)) {
+                [Some(parameter), _] => model.weights[parameter] = *value,
+                [_, Some(state)] => given[state] = Some(*value),
                 _ => {
-                    let advice = suggestion(name, parameters.iter().chain(states));
+                    let advice = suggestion(name, parameters.iter().chain(&states));
                     return Err(Error(format!("--set: there is no parameter or state `{name}`; {advice}")));
                 }
             }

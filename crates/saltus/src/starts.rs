@@ -27,7 +27,7 @@ impl Model {
         let times: Vec<[f64; 2]> =
             (0..data.len()).map(|run| [-leading.times()[middle(run)], -data.run(run).times[0]]).collect();
         let requests: Vec<_> =
-            times.iter().enumerate().map(|(run, times)| Request { start: leading.row(middle(run)), times }).collect();
+            times.iter().enumerate().map(|(run, times)| Request::new(leading.row(middle(run)), times)).collect();
         let backwards = Model { system: self.system.reversed(), ..self.clone() };
         let projection =
             if learned.projection == Projection::Discrete { Projection::Continuous } else { learned.projection };

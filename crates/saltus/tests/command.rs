@@ -128,10 +128,11 @@ fn bad_input_exits_2_with_the_place_and_a_remedy() {
 fn nothing_is_overwritten_without_force() {
     let bench = with_swings();
     bench.run(&format!("fit swings.csv {QUICK}")).ok();
-    let files = || [bench.read("swings.csv"), bench.read("swings.fit/model.safetensors")];
+    bench.write("out.csv", "");
+    bench.refuses("predict swings.fit swings.csv --out swings.csv --force", "already reads");
+    let files = || [bench.read("out.csv"), bench.read("swings.fit/model.safetensors")];
     let before = files();
-    let lines =
-        [format!("fit swings.csv --seed 1 {QUICK}"), "predict swings.fit swings.csv --out swings.csv".to_owned()];
+    let lines = [format!("fit swings.csv --seed 1 {QUICK}"), "predict swings.fit swings.csv --out out.csv".to_owned()];
     lines.iter().for_each(|line| bench.refuses(line, "--force"));
     assert_eq!(files(), before);
     lines.iter().for_each(|line| _ = bench.run(&format!("{line} --force")).ok());

@@ -1,35 +1,19 @@
 //! The state between a step's ends.
 
-/// One lane's dense output: rows of coefficients `r`, in equal pieces, for each of which the change of the state at
-/// the fraction θ is θ (r₀ + (1 − θ) (r₁ + θ (r₂ + (1 − θ) (r₃ + …)))).
-pub struct Dense {
-    coefficients: Vec<f64>,
-    states: usize,
-    pieces: usize,
-}
+use std::ops::{Add, Mul};
 
-impl Dense {
-    pub fn new(rows: usize, states: usize, pieces: usize) -> Self {
-        Dense { coefficients: vec![0.0; rows * states], states, pieces }
-    }
-
-    pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut [f64]> {
-        self.coefficients.chunks_exact_mut(self.states)
-    }
-
-    /// The change of the state over `fraction` of the step.
-    pub fn increment(&self, fraction: f64, increment: &mut [f64]) {
-        let position = fraction * self.pieces as f64;
-        let piece = (position as usize).min(self.pieces - 1);
-        let (theta, piece_size) = (position - piece as f64, self.coefficients.len() / self.pieces);
-        increment.fill(0.0);
-        let rows = self.coefficients[piece * piece_size..][..piece_size].chunks_exact(self.states);
-        for (index, row) in rows.enumerate().rev() {
-            let factor = if index % 2 == 0 { theta } else { 1.0 - theta };
-            increment.iter_mut().zip(row).for_each(|(sum, r)| *sum = factor * (*sum + r));
-        }
-        for earlier in self.coefficients.chunks(piece_size).take(piece) {
-            increment.iter_mut().zip(earlier).for_each(|(sum, r)| *sum += r);
-        }
-    }
+/// The change of the state over `fraction` of a step. `row(index)` gives the coefficients `r`, which come in equal
+/// pieces. Within a piece the change at θ is θ (r₀ + (1 − θ) (r₁ + θ (r₂ + (1 − θ) (r₃ + …)))).
+#[inline]
+pub fn increment<V>(row: impl Fn(usize) -> V, rows: usize, pieces: usize, fraction: f64) -> V
+where
+    V: Add<Output = V> + Mul<f64, Output = V>,
+{
+    let position = fraction * pieces as f64;
+    let piece = (position as usize).min(pieces - 1);
+    let (theta, terms) = (position - piece as f64, rows / pieces);
+    let factor = |term: usize| if term.is_multiple_of(2) { theta } else { 1.0 - theta };
+    let last = row(piece * terms + terms - 1) * factor(terms - 1);
+    let within = (0..terms - 1).rev().fold(last, |sum, term| (sum + row(piece * terms + term)) * factor(term));
+    (0..piece).fold(within, |sum, earlier| sum + row(earlier * terms))
 }

@@ -1,19 +1,29 @@
-//! Solves differential equations for many trajectories at once, each with its own clock, step and status.
+//! Solves differential equations with events for many trajectories at once, and differentiates the solutions.
 //!
-//! The mathematics of a step, of its control and of projection is written as graphs. The host keeps the clocks, in
-//! f64, and hands out samples.
+//! All the mathematics is in [`programs`], as graphs. A [`lane`] is one trajectory's bookkeeping: it keeps the clock
+//! and the guards' sides, and says which program it needs next. [`services`] runs those programs for many lanes
+//! together, compiling each when it is first asked for.
 
-mod control;
 mod dense;
+mod hybrid;
+mod lane;
 mod method;
-mod projector;
+mod programs;
+mod rodas;
+mod roots;
+mod sensitivity;
+mod services;
 mod settings;
+mod solution;
 mod solver;
 mod step;
+mod switches;
 mod system;
-mod worker;
+mod tape;
 
 pub use method::Method;
+pub use sensitivity::{Gradient, Variation};
 pub use settings::{Projection, Scheme, Settings, Stepping};
-pub use solver::{Request, Solution, Solver, Status};
-pub use system::{Bound, System};
+pub use solution::{Drive, Occurrence, Request, Solution, Status};
+pub use solver::Solver;
+pub use system::{Bound, Direction, Event, System};

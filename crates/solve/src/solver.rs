@@ -1,97 +1,79 @@
-//! Compiles a system once, and solves batches of trajectories on all threads.
+//! Solves batches of trajectories on all threads.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ops::Range;
+use std::sync::Mutex;
 
 use rayon::prelude::*;
-use saltus_engine::{Kernel, Program, Real, TILE_LANES, Weights};
-use serde::Serialize;
+use saltus_engine::{Real, TILE_LANES};
 
-use crate::projector::Projections;
-use crate::worker::Worker;
-use crate::{Projection, Settings, System, control};
+use crate::lane::Lane;
+use crate::programs::Problem;
+use crate::services::{Kernels, Services, Shared};
+use crate::{Request, Settings, Solution, System};
 
-/// One trajectory to solve.
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub start: &'a [f64],
-    /// The start's time, and then the other times to sample, in rising order.
-    pub times: &'a [f64],
-}
-
-/// How a trajectory ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    /// It reached its last time.
-    Ok,
-    /// The state or its rate grew without bound.
-    BlowUp,
-    /// The flow is not a number there, as past the end of a square root's domain.
-    Undefined,
-    /// It used up its steps.
-    StepLimit,
-    /// No nearby state has the invariants' starting values.
-    ProjectionFailed,
-}
-
-#[derive(Clone, Debug)]
-pub struct Solution {
-    /// A row for each of the requested times that was reached.
-    pub samples: Vec<f64>,
-    pub status: Status,
-    /// The last time reached, and the state there.
-    pub time: f64,
-    pub state: Vec<f64>,
-    /// Steps tried, rejected ones included.
-    pub steps: usize,
-}
+/// Trajectories that one thread takes at a time. Several tiles' worth keeps them full as the lanes drift apart.
+pub(crate) const GROUP: usize = 4 * TILE_LANES;
+/// Samples between a lane's reports of progress.
+const REPORT_EVERY: usize = 256;
 
 pub struct Solver<T> {
-    pub(crate) settings: Settings,
-    pub(crate) states: usize,
-    pub(crate) dense_rows: usize,
-    pub(crate) attempt: (Kernel<T>, Weights<T>),
-    pub(crate) slope: (Kernel<T>, Weights<T>),
-    pub(crate) projections: Option<Projections<T>>,
-    pub(crate) interpolates: bool,
+    pub(crate) problem: Problem,
+    pub(crate) weights: Vec<T>,
+    kernels: Kernels<T>,
+    idle: Mutex<Vec<Services<T>>>,
 }
 
 impl<T: Real> Solver<T> {
-    /// Compiles for batches like `typical`: as many trajectories, and samples between their ends only if it has some.
-    pub fn new(system: &System, weights: &[f64], settings: Settings, typical: &[Request<'_>]) -> Self {
-        let lanes = typical.len().div_ceil(rayon::current_num_threads()).clamp(1, TILE_LANES);
-        let interpolates = typical.iter().any(|request| request.times.len() > 2);
-        let weights: Vec<T> = weights.iter().map(|&weight| T::of(weight)).collect();
-        let compile = |program: &Program| {
-            let kernel = Kernel::new(program, lanes);
-            let weights = kernel.weights(&weights);
-            (kernel, weights)
-        };
-        let (attempt, dense_rows) = control::attempt(system, &settings, interpolates);
-        let projects = settings.projection == Projection::Discrete && system.invariants.is_some();
+    pub fn new(system: &System, weights: &[f64], settings: Settings) -> Self {
+        let weights = weights.iter().map(|&weight| T::of(weight)).collect();
         Solver {
-            settings,
-            states: system.state_shape().cols,
-            dense_rows,
-            attempt: compile(&attempt),
-            slope: compile(&control::slope(system, &settings)),
-            projections: projects.then(|| Projections::new(system, &weights, TILE_LANES.min(lanes.max(8)))),
-            interpolates,
+            problem: Problem::new(system, settings, T::EPSILON),
+            weights,
+            kernels: Mutex::default(),
+            idle: Mutex::default(),
         }
+    }
+
+    /// Changes the weights, and keeps what has been compiled.
+    pub fn set_weights(&mut self, weights: &[f64]) {
+        assert_eq!(weights.len(), self.weights.len());
+        self.weights.iter_mut().zip(weights).for_each(|(own, &weight)| *own = T::of(weight));
+        let idle = self.idle.get_mut().expect("no thread has panicked");
+        idle.iter_mut().for_each(|services| services.set_weights(&self.weights));
     }
 
     /// A trajectory's result does not depend on the others. `progress` is told of samples as they are made.
     pub fn solve(&self, requests: &[Request<'_>], progress: &(dyn Fn(usize) + Sync)) -> Vec<Solution> {
-        assert!(self.interpolates || requests.iter().all(|request| request.times.len() <= 2));
-        let taken = AtomicUsize::new(0);
-        let take = |count: usize| {
-            let first = taken.fetch_add(count, Ordering::Relaxed).min(requests.len());
-            first..(first + count).min(requests.len())
+        let groups = self.in_groups(requests.len(), rayon::current_num_threads(), |services, shared, range| {
+            let mut lanes: Vec<Lane<'_>> =
+                requests[range].iter().map(|&request| Lane::new(shared.problem, request, false)).collect();
+            services.serve(shared, &mut lanes, |lane| {
+                if lane.unreported >= REPORT_EVERY {
+                    progress(std::mem::take(&mut lane.unreported));
+                }
+            });
+            progress(lanes.iter().map(|lane| lane.unreported).sum());
+            lanes.iter_mut().map(Lane::take_solution).collect::<Vec<_>>()
+        });
+        groups.into_iter().flatten().collect()
+    }
+
+    /// Cuts `count` trajectories into at least `fewest` groups where it can, and returns each group's result in order.
+    pub(crate) fn in_groups<R: Send>(
+        &self,
+        count: usize,
+        fewest: usize,
+        work: impl Fn(&mut Services<T>, &Shared<'_, T>, Range<usize>) -> R + Sync,
+    ) -> Vec<R> {
+        let size = count.div_ceil(fewest).clamp(1, GROUP);
+        let shared = Shared { problem: &self.problem, kernels: &self.kernels, weights: &self.weights };
+        let idle = || self.idle.lock().expect("no thread has panicked");
+        let group = |index: usize| {
+            let mut services = idle().pop().unwrap_or_else(Services::new);
+            let result = work(&mut services, &shared, index * size..count.min((index + 1) * size));
+            idle().push(services);
+            result
         };
-        let workers = requests.len().div_ceil(self.attempt.0.lanes()).min(rayon::current_num_threads());
-        let work = |_| Worker::new(self, requests).run(take, progress);
-        let mut solutions: Vec<_> = (0..workers).into_par_iter().flat_map_iter(work).collect();
-        solutions.sort_by_key(|&(index, _)| index);
-        solutions.into_iter().map(|(_, solution)| solution).collect()
+        (0..count.div_ceil(size)).into_par_iter().with_max_len(1).map(group).collect()
     }
 }

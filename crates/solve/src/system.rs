@@ -1,6 +1,6 @@
 //! A differential equation with the quantities it conserves.
 
-use saltus_graph::{Function, Graph, Shape, Var, discrete_jacobian, jacobian, substitute};
+use saltus_graph::{Function, Graph, Shape, Var, discrete_jacobian, substitute};
 
 use crate::Projection;
 
@@ -12,6 +12,35 @@ pub struct System {
     pub invariants: Option<Function>,
     /// Which states leapfrog treats as positions.
     pub positions: Vec<bool>,
+    pub events: Vec<Event>,
+}
+
+/// The way in which a guard must cross zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Rising,
+    Falling,
+    #[default]
+    Both,
+}
+
+/// Its functions take the time, the state and the weights.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub name: String,
+    pub guard: Function,
+    pub direction: Direction,
+    /// Gives the state after the event.
+    pub update: Option<Function>,
+    /// The trajectory ends once the event has fired this many times.
+    pub stop_after: Option<usize>,
+}
+
+impl Event {
+    pub(crate) fn fires_from(&self, side: f64) -> bool {
+        self.direction != if side > 0.0 { Direction::Rising } else { Direction::Falling }
+    }
 }
 
 impl System {
@@ -27,12 +56,12 @@ impl System {
         self.invariants.as_ref().map_or(0, |invariants| invariants.output_shapes()[0].cols)
     }
 
-    /// The system with time running backwards: its time is the negative of this one's.
+    /// The smooth part of the system with time running backwards: its time is the negative of this one's.
     pub fn reversed(&self) -> System {
         let flow = Function::build(&self.flow.input_shapes(), |graph, inputs| {
             vec![-self.flow.call(graph, &[&[-inputs[0]], &inputs[1..]].concat())[0]]
         });
-        System { flow, ..self.clone() }
+        System { flow, events: Vec::new(), ..self.clone() }
     }
 
     /// A function of inputs with the given shapes and then the weights.
@@ -61,7 +90,15 @@ pub struct Bound<'s, 'g> {
 impl<'g> Bound<'_, 'g> {
     /// The rate of the state. Under continuous projection it is tangent to the invariants' level set (FINDE, Eq. 6).
     pub fn flow(&self, time: Var<'g>, state: Var<'g>) -> Var<'g> {
-        let base = self.system.flow.call(self.graph, &[&[time, state], self.weights].concat())[0];
+        self.projected(state, self.call(&self.system.flow, time, state))
+    }
+
+    /// Calls a function of the time, the state and the weights.
+    pub fn call(&self, function: &Function, time: Var<'g>, state: Var<'g>) -> Var<'g> {
+        function.call(self.graph, &[&[time, state], self.weights].concat())[0]
+    }
+
+    pub(crate) fn projected(&self, state: Var<'g>, base: Var<'g>) -> Var<'g> {
         if self.projection != Projection::Continuous {
             return base;
         }
@@ -74,8 +111,7 @@ impl<'g> Bound<'_, 'g> {
     }
 
     pub fn jacobian(&self, state: Var<'g>) -> Var<'g> {
-        let free = self.graph.input(state.shape());
-        substitute(&[jacobian(self.invariants(free), free)], &[(free, state)])[0]
+        crate::hybrid::slopes(|state| self.invariants(state), state)
     }
 
     pub fn discrete_jacobian(&self, from: Var<'g>, to: Var<'g>) -> Var<'g> {

@@ -15,6 +15,7 @@ fn system(flow: &[&str], invariants: &[&str]) -> System {
         flow: Function::build(&[Shape::SCALAR, shape], |graph, x| row(flow, graph, x[0], x[1])),
         invariants: (!invariants.is_empty())
             .then(|| Function::build(&[shape], |graph, x| row(invariants, graph, graph.number(0.0), x[0]))),
+        events: Vec::new(),
         positions: (0..flow.len()).map(|index| 2 * index < flow.len()).collect(),
     }
 }
@@ -29,11 +30,11 @@ fn adaptive(method: Method, rtol: f64) -> Stepping {
 
 fn solve_all(system: &System, stepping: Stepping, projection: Projection, requests: &[Request]) -> Vec<Solution> {
     let settings = Settings { stepping, projection, max_steps: 200_000 };
-    Solver::<f64>::new(system, &[], settings, requests).solve(requests, &|_| ())
+    Solver::<f64>::new(system, &[], settings).solve(requests, &|_| ())
 }
 
 fn solve(system: &System, stepping: Stepping, start: &[f64], times: &[f64]) -> Solution {
-    solve_all(system, stepping, Projection::Discrete, &[Request { start, times }]).remove(0)
+    solve_all(system, stepping, Projection::Discrete, &[Request::new(start, times)]).remove(0)
 }
 
 fn grid(step: f64, steps: usize) -> Vec<f64> {
@@ -102,7 +103,7 @@ fn the_error_follows_the_tolerance() {
 fn only_discrete_projection_holds_the_energy_of_a_leapfrog_spring() {
     let (spring, times) = (system(&["b", "-a"], &["(a^2 + b^2) / 2"]), grid(0.2, 20_000));
     let wobble = |projection| {
-        let request = Request { start: &[1.0, 0.0], times: &times };
+        let request = Request::new(&[1.0, 0.0], &times);
         let solution = solve_all(&spring, fixed(Method::Leapfrog, 0.2), projection, &[request]).remove(0);
         assert!((solution.samples[100] - 10_f64.cos()).abs() < 0.05);
         solution.samples.chunks(2).map(|u| ((u[0] * u[0] + u[1] * u[1]) / 2.0 - 0.5).abs()).fold(0.0, f64::max)
@@ -147,7 +148,7 @@ fn a_blow_up_is_named_and_leaves_the_other_trajectories_whole() {
     let starts: Vec<[f64; 1]> =
         (0..150).map(|index| [if index % 50 == 7 { 1.0 } else { -0.1 * index as f64 }]).collect();
     let grids: Vec<Vec<f64>> = (0..150).map(|index| grid(0.3, index % 11)).collect();
-    let requests: Vec<Request> = starts.iter().zip(&grids).map(|(start, times)| Request { start, times }).collect();
+    let requests: Vec<Request> = starts.iter().zip(&grids).map(|(start, times)| Request::new(start, times)).collect();
     let solutions = solve_all(&square, stepping, Projection::None, &requests);
     assert_eq!((solutions[7].status, solutions[7].samples.len()), (Status::BlowUp, 4));
     assert!((solutions[7].time - 1.0).abs() < 1e-6);

@@ -7,10 +7,7 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::aligned::Aligned;
-use super::instruction::Space;
-use super::lower::Total;
-use super::{InstructionSet, Kernel, TILE_LANES, Tile, WORTH_SHARING, Weights};
+use super::{InstructionSet, Kernel, Sums, TILE_LANES, Tile, Weights};
 use crate::{Program, Real};
 
 /// More shards would keep more threads busy, but each has sums of its own to be added.
@@ -20,7 +17,7 @@ pub struct Batch<T> {
     weights: Weights<T>,
     /// A tile for each thread, made when that thread first needs it.
     tiles: Vec<Mutex<Option<Tile<T>>>>,
-    shard_sums: Vec<Aligned<T>>,
+    shard_sums: Vec<Sums<T>>,
     input_size: usize,
     output_size: usize,
 }
@@ -37,7 +34,7 @@ impl<T: Real> Batch<T> {
         let per_shard = lanes.div_ceil(shards).max(1);
         let kernel = Kernel::with_instruction_set(program, per_shard.div_ceil(per_shard.div_ceil(TILE_LANES)), set);
         Batch {
-            shard_sums: (0..shards).map(|_| Aligned::zeros(kernel.code().sizes[Space::Sums as usize])).collect(),
+            shard_sums: (0..shards).map(|_| kernel.sums()).collect(),
             weights: Weights::new(kernel),
             tiles: (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect(),
             input_size: program.lane_input_size(),
@@ -59,61 +56,20 @@ impl<T: Real> Batch<T> {
         let mut outputs = outputs.chunks_mut((per_shard * output_size).max(1));
         let shards = inputs.chunks(per_shard * input_size).zip(&mut self.shard_sums);
         let shards: Vec<_> = shards.map(|(inputs, sums)| (inputs, outputs.next().unwrap_or_default(), sums)).collect();
-        let (used, weights, tiles) = (shards.len(), &self.weights, &self.tiles);
+        let (weights, tiles) = (&self.weights, &self.tiles);
         shards.into_par_iter().for_each(|(inputs, mut outputs, sums)| {
             let slot = &tiles[rayon::current_thread_index().unwrap_or(0) % tiles.len()];
             let mut slot = slot.lock().expect("no kernel has panicked");
             let tile = slot.get_or_insert_with(|| weights.kernel.tile());
-            for (index, rows) in inputs.chunks(tile.lanes() * input_size).enumerate() {
+            for rows in inputs.chunks(tile.lanes() * input_size) {
                 let lanes = rows.len() / input_size;
-                rows.chunks(input_size).enumerate().for_each(|(lane, row)| tile.set_all(lane, row));
-                tile.run_summing(weights, lanes, sums, index == 0);
+                rows.chunks(input_size).enumerate().for_each(|(lane, row)| tile.set(lane, row));
+                tile.run(weights, lanes, sums);
                 for lane in 0..lanes {
-                    tile.get_all(lane, outputs.split_off_mut(..output_size).expect("the size was checked"));
+                    tile.get(lane, outputs.split_off_mut(..output_size).expect("the size was checked"));
                 }
             }
         });
-        self.add_shards(used, sums);
-    }
-
-    fn add_shards(&self, used: usize, mut sums: &mut [T]) {
-        const BLOCK: usize = 4096;
-        let (mut blocks, work, shards) = (Vec::new(), sums.len() * used, &self.shard_sums[..used]);
-        for total in &self.weights.kernel.code().totals {
-            let target = sums.split_off_mut(..total.shape.size()).expect("there is room for every sum");
-            let rows = BLOCK.div_ceil(total.shape.cols);
-            blocks.extend(
-                target
-                    .chunks_mut(rows * total.shape.cols)
-                    .zip((0..).step_by(rows))
-                    .map(|(block, row)| (total, row, block)),
-            );
-        }
-        let set = self.weights.kernel.instruction_set();
-        let add = |(total, first_row, block)| {
-            set.vectorize(
-                #[inline(always)]
-                || add_rows(total, shards, first_row, block),
-            )
-        };
-        if work < WORTH_SHARING { blocks.into_iter().for_each(add) } else { blocks.into_par_iter().for_each(add) }
-    }
-}
-
-#[inline(always)]
-fn add_rows<T: Real>(total: &Total, shards: &[Aligned<T>], first_row: usize, block: &mut [T]) {
-    let cols = total.shape.cols;
-    block.fill(T::default());
-    for (part, shard) in total.parts.iter().flat_map(|part| shards.iter().map(move |shard| (part, &shard[..]))) {
-        let source = &shard[part.place.offset + first_row * part.row..];
-        if part.col == 1 {
-            for (target, row) in block.chunks_exact_mut(cols).zip(source.chunks(part.row)) {
-                target.iter_mut().zip(row).for_each(|(sum, &x)| *sum += x);
-            }
-        } else {
-            for (col, column) in source.chunks(part.col).take(cols).enumerate() {
-                block.chunks_exact_mut(cols).zip(column).for_each(|(target, &x)| target[col] += x);
-            }
-        }
+        self.weights.kernel.drain(&mut self.shard_sums, sums);
     }
 }

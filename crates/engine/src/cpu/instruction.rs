@@ -1,6 +1,6 @@
 //! What the kernels run: loops over strided memory.
 
-use saltus_graph::{Binary, Unary};
+use saltus_graph::{Binary, Shape, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -123,14 +123,23 @@ pub struct Gemm {
     pub tanh: bool,
 }
 
-/// The two halves of a Gram solve. Operands step by row, by column and by vector of lanes.
+/// Half of a linear solve. Operands step by row, by column and by vector of lanes.
 #[derive(Clone, Debug)]
-pub struct Gram {
-    pub rows: usize,
-    pub cols: usize,
+pub struct Linear {
     pub vectors: usize,
-    /// The output, the triangular factor with its diagonal inverted, and the input.
+    /// What is written, the factors, and what is read.
     pub operands: [Access; 3],
+    pub shapes: [Shape; 3],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum LinearOp {
+    /// Writes the orthogonal rows of a matrix, and its triangular factor with the diagonal inverted.
+    GramFactor,
+    GramSolve,
+    /// Writes the LU factors of a matrix's transpose, over a last row of pivots.
+    LuFactor,
+    LuSolve,
 }
 
 #[derive(Clone, Debug)]
@@ -138,10 +147,7 @@ pub enum Instruction {
     Vectors(VectorOp, Loops),
     Scalars(ScalarOp, Loops),
     Gemm(Gemm),
-    /// Writes the orthonormal rows of a matrix, and its triangular factor.
-    Factor(Gram),
-    /// Solves with a triangular factor and its transpose.
-    Solve(Gram),
+    Linear(LinearOp, Linear),
 }
 
 /// The column panels of a product `vectors` wide, as first vector and width. They differ in width by one at most.
@@ -173,12 +179,8 @@ impl Instruction {
             Instruction::Scalars(ScalarOp::Splat, loops) => (loops, [width, 1, 1, 1]),
             Instruction::Scalars(_, loops) => (loops, [1; 4]),
             Instruction::Gemm(gemm) => return gemm.places(lanes, width),
-            Instruction::Factor(Gram { rows, cols, vectors, operands }) => {
-                let counts = [*cols, *rows, *cols].map(|cols| [*rows, cols, *vectors]);
-                return operands.iter_mut().zip(counts).map(|(access, counts)| span(access, counts, width)).collect();
-            }
-            Instruction::Solve(Gram { rows, vectors, operands, .. }) => {
-                let counts = [1, *rows, 1].map(|first| [first, *rows, *vectors]);
+            Instruction::Linear(_, Linear { vectors, operands, shapes }) => {
+                let counts = shapes.map(|shape| [shape.rows, shape.cols, *vectors]);
                 return operands.iter_mut().zip(counts).map(|(access, counts)| span(access, counts, width)).collect();
             }
         };

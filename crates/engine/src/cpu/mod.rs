@@ -7,12 +7,14 @@ mod instruction_set;
 #[allow(unsafe_code, reason = "kernels index by pointer; `Kernel::new` checks every instruction's bounds once")]
 mod kernels;
 mod lower;
+mod sums;
 mod tile;
 mod weights;
 
 pub use batch::Batch;
 pub use instruction_set::InstructionSet;
 pub use kernels::{Execute, execute, multiply_add_loop};
+pub use sums::Sums;
 pub use tile::{Kernel, Tile};
 pub use weights::Weights;
 

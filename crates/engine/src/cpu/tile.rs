@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::aligned::Aligned;
 use super::instruction::Space;
 use super::lower::{Code, Geometry, Plan, View, lower};
-use super::{Execute, InstructionSet, Weights};
+use super::{Execute, InstructionSet, Sums, Weights};
 use crate::{Program, Real};
 
 /// A program compiled for tiles of up to some number of lanes. Clones share the code.
@@ -41,7 +41,12 @@ impl<T: Real> Kernel<T> {
     }
 
     pub fn tile(&self) -> Tile<T> {
-        Tile { kernel: self.clone(), scratch: Aligned::zeros(self.code.sizes[Space::Scratch as usize]) }
+        Tile {
+            inputs: addresses(&self.code.inputs),
+            outputs: addresses(&self.code.outputs),
+            kernel: self.clone(),
+            scratch: Aligned::zeros(self.code.sizes[Space::Scratch as usize]),
+        }
     }
 
     /// Lays the shared inputs out for this kernel.
@@ -64,19 +69,20 @@ impl<T: Real> Kernel<T> {
     }
 }
 
-/// The inputs, outputs and working memory of some lanes. Inputs keep their values from one run to the next.
+/// The inputs, outputs and working memory of some lanes.
 pub struct Tile<T> {
     kernel: Kernel<T>,
     scratch: Aligned<T>,
+    /// For each number of a lane's inputs and of its outputs, its address in the first lane and its step between lanes.
+    inputs: Vec<(usize, usize)>,
+    outputs: Vec<(usize, usize)>,
 }
 
-/// Calls `visit` with the row-major index and the address of each element of a lane.
-#[inline(always)]
-fn for_each_element(view: &View, lane: usize, mut visit: impl FnMut(usize, usize)) {
-    for row in 0..view.shape.rows {
-        let start = view.place.offset + lane * view.lane + row * view.row;
-        (0..view.shape.cols).for_each(|col| visit(row * view.shape.cols + col, start + col * view.col));
-    }
+fn addresses(views: &[View]) -> Vec<(usize, usize)> {
+    let of = |&View { place, shape, lane, row, col }: &View| {
+        (0..shape.size()).map(move |at| (place.offset + at / shape.cols * row + at % shape.cols * col, lane))
+    };
+    views.iter().flat_map(of).collect()
 }
 
 impl<T: Real> Tile<T> {
@@ -84,75 +90,28 @@ impl<T: Real> Tile<T> {
         self.kernel.lanes()
     }
 
+    /// Sets a lane's inputs, which are row-major and one after another.
     #[inline]
-    pub fn set<U: Real>(&mut self, input: usize, lane: usize, values: &[U]) {
-        let (view, scratch) = (&self.kernel.code.inputs[input], &mut *self.scratch);
-        debug_assert!(lane < self.kernel.lanes() && values.len() == view.shape.size());
-        for_each_element(view, lane, |index, at| scratch[at] = T::of(values[index].wide()));
-    }
-
-    #[inline]
-    pub fn get<U: Real>(&self, output: usize, lane: usize, values: &mut [U]) {
-        self.read(&self.kernel.code.outputs[output], lane, values);
-    }
-
-    #[inline]
-    pub fn get_input<U: Real>(&self, input: usize, lane: usize, values: &mut [U]) {
-        self.read(&self.kernel.code.inputs[input], lane, values);
-    }
-
-    #[inline]
-    fn read<U: Real>(&self, view: &View, lane: usize, values: &mut [U]) {
-        let scratch = &*self.scratch;
-        debug_assert!(lane < self.kernel.lanes() && values.len() == view.shape.size());
-        for_each_element(view, lane, |index, at| values[index] = U::of(scratch[at].wide()));
-    }
-
-    /// A scalar output.
-    #[inline]
-    pub fn number(&self, output: usize, lane: usize) -> f64 {
-        let view = &self.kernel.code.outputs[output];
-        self.scratch[view.place.offset + lane * view.lane].wide()
-    }
-
-    /// Makes an output of every lane the next value of an input of the same shape.
-    pub fn carry(&mut self, output: usize, input: usize) {
-        let (from, to) = (self.kernel.code.outputs[output], self.kernel.code.inputs[input]);
-        assert_eq!(from.shape, to.shape);
-        let size = (from.shape.rows * from.row).max(self.lanes() * from.lane);
-        self.scratch.copy_within(from.place.offset..from.place.offset + size, to.place.offset);
-    }
-
-    /// Gives lane `to` the inputs of lane `from`, to close the gap that a finished lane leaves.
-    pub fn move_lane(&mut self, from: usize, to: usize) {
+    pub fn set<U: Real>(&mut self, lane: usize, values: &[U]) {
+        assert!(lane < self.lanes() && values.len() == self.inputs.len());
         let scratch = &mut *self.scratch;
-        for view in &self.kernel.code.inputs {
-            for_each_element(view, 0, |_, at| scratch[at + to * view.lane] = scratch[at + from * view.lane]);
-        }
+        self.inputs.iter().zip(values).for_each(|(&(at, step), value)| scratch[at + lane * step] = T::of(value.wide()));
     }
 
-    /// Computes the outputs of the first `lanes` lanes. Those of the rest become meaningless.
-    pub fn run(&mut self, weights: &Weights<T>, lanes: usize) {
-        self.run_summing(weights, lanes, &mut [], true);
+    #[inline]
+    pub fn get<U: Real>(&self, lane: usize, values: &mut [U]) {
+        assert!(lane < self.lanes() && values.len() == self.outputs.len());
+        let scratch = &*self.scratch;
+        self.outputs
+            .iter()
+            .zip(values)
+            .for_each(|(&(at, step), value)| *value = U::of(scratch[at + lane * step].wide()));
     }
 
-    pub(super) fn run_summing(&mut self, weights: &Weights<T>, lanes: usize, sums: &mut [T], first: bool) {
+    /// Computes the outputs of the first `lanes` lanes, and adds to the sums.
+    pub fn run(&mut self, weights: &Weights<T>, lanes: usize, sums: &mut Sums<T>) {
         assert!(Arc::ptr_eq(&self.kernel.code, &weights.kernel.code), "the weights belong to another kernel");
-        let Tile { kernel, scratch } = self;
-        T::execute(Execute { kernel, weights: &weights.memory, scratch, sums, lanes, first });
-    }
-
-    /// Sets all of a lane's inputs from one row.
-    pub(super) fn set_all(&mut self, lane: usize, mut row: &[T]) {
-        for input in 0..self.kernel.code.inputs.len() {
-            let size = self.kernel.code.inputs[input].shape.size();
-            self.set(input, lane, row.split_off(..size).expect("the row holds every input"));
-        }
-    }
-
-    pub(super) fn get_all(&self, lane: usize, mut row: &mut [T]) {
-        for (output, view) in self.kernel.code.outputs.iter().enumerate() {
-            self.get(output, lane, row.split_off_mut(..view.shape.size()).expect("the row has room for every output"));
-        }
+        let (Tile { kernel, scratch, .. }, first) = (self, std::mem::take(&mut sums.is_empty));
+        T::execute(Execute { kernel, weights: &weights.memory, scratch, sums: &mut sums.memory, lanes, first });
     }
 }

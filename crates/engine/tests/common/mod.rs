@@ -87,7 +87,7 @@ impl<'g> Builder<'g> {
         let (shape, axis) = (x.shape(), self.random.pick(&[Axis::Rows, Axis::Cols]));
         let width = self.random.pick(&[1, 2, 5, 12, 17, 40, 70]);
         let shrink = 1.0 / (shape.cols as f64).sqrt();
-        match self.random.below(14) {
+        match self.random.below(15) {
             0 | 1 => self.unary(x),
             2..=4 => self.binary(x),
             5 => (x.dot(self.shared(Shape::new(shape.cols, width))) + self.shared(Shape::row(width))).tanh(),
@@ -102,6 +102,15 @@ impl<'g> Builder<'g> {
             }
             11 => Var::concat(axis, &[self.shaped(shape.with(axis, 2)), x]),
             12 => x * self.shaped(Shape::new(if shape.rows == 1 { 3 } else { shape.rows }, shape.cols)),
+            13 if shape.cols < 20 => {
+                // The large part lies off the diagonal, so that elimination must pivot.
+                let turned: Vec<f64> = (0..shape.cols.pow(2))
+                    .map(|at| f64::from((at / shape.cols + 1) % shape.cols == at % shape.cols))
+                    .collect();
+                let square = Shape::new(shape.cols, shape.cols);
+                (self.shaped(square).tanh() * (0.5 * shrink * shrink) + x.graph().constant(square, &turned))
+                    .solve(x.slice(Axis::Rows, 0, 1))
+            }
             _ => {
                 // The identity beside the matrix keeps it well conditioned.
                 let m = Var::concat(Axis::Cols, &[x * shrink, x.graph().identity(shape.rows)]);

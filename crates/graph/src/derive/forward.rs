@@ -32,6 +32,7 @@ fn tangent<'g>(node: Var<'g>, args: &[Var<'g>], moved: &[Var<'g>]) -> Var<'g> {
             let (m, dm) = (args[0], moved[0]);
             m.gram_solve(moved[1] - node.dot(dm).dot(m.t()) - node.dot(m).dot(dm.t()))
         }
+        Op::Solve => args[0].solve(moved[1] - node.dot(moved[0])),
         linear => node.graph.apply(&linear, moved, node.shape()),
     }
 }

@@ -36,7 +36,7 @@ fn treats_rows_alike<'g>(output: Var<'g>, input: Var<'g>) -> bool {
         node.shape().rows == 1
             && match node.op() {
                 Op::Product => !nodes.contains(&node.arg(1)),
-                Op::GramSolve | Op::Transpose => false,
+                Op::GramSolve | Op::Solve | Op::Transpose => false,
                 _ => true,
             }
     })

@@ -154,6 +154,11 @@ impl<'g> Sweep<'_, 'g> {
                     self.send(part, || g.slice(axis, start, length));
                 }
             }
+            Op::Solve => {
+                let solved = points.second(args[0]).t().solve(g);
+                self.send(args[1], || solved);
+                self.send_outer(args[0], || (node, -solved));
+            }
             Op::GramSolve => {
                 let (solved, m) = (points.second(args[0]).gram_solve(g), points.mean(args[0]));
                 self.send(args[1], || solved);

@@ -91,6 +91,7 @@ fn unary<'g>(op: Unary, x: [Var<'g>; 2]) -> Var<'g> {
     let function = |x: Var<'g>| x.unary(op);
     match op {
         Unary::Neg => number(-1.0),
+        Unary::Frozen => number(0.0),
         Unary::OneMinusSquare => -(a + b),
         Unary::Sqrt => 1.0 / (a.sqrt() + b.sqrt()),
         Unary::Abs => ratio_or_zero(a + b, a.abs() + b.abs()),

@@ -10,7 +10,7 @@ pub fn slope(node: Var<'_>, operand: usize) -> Var<'_> {
         Op::Unary(op) => match op {
             Unary::Neg => number(-1.0),
             Unary::Abs => x.sign(),
-            Unary::Sign => number(0.0),
+            Unary::Sign | Unary::Frozen => number(0.0),
             Unary::Sqrt => 0.5 / node,
             Unary::Exp => node,
             Unary::Log => 1.0 / x,

@@ -37,7 +37,7 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Every command")]
 pub struct Common {
     /// Print the result as JSON
@@ -180,6 +180,13 @@ pub struct ModelAndData {
     pub data: Data,
 }
 
+impl ModelAndData {
+    /// The files that are read.
+    pub fn sources(&self) -> Vec<PathBuf> {
+        [&self.data.paths[..], &[self.model.clone(), self.model.join(saltus::Model::FILE_NAME)]].concat()
+    }
+}
+
 #[derive(Args)]
 pub struct Predict {
     #[command(flatten)]
@@ -193,6 +200,9 @@ pub struct Predict {
     /// How many leading rows may be looked at [default: as many as the model needs]
     #[arg(long, value_name = "N")]
     pub given: Option<usize>,
+    /// The CSV file to write the events to
+    #[arg(long, value_name = "FILE")]
+    pub events_out: Option<PathBuf>,
     /// The CSV file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
@@ -238,7 +248,7 @@ pub struct Simulate {
     /// A new value for a parameter or a start value; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     set: Vec<(String, f64)>,
-    /// euler, midpoint, leapfrog or rk4 with fixed steps; dopri5, tsit5 or dop853 [default: dop853]
+    /// euler, midpoint, leapfrog or rk4 with fixed steps; dopri5, tsit5, dop853 or rodas4 [default: dop853]
     #[arg(long, value_parser = named::<Method>)]
     method: Option<Method>,
     /// A fixed step [default: chosen by the method, or else --every]
@@ -256,6 +266,12 @@ pub struct Simulate {
     /// The most steps that a run may try [default: 10000000]
     #[arg(long, value_name = "N")]
     max_steps: Option<usize>,
+    /// Give the derivatives of the last state and of the events' times; this implies --json
+    #[arg(long)]
+    pub gradient: bool,
+    /// The CSV file to write the events to
+    #[arg(long, value_name = "FILE")]
+    pub events_out: Option<PathBuf>,
     /// The CSV file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
@@ -263,7 +279,9 @@ pub struct Simulate {
 
 impl Simulate {
     pub fn options(&self) -> SimulateOptions {
-        let Simulate { t0, until, every, runs, seed, method, step, rtol, atol, projection, max_steps, .. } = *self;
+        let Simulate {
+            t0, until, every, runs, seed, method, step, rtol, atol, projection, max_steps, gradient, ..
+        } = *self;
         SimulateOptions {
             t0,
             until,
@@ -277,6 +295,7 @@ impl Simulate {
             atol,
             projection,
             max_steps,
+            gradient,
         }
     }
 }

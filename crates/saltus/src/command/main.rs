@@ -5,6 +5,7 @@ mod demo;
 mod fit;
 mod output;
 mod progress;
+mod report;
 mod solve;
 
 use std::process::ExitCode;

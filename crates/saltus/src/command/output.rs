@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use saltus::{Error, Result, Runs};
 use serde::Serialize;
@@ -28,6 +28,22 @@ pub fn check_target(path: Option<&Path>, common: &Common) -> Result<()> {
         return Ok(());
     };
     Err(Error(format!("{}: {fault}", path.display())))
+}
+
+/// As [`check_target`]. Not even `--force` lets a result replace another, or a file that it is made from.
+pub fn check_targets(targets: &[Option<&Path>], sources: &[PathBuf], common: &Common) -> Result<()> {
+    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let mut taken: Vec<_> = sources.iter().map(|source| resolved(source)).collect();
+    for &target in targets.iter().flatten().filter(|target| target.is_file() || !target.exists()) {
+        if taken.contains(&resolved(target)) {
+            return Err(Error(format!(
+                "{}: this command already reads or writes it; choose another file",
+                target.display()
+            )));
+        }
+        taken.push(resolved(target));
+    }
+    targets.iter().try_for_each(|&target| check_target(target, common))
 }
 
 /// Writes to the file, or else to standard output.

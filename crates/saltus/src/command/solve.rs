@@ -1,17 +1,14 @@
 //! The commands that use a model: `predict`, `score`, `invariants` and `simulate`.
 
 use std::fmt::Write;
-use std::path::Path;
 
-use saltus::{Drift, Model, PredictOptions, Prediction, Result, Runs, Status};
-use serde_json::{Map, json};
+use saltus::{Drift, Model, PredictOptions, Result, Runs};
+use serde_json::Map;
 
 use crate::arguments::{Common, Invariants, ModelAndData, Predict, Score, Simulate};
 use crate::progress::showing;
+use crate::report::{explain, list_failures, report};
 use crate::{Ending, output};
-
-/// Failed runs beyond this many are counted, not listed.
-const LISTED_FAILURES: usize = 10;
 
 fn open(input: &ModelAndData) -> Result<(Model, Runs)> {
     let model = Model::load(&input.model)?;
@@ -20,22 +17,24 @@ fn open(input: &ModelAndData) -> Result<(Model, Runs)> {
 }
 
 pub fn predict(arguments: &Predict, common: &Common) -> Result<Ending> {
-    output::check_target(arguments.out.as_deref(), common)?;
+    let targets = [arguments.out.as_deref(), arguments.events_out.as_deref()];
+    output::check_targets(&targets, &arguments.input.sources(), common)?;
     let (model, data) = open(&arguments.input)?;
     let options = PredictOptions { until: arguments.until, every: arguments.every, given: arguments.given };
     let prediction = showing("predicting", |progress| model.predict(&data, &options, progress))?;
-    report(&prediction, arguments.out.as_deref(), common)
+    report(&model, &prediction, targets, common)
 }
 
 pub fn simulate(arguments: &Simulate, common: &Common) -> Result<Ending> {
-    output::check_target(arguments.out.as_deref(), common)?;
+    let targets = [arguments.out.as_deref(), arguments.events_out.as_deref()];
+    output::check_targets(&targets, std::slice::from_ref(&arguments.model), common)?;
     let model = Model::load(&arguments.model)?;
     let prediction = showing("simulating", |progress| model.simulate(&arguments.options(), progress))?;
-    report(&prediction, arguments.out.as_deref(), common)
+    report(&model, &prediction, targets, &Common { json: common.json || arguments.gradient, ..common.clone() })
 }
 
 pub fn invariants(arguments: &Invariants, common: &Common) -> Result<Ending> {
-    output::check_target(arguments.out.as_deref(), common)?;
+    output::check_targets(&[arguments.out.as_deref()], &arguments.input.sources(), common)?;
     let (model, data) = open(&arguments.input)?;
     let values = model.invariants(&data)?;
     output::table(&values, arguments.out.as_deref(), common, |_| Map::new())?;
@@ -58,7 +57,7 @@ pub fn score(arguments: &Score, common: &Common) -> Result<Ending> {
             drifts(&score.invariants)
         ))?;
     }
-    let failed = score.runs.iter().filter(|run| run.status != Status::Ok || run.one_step.is_nan());
+    let failed = score.runs.iter().filter(|run| run.status.is_failure());
     Ok(list_failures(failed.map(|run| format!("run {}: {}", run.run, explain(run.status)))))
 }
 
@@ -69,38 +68,4 @@ pub fn drifts(invariants: &[Drift]) -> String {
         _ = write!(text, "\n{name:<13} {what}; drifts {data_drift:.1e} in the data, {drift:.1e} in predictions");
         text
     })
-}
-
-fn report(Prediction { runs, outcomes }: &Prediction, path: Option<&Path>, common: &Common) -> Result<Ending> {
-    output::table(runs, path, common, |index| {
-        let outcome = &outcomes[index];
-        let state = output::by_column(runs, outcome.state.iter().map(|&value| json!(value)));
-        let details =
-            [("status", json!(outcome.status)), ("t", json!(outcome.time)), ("state", state), ("events", json!([]))];
-        details.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
-    })?;
-    let failed = outcomes.iter().zip(runs.iter()).filter(|(outcome, _)| outcome.status != Status::Ok);
-    Ok(list_failures(
-        failed.map(|(end, run)| format!("run {} ends at t = {}: {}", run.label, end.time, explain(end.status))),
-    ))
-}
-
-fn explain(status: Status) -> &'static str {
-    match status {
-        Status::Ok => "a step from one of its rows could not be solved",
-        Status::BlowUp => "blow-up; the state or its rate grows without bound",
-        Status::Undefined => "undefined; the flow is not a number beyond here",
-        Status::StepLimit => {
-            "step-limit; the problem may be stiff or chatter at a jump, or may need a higher --max-steps"
-        }
-        Status::ProjectionFailed => "projection-failed; no nearby state has the invariants' starting values",
-    }
-}
-
-fn list_failures(mut failures: impl Iterator<Item = String>) -> Ending {
-    let listed = failures.by_ref().take(LISTED_FAILURES).map(output::tell).count();
-    if let more @ 1.. = failures.count() {
-        output::tell(format!("{more} more runs failed; --json lists them all"));
-    }
-    if listed > 0 { Ending::NumericalFailure } else { Ending::Done }
 }

@@ -9,20 +9,29 @@ use saltus_data::Column;
 use saltus_graph::formula::suggestion;
 use saltus_graph::{Axis, Function, Graph, Op, Var};
 use saltus_learn::{Random, Scaling};
-use saltus_solve::System;
+use saltus_solve::{Event, System};
 
 use crate::Model;
 use crate::model::Kind;
 use names::Names;
 use starts::Starts;
+pub use syntax::{Between, Input, Parameter};
 use syntax::{File, Formula};
 
 /// What a model file has beyond its system.
 #[derive(Clone, Debug)]
 pub struct Written {
     /// They are the first of the weights, in this order.
-    pub parameters: Vec<String>,
+    pub parameters: Vec<Parameter>,
     pub starts: Starts,
+    pub inputs: Vec<Input>,
+    /// Each state's rate, if it has one.
+    pub rates: Vec<Option<String>>,
+    /// The guard of each event.
+    pub guards: Vec<String>,
+    /// The columns of `[observe]`, and their values from the time, the state and the weights.
+    pub observed: Option<(Vec<Column>, Function)>,
+    pub text: String,
 }
 
 pub fn parse(text: &str) -> Result<Model, String> {
@@ -31,20 +40,39 @@ pub fn parse(text: &str) -> Result<Model, String> {
     let mut names = Names::declare(&file, &graph)?;
     let starts = Starts::define(&file, &mut names)?;
 
-    let mut rates = vec![graph.number(0.0); file.state.len()];
-    for formula in &file.flow {
-        let state = file.state.iter().position(|state| state.name == formula.name).ok_or_else(|| {
-            let advice = suggestion(&formula.name, file.state.iter().map(|state| &state.name));
-            formula.fault(format!("`{}` is not in [state]; {advice}", formula.name))
-        })?;
-        rates[state] = names.parse_fixed(formula)?;
-    }
+    let mut rates = assigned(&file, &names, &file.flow, vec![graph.number(0.0); file.state.len()])?;
+    rates.extend(
+        (0..file.inputs.len()).flat_map(|k| [names.state.col(file.state.len() + 2 * k + 1), graph.number(0.0)]),
+    );
     let invariants = file.invariants.iter().map(|formula| invariant(&names, formula)).collect::<Result<Vec<_>, _>>()?;
     let inputs = [vec![names.time, names.state], names.weights.clone()].concat();
     let row = |inputs, values: &[Var<'_>]| Function::new(inputs, &[Var::concat(Axis::Cols, values)]);
+    let event = |entry: &syntax::EventEntry| {
+        let update = assigned(&file, &names, &entry.set, names.state.columns())?;
+        Ok(Event {
+            name: entry.when.name.clone(),
+            guard: row(&inputs, &[names.parse_fixed(&entry.when)?]),
+            direction: entry.direction,
+            update: (!entry.set.is_empty()).then(|| row(&inputs, &update)),
+            stop_after: entry.stop_after,
+        })
+    };
+    let observed = file.observe.iter().map(|formula| names.parse_fixed(formula)).collect::<Result<Vec<_>, _>>()?;
+    let columns = |formulas: &[Formula]| Column::all(&formulas.iter().map(|formula| &formula.name).collect::<Vec<_>>());
+    let rate = |state: &Formula| file.flow.iter().find(|rate| rate.name == state.name).map(|rate| rate.text.clone());
+    let written = Written {
+        parameters: file.parameters.clone(),
+        starts,
+        inputs: file.inputs.clone(),
+        rates: file.state.iter().map(rate).collect(),
+        guards: file.events.iter().map(|event| event.when.text.clone()).collect(),
+        observed: (!observed.is_empty()).then(|| (columns(&file.observe), row(&inputs, &observed))),
+        text: text.to_owned(),
+    };
     let system = System {
         flow: row(&inputs, &rates),
         invariants: (!invariants.is_empty()).then(|| row(&inputs[1..], &invariants)),
+        events: file.events.iter().map(event).collect::<Result<_, String>>()?,
         positions: positions(&rates, names.state),
     };
 
@@ -53,13 +81,30 @@ pub fn parse(text: &str) -> Result<Model, String> {
         weights.extend(network.layers.initial_weights(&mut Random::seed_from_u64(network.seed)));
     }
     Ok(Model {
-        columns: Column::all(&file.state.iter().map(|state| &state.name).collect::<Vec<_>>()),
+        columns: columns(&file.state),
         system,
         scaling: Scaling::identity(file.state.len()),
         weights,
         invariants: file.invariants.iter().map(|formula| (formula.name.clone(), Some(formula.text.clone()))).collect(),
-        kind: Kind::Written(Written { parameters: file.parameters.iter().map(|p| p.name.clone()).collect(), starts }),
+        kind: Kind::Written(Box::new(written)),
     })
+}
+
+/// `values` with those of the states that the formulas name replaced.
+fn assigned<'g>(
+    file: &File,
+    names: &Names<'_, 'g>,
+    formulas: &[Formula],
+    mut values: Vec<Var<'g>>,
+) -> Result<Vec<Var<'g>>, String> {
+    for formula in formulas {
+        let state = file.state.iter().position(|state| state.name == formula.name).ok_or_else(|| {
+            let advice = suggestion(&formula.name, file.state.iter().map(|state| &state.name));
+            formula.fault(format!("`{}` is not in [state]; {advice}", formula.name))
+        })?;
+        values[state] = names.parse_fixed(formula)?;
+    }
+    Ok(values)
 }
 
 fn invariant<'g>(names: &Names<'_, 'g>, formula: &Formula) -> Result<Var<'g>, String> {

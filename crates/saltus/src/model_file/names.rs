@@ -21,6 +21,7 @@ const DRAWS: [(&str, Draw); 2] = [("uniform", Draw::Uniform), ("normal", Draw::N
 pub struct Names<'f, 'g> {
     pub graph: &'g Graph,
     pub time: Var<'g>,
+    /// The states, and then the value and the rate of each input.
     pub state: Var<'g>,
     /// The parameters, and then the networks' weights.
     pub weights: Vec<Var<'g>>,
@@ -34,7 +35,8 @@ impl<'f, 'g> Names<'f, 'g> {
     /// Everything but the definitions.
     pub fn declare(file: &'f File, graph: &'g Graph) -> Result<Self, String> {
         check_names(file)?;
-        let (time, state) = (graph.input(Shape::SCALAR), graph.input(Shape::row(file.state.len())));
+        let (time, state) =
+            (graph.input(Shape::SCALAR), graph.input(Shape::row(file.state.len() + 2 * file.inputs.len())));
         let mut weights = graph.inputs(&vec![Shape::SCALAR; file.parameters.len()]);
         let states = file.state.iter().map(|state| state.name.as_str()).zip(state.columns());
         let parameters = file.parameters.iter().map(|parameter| parameter.name.as_str()).zip(weights.clone());
@@ -44,7 +46,9 @@ impl<'f, 'g> Names<'f, 'g> {
             weights.extend(&own);
             networks.insert(network.name.as_str(), (&network.layers, own));
         }
-        let values = states.chain(parameters).chain([("t", time)]).collect();
+        let inputs =
+            file.inputs.iter().enumerate().map(|(k, input)| (input.name.as_str(), state.col(file.state.len() + 2 * k)));
+        let values = states.chain(inputs).chain(parameters).chain([("t", time)]).collect();
         Ok(Names { graph, time, state, weights, values, networks, draws: RefCell::default() })
     }
 
@@ -66,6 +70,7 @@ impl<'f, 'g> Names<'f, 'g> {
 fn check_names(file: &File) -> Result<(), String> {
     let formulas = file.state.iter().chain(&file.definitions).map(|formula| (&formula.name, formula.line));
     let parameters = file.parameters.iter().map(|parameter| (&parameter.name, parameter.line));
+    let parameters = parameters.chain(file.inputs.iter().map(|input| (&input.name, input.line)));
     let mut seen = HashMap::new();
     for (name, line) in
         formulas.chain(parameters).chain(file.networks.iter().map(|network| (&network.name, network.line)))

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use saltus_engine::{Batch, Program};
-use saltus_graph::{Axis, Function, Var, formula, substitute};
+use saltus_graph::{Axis, Function, Shape, Var, formula, forward, substitute};
 use saltus_learn::Random;
 
 use super::names::{Draw, Names};
@@ -24,13 +24,16 @@ impl Starts {
     /// Also adds the definitions to `names`.
     pub fn define<'f>(file: &'f File, names: &mut Names<'f, '_>) -> Result<Self, String> {
         let formulas: Vec<&Formula> = file.state.iter().chain(&file.definitions).collect();
-        let [is_given, given] = [(); 2].map(|()| names.graph.input(names.state.shape()));
-        let (mut starts, mut known) = (names.state.columns(), Vec::new());
+        let [is_given, given] = [(); 2].map(|()| names.graph.input(Shape::row(file.state.len())));
+        let (mut starts, mut known) = (names.state.columns()[..file.state.len()].to_vec(), Vec::new());
         for index in dependency_order(&formulas)? {
             let value = names.parse(formulas[index])?;
             if index < starts.len() {
                 // In a start value, a state's name stands for that state's start.
                 let start = is_given.col(index).select(given.col(index), substitute(&[value], &known)[0]);
+                if Var::ancestors(&[start]).contains(&names.state) {
+                    return Err(formulas[index].fault("a start value cannot use an input"));
+                }
                 known.push((starts[index], start));
                 starts[index] = start;
             } else {
@@ -41,6 +44,18 @@ impl Starts {
         let inputs = [vec![names.time, is_given, given], numbers, names.weights.clone()].concat();
         let places = file.state.iter().map(|state| (state.name.clone(), state.line)).collect();
         Ok(Starts { function: Function::new(&inputs, &[Var::concat(Axis::Cols, &starts)]), draws, places })
+    }
+
+    /// The starts followed by their derivatives in each of the first `parameters` weights.
+    pub fn with_derivatives(&self, parameters: usize) -> Self {
+        let function = Function::build(&self.function.input_shapes(), |graph, inputs| {
+            let start = self.function.call(graph, inputs);
+            let slopes = inputs[3 + self.draws.len()..][..parameters]
+                .iter()
+                .flat_map(|&p| forward(&start, &[(p, graph.number(1.0))]));
+            start.iter().copied().chain(slopes).collect()
+        });
+        Starts { function, ..self.clone() }
     }
 
     /// A row for each run. The first runs are the same however many there are.
@@ -63,11 +78,14 @@ impl Starts {
             }));
         }
         let mut batch = Batch::new(&Program::new(self.function.clone(), 3 + self.draws.len()), runs);
-        let mut starts = vec![0.0; runs * given.len()];
+        let size = given.len() * self.function.outputs().len();
+        let mut starts = vec![0.0; runs * size];
         batch.share(weights);
         batch.run(&inputs, &mut starts, &mut []);
-        let Some(at) = starts.iter().position(|start| !start.is_finite()) else { return Ok(starts) };
-        let ((name, line), run) = (&self.places[at % given.len()], at / given.len());
+        let Some(at) = (0..starts.len()).find(|at| at % size < given.len() && !starts[*at].is_finite()) else {
+            return Ok(starts);
+        };
+        let ((name, line), run) = (&self.places[at % size], at / size);
         Err(format!("the start value of `{name}` (line {line}) is {} in run {run}; check its formula", starts[at]))
     }
 }

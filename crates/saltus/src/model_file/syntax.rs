@@ -5,8 +5,8 @@ use std::fmt::Display;
 
 use saltus_graph::Graph;
 use saltus_learn::Network;
+use saltus_solve::Direction;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use toml::{Spanned, Value};
 
 const VERSION: i64 = 1;
@@ -25,9 +25,44 @@ struct Tables {
     networks: Table<NetworkTable>,
     flow: Table<Value>,
     invariants: Table<Value>,
-    events: Option<IgnoredAny>,
-    inputs: Option<IgnoredAny>,
-    observe: Option<IgnoredAny>,
+    events: Vec<EventTable>,
+    inputs: Table<Between>,
+    observe: Table<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EventTable {
+    name: Option<String>,
+    when: Spanned<String>,
+    #[serde(default)]
+    direction: Direction,
+    #[serde(default)]
+    set: Table<Value>,
+    stop: Option<Value>,
+}
+
+/// How an input goes between its samples.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Between {
+    Linear,
+    Hold,
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub name: String,
+    pub line: usize,
+    pub between: Between,
+}
+
+pub struct EventEntry {
+    /// The guard, under the event's name.
+    pub when: Formula,
+    pub direction: Direction,
+    pub set: Vec<Formula>,
+    pub stop_after: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -44,8 +79,8 @@ struct NetworkTable {
 #[serde(deny_unknown_fields)]
 struct ParameterTable {
     start: f64,
-    #[serde(default, rename = "learn")]
-    _learn: bool,
+    #[serde(default)]
+    learn: bool,
     min: Option<f64>,
     max: Option<f64>,
 }
@@ -66,10 +101,13 @@ pub fn fault(line: usize, message: impl Display) -> String {
     format!("line {line}: {message}")
 }
 
+#[derive(Clone, Debug)]
 pub struct Parameter {
     pub name: String,
     pub line: usize,
     pub value: f64,
+    pub learn: bool,
+    pub bounds: [f64; 2],
 }
 
 pub struct NamedNetwork {
@@ -87,6 +125,9 @@ pub struct File {
     pub networks: Vec<NamedNetwork>,
     pub flow: Vec<Formula>,
     pub invariants: Vec<Formula>,
+    pub events: Vec<EventEntry>,
+    pub inputs: Vec<Input>,
+    pub observe: Vec<Formula>,
 }
 
 impl File {
@@ -94,10 +135,6 @@ impl File {
         let tables: Tables = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
         if let Some(version) = tables.version.filter(|&version| version != VERSION) {
             return Err(format!("has version {version}, and this Saltus reads version {VERSION}; upgrade Saltus"));
-        }
-        let unsupported = [("[[events]]", tables.events), ("[inputs]", tables.inputs), ("[observe]", tables.observe)];
-        if let Some((table, _)) = unsupported.iter().find(|(_, found)| found.is_some()) {
-            return Err(format!("has {table}, which this version of Saltus cannot solve; remove it"));
         }
         if tables.state.is_empty() {
             return Err("has no states; list them with their start values under [state]".to_owned());
@@ -110,6 +147,14 @@ impl File {
             networks: entries(tables.networks, &line_ends, network)?,
             flow: entries(tables.flow, &line_ends, formula)?,
             invariants: entries(tables.invariants, &line_ends, formula)?,
+            events: tables
+                .events
+                .into_iter()
+                .zip(1..)
+                .map(|(table, number)| event(table, number, &line_ends))
+                .collect::<Result<_, _>>()?,
+            inputs: entries(tables.inputs, &line_ends, |name, line, between| Ok(Input { name, line, between }))?,
+            observe: entries(tables.observe, &line_ends, formula)?,
         })
     }
 }
@@ -122,10 +167,26 @@ fn entries<T, U>(
     let mut rows: Vec<_> = table.into_iter().collect();
     rows.sort_by_key(|(key, _)| key.span().start);
     let convert = |(key, value): (Spanned<String>, T)| {
-        let line = 1 + line_ends.partition_point(|&end| end < key.span().start);
+        let line = line_of(&key, line_ends);
         entry(key.get_ref().clone(), line, value).map_err(|message| fault(line, format!("`{key}` {message}")))
     };
     rows.into_iter().map(convert).collect()
+}
+
+fn line_of<T>(item: &Spanned<T>, line_ends: &[usize]) -> usize {
+    1 + line_ends.partition_point(|&end| end < item.span().start)
+}
+
+fn event(table: EventTable, number: usize, line_ends: &[usize]) -> Result<EventEntry, String> {
+    let line = line_of(&table.when, line_ends);
+    let stop_after = match table.stop {
+        None | Some(Value::Boolean(false)) => None,
+        Some(Value::Boolean(true)) => Some(1),
+        Some(Value::Integer(count @ 1..)) => Some(count as usize),
+        Some(_) => return Err(fault(line, "`stop` must be true, false, or the number of firings to stop at")),
+    };
+    let when = Formula { name: table.name.unwrap_or(format!("event{number}")), line, text: table.when.into_inner() };
+    Ok(EventEntry { when, direction: table.direction, set: entries(table.set, line_ends, formula)?, stop_after })
 }
 
 fn number(value: &Value) -> Option<f64> {
@@ -144,14 +205,15 @@ fn parameter(name: String, line: usize, value: Value) -> Result<Parameter, Strin
         };
         let value = number(&value).or_else(|| constant(value.as_str()?));
         let value = value.ok_or("must be a finite number; formulas of other names go under [definitions]")?;
-        return Ok(Parameter { name, line, value });
+        return Ok(Parameter { name, line, value, learn: false, bounds: [f64::MIN, f64::MAX] });
     }
-    let ParameterTable { start, min, max, .. } =
+    let ParameterTable { start, learn, min, max } =
         value.try_into().map_err(|error| format!("is faulty: {}", error.message()))?;
-    if !(min.unwrap_or(f64::MIN)..=max.unwrap_or(f64::MAX)).contains(&start) {
+    let bounds = [min.unwrap_or(f64::MIN), max.unwrap_or(f64::MAX)];
+    if !(bounds[0]..=bounds[1]).contains(&start) {
         return Err("must start between its `min` and `max`".to_owned());
     }
-    Ok(Parameter { name, line, value: start })
+    Ok(Parameter { name, line, value: start, learn, bounds })
 }
 
 fn network(name: String, line: usize, table: NetworkTable) -> Result<NamedNetwork, String> {

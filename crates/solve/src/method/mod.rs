@@ -1,4 +1,4 @@
-//! Explicit Runge-Kutta methods.
+//! The methods, and the tableaux of the explicit ones.
 
 mod classic;
 mod dop853;
@@ -18,6 +18,8 @@ pub enum Method {
     Dopri5,
     Tsit5,
     Dop853,
+    /// Linearly implicit, for stiff problems.
+    Rodas4,
 }
 
 type Rows = &'static [&'static [f64]];
@@ -44,11 +46,11 @@ impl Tableau {
 }
 
 impl Method {
-    pub const ALL: [Method; 7] =
-        [Self::Euler, Self::Midpoint, Self::Leapfrog, Self::Rk4, Self::Dopri5, Self::Tsit5, Self::Dop853];
+    pub const ALL: [Method; 8] =
+        [Self::Euler, Self::Midpoint, Self::Leapfrog, Self::Rk4, Self::Dopri5, Self::Tsit5, Self::Dop853, Self::Rodas4];
 
-    pub(crate) fn tableau(self) -> &'static Tableau {
-        match self {
+    pub(crate) fn tableau(self) -> Option<&'static Tableau> {
+        Some(match self {
             Method::Euler => &classic::EULER,
             Method::Midpoint => &classic::MIDPOINT,
             Method::Leapfrog => &classic::LEAPFROG,
@@ -56,20 +58,21 @@ impl Method {
             Method::Dopri5 => &dopri5::DOPRI5,
             Method::Tsit5 => &tsit5::TSIT5,
             Method::Dop853 => &dop853::DOP853,
-        }
+            Method::Rodas4 => return None,
+        })
     }
 
     pub fn order(self) -> u32 {
-        self.tableau().order
+        self.tableau().map_or(4, |tableau| tableau.order)
     }
 
     /// Evaluations of the flow in a step.
     pub fn stages(self) -> usize {
-        self.tableau().weights.len()
+        self.tableau().map_or(6, |tableau| tableau.weights.len())
     }
 
     /// Whether the method estimates its error, and so can choose its steps.
     pub fn is_adaptive(self) -> bool {
-        !self.tableau().errors.is_empty()
+        self.tableau().is_none_or(|tableau| !tableau.errors.is_empty())
     }
 }

@@ -4,7 +4,7 @@ use fearless_simd::{Simd, prelude::*};
 
 use super::{Frame, Vector, load, splat, store};
 use crate::Real;
-use crate::cpu::instruction::{Access, Gram};
+use crate::cpu::instruction::{Access, Linear};
 
 /// One vector of lanes of a matrix.
 struct Matrix<T, S> {
@@ -16,7 +16,7 @@ struct Matrix<T, S> {
 
 impl<T: Real, S: Simd> Matrix<T, S> {
     #[inline(always)]
-    fn all(simd: S, gram: &Gram, frame: &Frame<T>, vector: usize) -> [Self; 3] {
+    fn all(simd: S, gram: &Linear, frame: &Frame<T>, vector: usize) -> [Self; 3] {
         let one = |&Access { place, steps: [row, col, step] }: &Access| Matrix {
             simd,
             start: frame.at(place).wrapping_add(vector * step),
@@ -50,8 +50,8 @@ impl<T: Real, S: Simd> Matrix<T, S> {
 }
 
 #[inline(always)]
-pub unsafe fn factor<T: Real, S: Simd>(simd: S, gram: &Gram, frame: &Frame<T>) {
-    let (rows, cols) = (gram.rows, gram.cols);
+pub unsafe fn factor<T: Real, S: Simd>(simd: S, gram: &Linear, frame: &Frame<T>) {
+    let saltus_graph::Shape { rows, cols } = gram.shapes[2];
     for vector in 0..gram.vectors {
         let [basis, triangle, m] = Matrix::all(simd, gram, frame, vector);
         // SAFETY: the caller has checked the three matrices' bounds.
@@ -79,21 +79,21 @@ pub unsafe fn factor<T: Real, S: Simd>(simd: S, gram: &Gram, frame: &Frame<T>) {
 }
 
 #[inline(always)]
-pub unsafe fn solve<T: Real, S: Simd>(simd: S, gram: &Gram, frame: &Frame<T>) {
+pub unsafe fn solve<T: Real, S: Simd>(simd: S, gram: &Linear, frame: &Frame<T>) {
     for vector in 0..gram.vectors {
         let [x, triangle, y] = Matrix::all(simd, gram, frame, vector);
         // SAFETY: the caller has checked the three matrices' bounds.
         unsafe {
-            for i in 0..gram.rows {
+            for i in 0..gram.shapes[2].cols {
                 let mut rest = y.get(0, i);
                 for j in 0..i {
                     rest = (-triangle.get(i, j)).mul_add(x.get(0, j), rest);
                 }
                 x.set(0, i, rest * triangle.get(i, i));
             }
-            for i in (0..gram.rows).rev() {
+            for i in (0..gram.shapes[2].cols).rev() {
                 let mut rest = x.get(0, i);
-                for j in i + 1..gram.rows {
+                for j in i + 1..gram.shapes[2].cols {
                     rest = (-triangle.get(j, i)).mul_add(x.get(0, j), rest);
                 }
                 x.set(0, i, rest * triangle.get(i, i));

@@ -7,12 +7,13 @@ mod elementary;
 mod gemm;
 mod gram;
 mod loops;
+mod lu;
 
 use std::hint::black_box;
 
 use fearless_simd::{Simd, prelude::*};
 
-use super::instruction::{Instruction, Place};
+use super::instruction::{Instruction, LinearOp, Place};
 use super::instruction_set::with_token;
 use super::{InstructionSet, Kernel};
 use crate::Real;
@@ -65,8 +66,10 @@ unsafe fn run<T: Real, S: Simd>(simd: S, instructions: &[Instruction], frame: &F
                 Instruction::Vectors(op, nest) => loops::vectors(simd, op, nest, frame),
                 Instruction::Scalars(op, nest) => loops::scalars(simd, *op, nest, frame),
                 Instruction::Gemm(product) => gemm::gemm(simd, product, frame),
-                Instruction::Factor(system) => gram::factor(simd, system, frame),
-                Instruction::Solve(system) => gram::solve(simd, system, frame),
+                Instruction::Linear(LinearOp::GramFactor, system) => gram::factor(simd, system, frame),
+                Instruction::Linear(LinearOp::GramSolve, system) => gram::solve(simd, system, frame),
+                Instruction::Linear(LinearOp::LuFactor, system) => lu::factor(system, frame, Vector::<T, S>::LEN),
+                Instruction::Linear(LinearOp::LuSolve, system) => lu::solve(system, frame, Vector::<T, S>::LEN),
             }
         }
     }

@@ -5,7 +5,7 @@ use saltus_graph::{Axis, Op, Shape};
 use super::fuse::{Operand, Step};
 use super::values::Values;
 use super::{Form, View};
-use crate::cpu::instruction::{Count, Gemm, Gram, Instruction, ScalarOp, Space, Term, VectorOp};
+use crate::cpu::instruction::{Count, Gemm, Instruction, Linear, LinearOp, ScalarOp, Space, Term, VectorOp};
 
 pub fn emit(values: &mut Values<'_>, node: usize, step: &Step) {
     let plan = values.plan;
@@ -31,7 +31,7 @@ fn plain(values: &mut Values<'_>, node: usize, args: &[Operand]) {
             values.define_as(node, form, view);
         }
         Op::Concat(axis) => concat(values, node, axis, args),
-        Op::GramSolve => gram_solve(values, node, args[0], args[1]),
+        Op::GramSolve | Op::Solve => solve(values, node, args[0], args[1]),
         ref op => unreachable!("{op:?} is an input, shared or elementwise"),
     }
 }
@@ -104,22 +104,26 @@ fn concat(values: &mut Values<'_>, node: usize, axis: Axis, parts: &[Operand]) {
     }
 }
 
-fn gram_solve(values: &mut Values<'_>, node: usize, m: Operand, right_side: Operand) {
+fn solve(values: &mut Values<'_>, node: usize, m: Operand, right_side: Operand) {
     let (geometry, shape) = (values.geometry, values.plan.shape(m));
-    let gram = |views: [View; 3]| Gram {
-        rows: shape.rows,
-        cols: shape.cols,
+    let linear = |views: [View; 3]| Linear {
         vectors: geometry.vectors(geometry.lanes),
         operands: views.map(|view| geometry.by_vector(view, Form::Lanes)),
+        shapes: views.map(|view| view.shape),
     };
-    let matrix = values.plan.node(node).args[0];
-    if !values.factors.contains_key(&matrix) {
-        let basis = values.allocate(Space::Scratch, shape, Form::Lanes);
-        let triangle = values.allocate(Space::Scratch, Shape::new(shape.rows, shape.rows), Form::Lanes);
-        let factor = gram([basis, triangle, values.get(m, Form::Lanes)]);
-        values.instructions.push(Instruction::Factor(factor));
-        values.factors.insert(matrix, triangle);
+    let is_gram = values.plan.node(node).op == Op::GramSolve;
+    let [factor, solve] =
+        if is_gram { [LinearOp::GramFactor, LinearOp::GramSolve] } else { [LinearOp::LuFactor, LinearOp::LuSolve] };
+    let key = (values.plan.node(node).args[0], is_gram);
+    if !values.factors.contains_key(&key) {
+        let factors =
+            values.allocate(Space::Scratch, Shape::new(shape.rows + usize::from(!is_gram), shape.rows), Form::Lanes);
+        let written = if is_gram { values.allocate(Space::Scratch, shape, Form::Lanes) } else { factors };
+        let operands = linear([written, factors, values.get(m, Form::Lanes)]);
+        values.instructions.push(Instruction::Linear(factor, operands));
+        values.factors.insert(key, factors);
     }
-    let solve = gram([values.define(node, Form::Lanes), values.factors[&matrix], values.get(right_side, Form::Lanes)]);
-    values.instructions.push(Instruction::Solve(solve));
+    let operands =
+        linear([values.define(node, Form::Lanes), values.factors[&key], values.get(right_side, Form::Lanes)]);
+    values.instructions.push(Instruction::Linear(solve, operands));
 }

@@ -23,7 +23,8 @@ pub fn plan(
         end - size
     };
     for &buffer in exposed {
-        (starts[buffer], last_use[buffer]) = (Some(grow(sizes[buffer])), usize::MAX);
+        starts[buffer].get_or_insert_with(|| grow(sizes[buffer]));
+        last_use[buffer] = usize::MAX;
     }
     let mut free: HashMap<usize, Vec<usize>> = HashMap::new();
     for (index, buffers) in touched.iter().enumerate() {

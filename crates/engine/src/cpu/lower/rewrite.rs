@@ -1,6 +1,6 @@
 //! Replaces operations by cheaper or more general ones before lowering.
 
-use saltus_graph::{Axis, Binary, Function, Op, Shape, Var};
+use saltus_graph::{Axis, Binary, Function, Op, Shape, Unary, Var};
 
 const LARGEST_UNROLLED_POWER: f64 = 32.0;
 
@@ -11,6 +11,7 @@ pub fn rewrite(function: &Function) -> Function {
         let values = function.replay(inputs, |node, args| match node.op {
             Op::Sum(Axis::Rows) => ones(Shape::row(args[0].shape().rows)).dot(args[0]),
             Op::Sum(Axis::Cols) => args[0].dot(ones(Shape::new(args[0].shape().cols, 1))),
+            Op::Unary(Unary::Frozen) => args[0],
             Op::Binary(Binary::Pow) => match args[1].as_number() {
                 Some(power) if (32.0 * power).fract() == 0.0 && power.abs() <= LARGEST_UNROLLED_POWER => {
                     unrolled(args[0], power)

@@ -13,8 +13,8 @@ pub struct Values<'p> {
     pub plan: &'p Plan,
     pub geometry: Geometry,
     pub instructions: Vec<Instruction>,
-    /// The triangular factor of each matrix that has been solved with.
-    pub factors: HashMap<usize, View>,
+    /// The factors of each matrix that has been solved with, by whether it was a Gram solve.
+    pub factors: HashMap<(usize, bool), View>,
     /// Each varying node as it was computed.
     first: HashMap<usize, (Form, View)>,
     forms: HashMap<(Operand, Form), View>,
@@ -77,19 +77,16 @@ impl<'p> Values<'p> {
         view
     }
 
-    /// An output in its natural form, in a buffer that holds nothing else, so that it can be carried to an input whole.
     pub fn output(&mut self, node: usize) -> View {
-        let (operand, shape) = (self.plan.operand(node), self.plan.node(node).shape);
-        let form = self.natural_form(shape);
-        let mut view = self.get(operand, form);
-        let is_alias = operand.transposed || matches!(self.plan.node(node).op, Op::Slice(..));
-        if is_alias || !self.plan.varies[node] || self.exposed.contains(&view.place.buffer) {
-            let own = self.allocate(Space::Scratch, shape, form);
-            self.copy_vectors(own, view, form);
-            view = own;
+        let view = self.any(self.plan.operand(node));
+        if view.place.space == Space::Scratch {
+            self.exposed.push(view.place.buffer);
+            return view;
         }
-        self.exposed.push(view.place.buffer);
-        view
+        let own = self.allocate(Space::Scratch, view.shape, Form::Lanes);
+        self.scalars(ScalarOp::Copy, &[own, view]);
+        self.exposed.push(own.place.buffer);
+        own
     }
 
     /// A form that the operand has already, if there is one.

@@ -1,0 +1,87 @@
+//! Derivatives of a model file's solutions.
+
+use saltus_data::Runs;
+use saltus_solve::{Solution, Variation};
+
+use crate::simulate::Plan;
+use crate::{Model, Prediction, Result, SimulateOptions};
+
+/// The derivatives of one run. Those of a run that an event stopped include its moving end.
+#[derive(Clone, Debug)]
+pub struct Derivatives {
+    /// In each parameter, by name, through the start values too.
+    pub parameters: Vec<(String, Variation)>,
+    /// In the start's time, named `t`, and in each start value.
+    pub start: Vec<(String, Variation)>,
+}
+
+/// The gradient of an objective that is a sum over runs.
+#[derive(Clone, Debug)]
+pub struct WeightGradient {
+    /// The runs.
+    pub solutions: Vec<Solution>,
+    /// In [`Model::weights`].
+    pub weights: Vec<f64>,
+    /// For each run, in its start's time and then in each start value.
+    pub starts: Vec<Vec<f64>>,
+}
+
+impl Model {
+    /// A model file's parameters in their order, and then each layer's matrix (inputs by outputs) and bias.
+    pub fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    /// The weights, for changing.
+    pub fn weights_mut(&mut self) -> &mut [f64] {
+        &mut self.weights
+    }
+
+    /// Simulates a model file, and gives the gradient of an objective whose `slopes` in each run's solution are given.
+    /// Forward mode is used for few weights and reverse mode for many.
+    pub fn gradient(
+        &self,
+        options: &SimulateOptions,
+        slopes: impl Fn(usize, &Solution) -> Variation + Sync,
+    ) -> Result<WeightGradient> {
+        let plan = self.plan(options, true)?;
+        let requests = plan.requests();
+        let (solutions, mut gradient) = plan.model.solver(&requests, plan.settings)?.gradient(&requests, slopes);
+        for (rows, own) in plan.starts.iter().zip(&gradient.starts) {
+            for (weight, row) in gradient.weights.iter_mut().zip(&rows[1..]) {
+                *weight +=
+                    row.iter().zip(&own[1..]).filter(|(slope, _)| **slope != 0.0).map(|(a, b)| a * b).sum::<f64>();
+            }
+        }
+        Ok(WeightGradient { solutions, weights: gradient.weights, starts: gradient.starts })
+    }
+}
+
+impl Plan {
+    pub fn differentiate(&self) -> Result<Prediction> {
+        let (model, requests) = (&self.model, self.requests());
+        let parameters: Vec<String> =
+            model.written().iter().flat_map(|file| &file.parameters).map(|p| p.name.clone()).collect();
+        let states = model.system.state_shape().cols;
+        let axis =
+            |axis: usize| (0..1 + states + parameters.len()).map(|at| f64::from(at == axis)).collect::<Vec<f64>>();
+        let directions = |run: usize| {
+            let through_start = self.starts[run][1..].iter().enumerate().map(|(parameter, slopes)| {
+                let mut direction = axis(1 + states + parameter);
+                direction[1..=states].copy_from_slice(slopes);
+                direction
+            });
+            through_start.chain((0..=model.columns.len()).map(axis)).collect()
+        };
+        let mut prediction = Prediction { runs: Runs::of(model.columns.clone()), outcomes: Vec::new() };
+        for (run, (solution, changes)) in
+            model.solver(&requests, self.settings)?.forward(&requests, directions).into_iter().enumerate()
+        {
+            let (mut changes, own) = (changes.into_iter(), model.columns.iter().map(|column| column.name.clone()));
+            let parameters = parameters.iter().cloned().zip(&mut changes).collect();
+            let start = ["t".to_owned()].into_iter().chain(own).zip(changes).collect();
+            prediction.push(&run.to_string(), &self.times, solution, Some(Derivatives { parameters, start }));
+        }
+        Ok(prediction)
+    }
+}

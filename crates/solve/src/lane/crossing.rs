@@ -1,0 +1,129 @@
+//! Judges a step by its guards, and finds the first that it crosses.
+
+use super::Lane;
+use crate::roots::Polynomial;
+use crate::{Occurrence, Stepping};
+
+/// What has just happened to a guard.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum News {
+    /// It may be anywhere, as at the start.
+    #[default]
+    Unknown,
+    Crossed,
+    /// It was crossed from this side, and its event's update has been applied.
+    Struck(f64),
+    None,
+}
+
+#[derive(Clone, Default)]
+pub struct Guard {
+    /// The side that the trajectory is on, whatever rounding says: −1, 1, or 0 while it stays at zero.
+    pub side: f64,
+    /// Within this of zero the guard's sign means nothing. It is wide only just after a crossing.
+    pub band: f64,
+    /// The largest size that it has had.
+    pub peak: f64,
+    /// While it is held, what releases it is watched in its place, and this is the largest size of that.
+    pub held: Option<f64>,
+    pub news: News,
+    pub is_grazed: bool,
+    pub times_fired: usize,
+    /// Where the present step crosses it, and how uncertain that is.
+    root: Option<(f64, f64)>,
+}
+
+/// A guard's error as a share of its distance from zero, below which that distance is trusted.
+const SAFE_ERROR: f64 = 0.02;
+
+impl Lane<'_> {
+    /// The share of a guard's size that it is located to.
+    pub(super) fn guard_tolerance(&self) -> f64 {
+        match self.problem.settings.stepping {
+            Stepping::Adaptive { rtol, .. } => rtol,
+            Stepping::Fixed { .. } => 1e-9,
+        }
+    }
+
+    /// If the guards are known well enough over the step, gives where it must be cut and the next step's growth, and
+    /// queues the crossed guards. Otherwise gives the factor to shrink it by.
+    pub(super) fn watch(&mut self, polynomials: &[f64], mut growth: f64) -> Result<(Option<f64>, f64), f64> {
+        if self.guards.is_empty() {
+            return Ok((None, growth));
+        }
+        let terms = polynomials.len() / self.guards.len() - 2;
+        let (tolerance, epsilon, can_shrink) =
+            (self.guard_tolerance(), self.problem.epsilon, !self.clock.cannot_shrink());
+        let (mut worst, mut cut) = (0.0_f64, f64::INFINITY);
+        for (guard, values) in self.guards.iter_mut().zip(polynomials.chunks(terms + 2)) {
+            let (coefficients, error) = (&values[..terms], values[terms]);
+            if !error.is_finite() {
+                return Err(0.25);
+            }
+            let polynomial = Polynomial::new(coefficients, if guard.side < 0.0 { -1.0 } else { 1.0 });
+            let (low, high) = polynomial.hull();
+            let rounding = values[terms + 1] + 8.0 * epsilon * (guard.held.unwrap_or(guard.peak) + high - low);
+            let allowed = (SAFE_ERROR * low).max(tolerance * (high - low)) + 8.0 * rounding + guard.band * tolerance;
+            worst = worst.max(error / allowed);
+            let band = guard.band + rounding;
+            let mut root = polynomial.first_fall(band);
+            if guard.side == 0.0 {
+                // Only the way in which it leaves zero is wanted.
+                let rise = Polynomial::new(coefficients, -1.0).first_fall(band);
+                root = root.into_iter().chain(rise).reduce(f64::min);
+            }
+            guard.root = root.map(|root| (root, 4.0 * (error + rounding)));
+            cut = cut.min(root.unwrap_or(f64::INFINITY));
+        }
+        if worst > 1e-9 {
+            let ideal = (0.8 * worst.powf(-1.0 / (terms - 2) as f64)).max(0.1);
+            if worst > 1.0 && can_shrink {
+                return Err(ideal);
+            }
+            growth = growth.min(ideal.max(0.5));
+        }
+        let reached = cut.min(1.0);
+        for (index, values) in polynomials.chunks(terms + 2).enumerate().rev() {
+            self.follow(index, &values[..terms], reached);
+        }
+        Ok((cut.is_finite().then_some(reached), growth))
+    }
+
+    /// Brings a guard to where the step ends, and queues it if it is crossed there.
+    fn follow(&mut self, index: usize, coefficients: &[f64], reached: f64) {
+        let (tolerance, time, size) = (self.guard_tolerance(), self.clock.time(), self.clock.size);
+        let (guard, polynomial) = (&mut self.guards[index], Polynomial::new(coefficients, 1.0));
+        let (value, slope) = polynomial.at(reached);
+        let peak = guard.held.as_mut().unwrap_or(&mut guard.peak);
+        *peak = peak.max(value.abs()).max(polynomial.at(0.5 * reached).0.abs()).max(coefficients[0].abs());
+        let depth = tolerance * *peak;
+        // Roots that cannot be told apart are simultaneous.
+        let window = 64.0 * self.problem.epsilon * (1.0 + (time / size).abs());
+        let crossed =
+            guard.root.filter(|&(root, doubt)| root <= reached + window + (doubt / slope.abs()).min(tolerance.sqrt()));
+        let event = self
+            .problem
+            .system
+            .events
+            .get(index)
+            .filter(|event| guard.held.is_none() && guard.side != 0.0 && event.fires_from(guard.side));
+        if let Some((root, doubt)) = crossed {
+            guard.band = guard.band.max(doubt) + 2.0 * value.abs();
+            // How much further the guard would have gone, were it a parabola.
+            let bend = (polynomial.at(root + 1e-4).1 - slope) * 1e4;
+            guard.is_grazed = event.is_some() && slope * bend < 0.0 && slope * slope < 2.0 * depth * bend.abs();
+            if guard.side == 0.0 {
+                let sign_at = |sign| Polynomial::new(coefficients, sign).first_fall(doubt / 4.0).unwrap_or(2.0);
+                (guard.side, guard.news) = (if sign_at(1.0) <= sign_at(-1.0) { 1.0 } else { -1.0 }, News::Unknown);
+            }
+            self.pending.push(index);
+        } else {
+            if value.abs() > 2.0 * guard.band {
+                guard.band = 0.0;
+            }
+            let touch = event.and_then(|_| Polynomial::new(coefficients, guard.side).touch(depth));
+            let touch = touch.filter(|&at| at <= reached && guard.root.is_none());
+            self.solution.grazes.extend(touch.map(|at| Occurrence { event: index, time: time + at * size }));
+        }
+    }
+}

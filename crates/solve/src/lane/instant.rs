@@ -1,0 +1,243 @@
+//! What happens while time stands still: events fire, switches turn, and guards are held or let go.
+
+use super::Lane;
+use super::crossing::News;
+use crate::programs::{INSPECTED, Link, Role};
+use crate::services::Regimes;
+use crate::tape::Output;
+use crate::{Occurrence, Status};
+
+/// More changes than this, beyond a few for each guard, with no time between them are taken to be endless.
+const MOST_STANDSTILL: usize = 200;
+/// A held guard that is this many tolerances from zero has been knocked off it.
+const HOLD_REACH: f64 = 1e3;
+
+fn sign(x: f64) -> f64 {
+    f64::from(x > 0.0) - f64::from(x < 0.0)
+}
+
+/// A guard as [`Role::Inspect`] gives it.
+#[derive(Clone, Copy)]
+struct Seen {
+    value: f64,
+    rate: f64,
+    bend: f64,
+    rounding: f64,
+    hold: f64,
+    release_side: f64,
+}
+
+impl Seen {
+    fn new(values: &[f64]) -> Self {
+        let &[value, rate, bend, rounding, hold, release_side] = values.first_chunk().expect("a guard has these");
+        Seen { value, rate, bend, rounding, hold, release_side }
+    }
+}
+
+impl Lane<'_> {
+    fn is_jump(&self, guard: usize) -> bool {
+        guard.checked_sub(self.problem.system.events.len()).is_some_and(|switch| self.problem.switches.jumps[switch])
+    }
+
+    fn stands_still_too_long(&mut self) -> bool {
+        self.standstill += 1;
+        let is_endless = self.standstill > MOST_STANDSTILL + 4 * self.guards.len();
+        if is_endless {
+            self.finish(Status::EventCascade);
+        }
+        is_endless
+    }
+
+    /// Goes through the crossed guards in their order, until one needs its update.
+    pub(super) fn fire_pending(&mut self) {
+        while let Some(index) = self.pending.pop() {
+            if self.stands_still_too_long() {
+                return;
+            }
+            let guard = &self.guards[index];
+            // A guard that had stayed at zero is not crossed when it leaves, and one that is held is let go later.
+            let is_crossed = guard.news != News::Unknown && guard.held.is_none();
+            let event =
+                self.problem.system.events.get(index).filter(|event| is_crossed && event.fires_from(guard.side));
+            let factor = if guard.is_grazed { f64::NAN } else { 1.0 };
+            if let Some(event) = event {
+                let occurrence = Occurrence { event: index, time: self.clock.time() };
+                self.solution.grazes.extend(guard.is_grazed.then_some(occurrence));
+                self.solution.events.push(occurrence);
+                self.guards[index].times_fired += 1;
+                let stops = event.stop_after == Some(self.guards[index].times_fired);
+                self.record(
+                    Link::Cross(index),
+                    [factor, 0.0],
+                    Some(Output::EventTime(self.events_fired)),
+                    stops || event.update.is_some(),
+                );
+                (self.events_fired, self.is_stopped) = (self.events_fired + 1, self.is_stopped || stops);
+            } else if is_crossed && self.is_jump(index) {
+                self.record(Link::Cross(index), [1.0, 0.0], None, true);
+            }
+            let guard = &mut self.guards[index];
+            (guard.side, guard.news) = (-guard.side, News::Crossed);
+            if event.is_some_and(|event| event.update.is_some()) {
+                self.role = Some(Role::Update(index));
+                return;
+            }
+        }
+        if self.is_stopped {
+            return self.finish(Status::Stopped);
+        }
+        if self.take_inputs() {
+            self.unsettle_switches();
+        }
+        self.role = Some(Role::Inspect);
+    }
+
+    /// After a jump of the state, a switch may have landed exactly on zero, as a mode does.
+    pub(super) fn unsettle_switches(&mut self) {
+        for (index, guard) in self.guards.iter_mut().enumerate().skip(self.problem.system.events.len()) {
+            if guard.news == News::None && !self.pending.contains(&index) {
+                guard.news = News::Unknown;
+            }
+        }
+    }
+
+    /// Takes a new state, and the changes of the invariants that follow it.
+    fn jump(&mut self, state: &[f64], changes: &[f64]) {
+        self.state.copy_from_slice(state);
+        self.levels.iter_mut().zip(changes).for_each(|(level, change)| *level += change);
+    }
+
+    pub(super) fn take_update(&mut self, event: usize, outputs: &[f64]) {
+        let (state, changes) = outputs.split_at(self.state.len());
+        if !state.iter().all(|value| value.is_finite()) {
+            return self.finish(Status::Undefined);
+        }
+        self.jump(state, changes);
+        self.guards[event].news = News::Struck(-self.guards[event].side);
+        self.unsettle_switches();
+        self.fire_pending();
+    }
+
+    pub(super) fn take_settling(&mut self, outputs: &[f64], regimes: &mut Regimes) {
+        let (index, (state, rest)) =
+            (self.pending.pop().expect("a guard is settling"), outputs.split_at(self.state.len()));
+        if rest[0] != 0.0 && state.iter().all(|value| value.is_finite()) {
+            self.record(Link::Settle, [0.0; 2], None, true);
+            self.jump(state, &rest[1..]);
+        } else {
+            // The update is no impact, so the trajectory goes through.
+            let side = regimes
+                .get(self.regime)
+                .held
+                .iter()
+                .find(|held| held.0 == index)
+                .map_or(0.0, |held| -f64::from(held.1));
+            self.let_go(index, side, 0.0, regimes);
+        }
+        self.role = Some(Role::Inspect);
+    }
+
+    fn hold(&mut self, index: usize, side: f64, regimes: &mut Regimes) {
+        self.regime = regimes.changed(self.regime, |regime| regime.held.push((index, side as i8)));
+        let guard = &mut self.guards[index];
+        (guard.held, guard.side, guard.band, guard.news) = (Some(0.0), 1.0, 0.0, News::None);
+    }
+
+    fn let_go(&mut self, index: usize, side: f64, band: f64, regimes: &mut Regimes) {
+        self.regime = regimes.changed(self.regime, |regime| regime.held.retain(|held| held.0 != index));
+        let guard = &mut self.guards[index];
+        (guard.held, guard.side, guard.band, guard.news) = (None, side, band, News::None);
+    }
+
+    /// Makes the sides and the regime agree with the state. Any change to the flow calls for another look.
+    pub(super) fn take_inspection(&mut self, outputs: &[f64], regimes: &mut Regimes) {
+        let (slope, guards) = outputs.split_at(self.state.len());
+        self.carried[..slope.len()].copy_from_slice(slope);
+        let seen = || guards.chunks(INSPECTED).map(Seen::new).enumerate();
+        let flow_changed = seen().fold(false, |any, (index, seen)| self.take_side(index, seen) | any)
+            || seen().any(|(index, seen)| self.check_hold(index, seen, regimes))
+            || seen().any(|(index, seen)| self.leave_zero(index, seen, regimes));
+        if flow_changed {
+            self.stands_still_too_long();
+        } else {
+            self.plan_step();
+        }
+    }
+
+    /// A guard that is clear of zero is on the side of its sign.
+    fn take_side(&mut self, index: usize, seen: Seen) -> bool {
+        let (is_jump, epsilon) = (self.is_jump(index), self.problem.epsilon);
+        let guard = &mut self.guards[index];
+        let is_clear = seen.value.abs() > guard.band + seen.rounding + 8.0 * epsilon * guard.peak;
+        // Projection can nudge a guard over zero, and the next step must find that crossing.
+        let was_nudged = guard.news == News::None && !self.levels.is_empty() && self.standstill == 0;
+        if guard.held.is_some() || !is_clear || was_nudged {
+            return false;
+        }
+        let turned = guard.side != sign(seen.value);
+        (guard.side, guard.band, guard.news) = (sign(seen.value), 0.0, News::None);
+        turned && is_jump
+    }
+
+    /// Lets a held guard go if nothing holds it any more.
+    fn check_hold(&mut self, index: usize, seen: Seen, regimes: &mut Regimes) -> bool {
+        let (guard, tolerance) = (&self.guards[index], self.guard_tolerance());
+        let Some(peak) = guard.held else { return false };
+        let reach = tolerance * guard.peak + seen.rounding;
+        let is_event = index < self.problem.system.events.len();
+        let is_thrown = is_event && seen.rate * seen.rate > 2.0 * HOLD_REACH * reach * seen.hold.abs();
+        let is_moved = self.standstill > 0 && (seen.value.abs() > HOLD_REACH * reach || is_thrown);
+        if guard.news == News::Crossed || seen.hold < -tolerance * peak || seen.hold.is_nan() || is_moved {
+            let side = if seen.release_side > 0.0 { 1.0 } else { -1.0 };
+            let band = if is_moved { seen.rounding } else { 2.0 * seen.value.abs() + reach };
+            self.let_go(index, side, band, regimes);
+            return true;
+        }
+        self.guards[index].news = News::None;
+        false
+    }
+
+    /// Decides how a guard that is at zero goes on.
+    fn leave_zero(&mut self, index: usize, seen: Seen, regimes: &mut Regimes) -> bool {
+        let (is_jump, tolerance) = (self.is_jump(index), self.guard_tolerance());
+        let guard = &mut self.guards[index];
+        let news = std::mem::replace(&mut guard.news, News::None);
+        match news {
+            News::None => false,
+            // Both sides push onto the switch.
+            News::Crossed if is_jump && seen.rate * guard.side < 0.0 => {
+                self.hold(index, 0.0, regimes);
+                true
+            }
+            News::Crossed => false,
+            News::Unknown if is_jump => {
+                // It is asked again on the side that it seems to take.
+                let (before, side) = (guard.side, sign(seen.rate));
+                (guard.side, guard.news) = (side, if side == 0.0 { News::None } else { News::Crossed });
+                guard.side != before || side != 0.0
+            }
+            News::Unknown | News::Struck(_) => {
+                let came_from = if let News::Struck(side) = news { side } else { -sign(seen.bend) };
+                guard.side = if seen.rate == 0.0 { sign(seen.bend) } else { sign(seen.rate) };
+                let event = self.problem.system.events.get(index);
+                if seen.bend * came_from >= 0.0
+                    || !event.is_some_and(|event| event.update.is_some() && event.fires_from(came_from))
+                {
+                    return false;
+                }
+                let height = 0.5 * seen.rate * seen.rate / seen.bend.abs();
+                if height <= tolerance * guard.peak + 1e3 * seen.rounding {
+                    self.hold(index, came_from, regimes);
+                    self.pending.push(index);
+                    self.role = Some(Role::Settle);
+                    return true;
+                }
+                // A step far longer than the flight would lose it in rounding.
+                if guard.side == came_from {
+                    self.clock.limit_step(3.0 * (seen.rate / seen.bend).abs());
+                }
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! A solution as a chain of differentiable maps of the time and the state. Both modes of differentiation are derived
+//! from the same maps, so they agree to rounding.
+
+use saltus_graph::{Var, forward, reverse};
+
+use super::At;
+use crate::hybrid::along;
+
+/// A map, which takes two constants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    /// A step of a given size. If the second constant is one, it ends at a fixed time however its start has moved.
+    Advance,
+    /// A guard's crossing, and its update. The first constant is one, or NaN if the crossing is a graze.
+    Cross(usize),
+    Settle,
+}
+
+impl<'g> At<'_, 'g> {
+    fn link(&self, link: Link, constants: &[Var<'g>]) -> [Var<'g>; 2] {
+        let At { hybrid, t, u, .. } = *self;
+        let flow = hybrid.flow(t, u);
+        match link {
+            Link::Advance => {
+                let size = constants[0] - constants[1] * (t - t.frozen());
+                [t + size, self.step(flow, size).end]
+            }
+            // The implicit function rule: the delay is zero, and its derivative is the guard's over the guard's rate.
+            Link::Cross(guard) => {
+                let rate = along(|t, u| hybrid.guard(guard, t, u), [t, u], [self.number(1.0), flow]);
+                let value = hybrid.guard(guard, t, u);
+                let delay = (value.frozen() - value) * (constants[0] / rate).frozen();
+                [t + delay, hybrid.update(guard, t + delay, u + flow.frozen() * delay)]
+            }
+            Link::Settle => [t, hybrid.settled(t, u)[0]],
+        }
+    }
+
+    /// After the constants, it takes the tangents of the time, the state and the parameters.
+    pub(super) fn forward(&self, link: Link, inputs: &[Var<'g>]) -> Vec<Var<'g>> {
+        let moving = [self.t, self.u].into_iter().chain(self.hybrid.bound.weights.iter().copied());
+        forward(&self.link(link, inputs), &moving.zip(inputs[2..].iter().copied()).collect::<Vec<_>>())
+    }
+
+    /// After the constants, it takes the cotangents of the time and the state. The weights' are summed.
+    pub(super) fn reverse(&self, link: Link, inputs: &[Var<'g>]) -> Vec<Var<'g>> {
+        let [t, u] = self.link(link, inputs);
+        reverse(&[(t, inputs[2]), (u, inputs[3])], &[&[self.t, self.u], self.hybrid.bound.weights].concat())
+    }
+}

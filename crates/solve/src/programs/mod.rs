@@ -1,0 +1,164 @@
+//! The programs that a lane can ask for. Each begins its inputs with the time, the state and the guards' sides.
+
+mod attempt;
+mod links;
+
+use saltus_engine::Program;
+use saltus_graph::{Axis, Shape, Var};
+
+pub use attempt::{ACCEPTED, END, GROWTH, PEAK_SHARE, STIFFNESS, guard_terms};
+pub use links::Link;
+
+use crate::hybrid::{Hybrid, Regime, along, slopes};
+use crate::step::Stepper;
+use crate::switches::{Switches, is_finite};
+use crate::{Method, Scheme, Settings, System};
+
+/// Rounding in a guard or an invariant is taken to be at most this many times ε times the size of its terms.
+const ROUNDINGS: f64 = 8.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// Gives the slope, and then [`INSPECTED`] numbers for each guard.
+    Inspect,
+    /// Gives the invariants.
+    Levels,
+    /// Takes an increment, a guess at its end and the invariants' levels. Gives the next guess.
+    Project,
+    /// Gives the state after an event's update, and what that changed the invariants by.
+    Update(usize),
+    /// Gives the state at rest, whether it can rest, and what that changed the invariants by.
+    Settle,
+    /// Tries a step; see [`attempt`].
+    Attempt {
+        dense: bool,
+        probe: bool,
+    },
+    Forward(Link),
+    Reverse(Link),
+}
+
+/// A guard's value, rate, second rate and rounding; and if it is held, what releases it and to which side.
+pub const INSPECTED: usize = 6;
+
+/// A system with all that follows from it and the settings.
+pub struct Problem {
+    pub system: System,
+    pub settings: Settings,
+    pub switches: Switches,
+    pub states: usize,
+    pub guards: usize,
+    /// How many of the first weights are scalars.
+    pub parameters: usize,
+    /// How many invariants discrete projection keeps.
+    pub levels: usize,
+    pub epsilon: f64,
+}
+
+impl Problem {
+    pub fn new(system: &System, settings: Settings, epsilon: f64) -> Self {
+        let switches = Switches::of(&system.flow);
+        Problem {
+            states: system.state_shape().cols,
+            guards: system.events.len() + switches.jumps.len(),
+            parameters: system.weight_shapes().iter().take_while(|&&shape| shape == Shape::SCALAR).count(),
+            levels: if settings.projection == crate::Projection::Discrete { system.invariant_count() } else { 0 },
+            system: system.clone(),
+            settings,
+            switches,
+            epsilon,
+        }
+    }
+
+    pub fn scheme(&self, is_stiff: bool) -> Scheme {
+        if is_stiff { Scheme::new(Method::Rodas4, 1) } else { self.settings.stepping.scheme() }
+    }
+
+    pub fn program(&self, regime: &Regime, role: Role) -> Program {
+        let (row, scalar) = (self.system.state_shape(), Shape::SCALAR);
+        let own = match role {
+            Role::Inspect | Role::Levels | Role::Update(_) | Role::Settle => vec![],
+            Role::Project => vec![row, row, Shape::row(self.levels)],
+            Role::Attempt { probe, .. } => [vec![scalar, scalar, row, row], vec![row; 2 * usize::from(probe)]].concat(),
+            Role::Forward(_) => [vec![scalar, scalar, scalar, row], vec![scalar; self.parameters]].concat(),
+            Role::Reverse(_) => vec![scalar, scalar, scalar, row],
+        };
+        let shapes = [vec![scalar, row], vec![scalar; self.guards], own].concat();
+        let function = self.system.function(&shapes, self.settings.projection, |bound, inputs| {
+            let (sides, own) = inputs[2..].split_at(self.guards);
+            let hybrid = Hybrid { bound, switches: &self.switches, held: &regime.held, sides };
+            let at = At { problem: self, hybrid, scheme: self.scheme(regime.is_stiff), t: inputs[0], u: inputs[1] };
+            match role {
+                Role::Inspect => at.inspect(),
+                Role::Levels => vec![bound.invariants(at.u)],
+                Role::Project => vec![at.u + bound.project_step(at.u, own[1], own[0], bound.invariants(at.u) - own[2])],
+                Role::Update(event) => at.jump(&[hybrid.update(event, at.t, at.u)]),
+                Role::Settle => at.jump(&hybrid.settled(at.t, at.u)),
+                Role::Attempt { dense, .. } => at.attempt(own, dense),
+                Role::Forward(link) => at.forward(link, own),
+                Role::Reverse(link) => at.reverse(link, own),
+            }
+        });
+        let program = Program::new(function, shapes.len());
+        if matches!(role, Role::Reverse(_)) { program.summing_from(2) } else { program }
+    }
+}
+
+/// A trajectory at one time.
+struct At<'s, 'g> {
+    problem: &'s Problem,
+    hybrid: Hybrid<'s, 'g>,
+    scheme: Scheme,
+    t: Var<'g>,
+    u: Var<'g>,
+}
+
+impl<'g> At<'_, 'g> {
+    fn number(&self, value: f64) -> Var<'g> {
+        self.t.graph().number(value)
+    }
+
+    fn step(&self, slope: Var<'g>, size: Var<'g>) -> crate::step::Step<'g> {
+        let stepper = Stepper { flow: &|t, u| self.hybrid.flow(t, u), positions: &self.problem.system.positions };
+        stepper.step(self.scheme, self.t, self.u, slope, size)
+    }
+
+    /// How much the rounding of the time and the state can change each element of a row.
+    fn rounding(&self, row: impl Fn(Var<'g>, Var<'g>) -> Var<'g>, t: Var<'g>, u: Var<'g>) -> Var<'g> {
+        let in_state = u.abs().dot(slopes(|u| row(t, u), u).abs().t());
+        let size = in_state + along(&row, [t, u], [t, self.number(0.0)]).abs() + row(t, u).abs();
+        is_finite(size).select(size * (ROUNDINGS * self.problem.epsilon), self.number(0.0))
+    }
+
+    fn inspect(&self) -> Vec<Var<'g>> {
+        let At { hybrid, t, u, .. } = *self;
+        let mut outputs = vec![hybrid.flow(t, u)];
+        if self.problem.guards == 0 {
+            return outputs;
+        }
+        let guards = |t, u| Var::concat(Axis::Cols, &hybrid.guards(t, u));
+        let rates = |t, u| along(guards, [t, u], [self.number(1.0), hybrid.flow(t, u)]);
+        let rows = [
+            guards(t, u),
+            rates(t, u),
+            along(rates, [t, u], [self.number(1.0), outputs[0]]),
+            self.rounding(guards, t, u),
+        ];
+        let mut releases = vec![[self.number(0.0); 2]; self.problem.guards];
+        hybrid.held.iter().zip(hybrid.hold(t, u).releases).for_each(|(&(guard, _), release)| releases[guard] = release);
+        for (guard, release) in releases.into_iter().enumerate() {
+            outputs.extend(rows.map(|row| row.col(guard)).into_iter().chain(release));
+        }
+        outputs
+    }
+
+    /// `outputs`, the first of which is a new state, and the invariants' changes beyond rounding.
+    fn jump(&self, outputs: &[Var<'g>]) -> Vec<Var<'g>> {
+        let change = || {
+            let invariants = |_, u| self.hybrid.bound.invariants(u);
+            let change = invariants(self.t, outputs[0]) - invariants(self.t, self.u);
+            self.rounding(invariants, self.t, self.u).less(change.abs()).select(change, self.number(0.0))
+        };
+        outputs.iter().copied().chain((self.problem.levels > 0).then(change)).collect()
+    }
+}

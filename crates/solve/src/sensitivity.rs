@@ -1,0 +1,276 @@
+//! Derivatives of solutions, by replaying their tapes forwards or backwards.
+
+use saltus_engine::{Real, TILE_LANES};
+
+use crate::lane::Lane;
+use crate::programs::Role;
+use crate::services::{Client, Need, Regimes, Services, Shared};
+use crate::tape::{Output, Tape};
+use crate::{Request, Solution, Solver};
+
+/// Up to this many directions share one vector, and cost no more than a reverse sweep.
+const FEW_DIRECTIONS: usize = 8;
+
+/// A number for each number of a [`Solution`]: its derivatives in one direction, or an objective's slopes in it.
+/// As slopes, missing numbers are zero. A derivative that does not exist is NaN.
+#[derive(Clone, Debug, Default)]
+pub struct Variation {
+    pub samples: Vec<f64>,
+    pub event_times: Vec<f64>,
+    pub time: f64,
+    pub state: Vec<f64>,
+}
+
+/// The gradient of a sum over trajectories.
+#[derive(Clone, Debug)]
+pub struct Gradient {
+    pub weights: Vec<f64>,
+    /// For each trajectory, in its start's time and then in its start.
+    pub starts: Vec<Vec<f64>>,
+}
+
+/// A tangent on its way along a tape.
+struct Tangent<'a> {
+    tape: &'a Tape,
+    next: usize,
+    /// Of the time, the state and the parameters.
+    values: &'a mut [f64],
+    result: &'a mut Variation,
+}
+
+impl Client for Tangent<'_> {
+    fn need(&self) -> Option<Need> {
+        self.tape.entries.get(self.next).map(|entry| (entry.regime, Role::Forward(entry.link)))
+    }
+
+    fn write_inputs(&self, inputs: &mut Vec<f64>) {
+        inputs.extend_from_slice(self.tape.row(self.next));
+        inputs.extend_from_slice(self.values);
+    }
+
+    fn take_outputs(&mut self, outputs: &[f64], _: &mut Regimes) {
+        let entry = self.tape.entries[self.next];
+        match entry.output {
+            Some(Output::Sample(_)) => self.result.samples.extend(&outputs[1..]),
+            Some(Output::EventTime(_)) => self.result.event_times.push(outputs[0]),
+            None => {}
+        }
+        if entry.advances {
+            self.values[..outputs.len()].copy_from_slice(outputs);
+        }
+        self.next += 1;
+    }
+}
+
+/// A cotangent on its way back along a tape.
+struct Cotangent<'a> {
+    tape: &'a Tape,
+    left: usize,
+    /// Of the time and the state.
+    values: &'a mut [f64],
+    slopes: &'a Variation,
+}
+
+impl Cotangent<'_> {
+    /// Where the slopes in the current entry's output go among the values, and those slopes.
+    fn output_slopes(&self) -> (usize, &[f64]) {
+        let states = self.values.len() - 1;
+        match self.tape.entries[self.left - 1].output {
+            Some(Output::Sample(row)) => {
+                (1, self.slopes.samples.get(row * states..(row + 1) * states).unwrap_or_default())
+            }
+            Some(Output::EventTime(event)) => (0, self.slopes.event_times.get(event..=event).unwrap_or_default()),
+            None => (0, &[]),
+        }
+    }
+
+    /// Passes over links that nothing flows back through.
+    fn skip_idle(&mut self) {
+        let is_zero = |values: &[f64]| values.iter().all(|&value| value == 0.0);
+        while self.left > 0
+            && is_zero(self.output_slopes().1)
+            && (!self.tape.entries[self.left - 1].advances || is_zero(self.values))
+        {
+            self.left -= 1;
+        }
+    }
+}
+
+impl Client for Cotangent<'_> {
+    fn need(&self) -> Option<Need> {
+        self.tape.entries[..self.left].last().map(|entry| (entry.regime, Role::Reverse(entry.link)))
+    }
+
+    fn write_inputs(&self, inputs: &mut Vec<f64>) {
+        inputs.extend_from_slice(self.tape.row(self.left - 1));
+        let (first, advances, (at, slopes)) =
+            (inputs.len(), self.tape.entries[self.left - 1].advances, self.output_slopes());
+        inputs.extend(self.values.iter().map(|&value| if advances { value } else { 0.0 }));
+        inputs[first + at..].iter_mut().zip(slopes).for_each(|(input, slope)| *input += slope);
+    }
+
+    fn take_outputs(&mut self, outputs: &[f64], _: &mut Regimes) {
+        self.left -= 1;
+        let advances = self.tape.entries[self.left].advances;
+        self.values
+            .iter_mut()
+            .zip(outputs)
+            .for_each(|(value, &output)| *value = if advances { output } else { *value + output });
+        self.skip_idle();
+    }
+}
+
+fn dot(slopes: &[f64], changes: &[f64]) -> f64 {
+    slopes.iter().zip(changes).filter(|(slope, _)| **slope != 0.0).map(|(slope, change)| slope * change).sum()
+}
+
+impl<T: Real> Solver<T> {
+    /// How many of the first weights are scalars. Only those can move in a direction of [`forward`](Self::forward).
+    pub fn parameters(&self) -> usize {
+        self.problem.parameters
+    }
+
+    /// Each solution with its derivatives in the directions that `directions` gives for its index. A direction is a
+    /// change of the start's time, of the start, and of the parameters.
+    pub fn forward(
+        &self,
+        requests: &[Request<'_>],
+        directions: impl Fn(usize) -> Vec<Vec<f64>> + Sync,
+    ) -> Vec<(Solution, Vec<Variation>)> {
+        let states = self.problem.states;
+        let groups = self.in_groups(requests.len(), rayon::current_num_threads(), |services, shared, range| {
+            let mut lanes: Vec<Lane<'_>> =
+                requests[range.clone()].iter().map(|&request| Lane::new(shared.problem, request, true)).collect();
+            let start = |values: Vec<f64>, lane: &Lane<'_>| {
+                (Variation { samples: values[1..=states].repeat(lane.sampled), ..Default::default() }, values)
+            };
+            let mut tangents: Vec<Vec<_>> = range
+                .zip(&lanes)
+                .map(|(run, lane)| directions(run).into_iter().map(|values| start(values, lane)).collect())
+                .collect();
+            while lanes.iter().any(|lane| !lane.is_finished()) {
+                services.serve(shared, &mut lanes, |_| ());
+                let all = lanes.iter().zip(&mut tangents).flat_map(|(lane, tangents)| {
+                    tangents.iter_mut().map(|(result, values)| Tangent { tape: lane.tape(), next: 0, values, result })
+                });
+                services.serve(shared, &mut all.collect::<Vec<_>>(), |_| ());
+                lanes.iter_mut().for_each(|lane| lane.begin_stretch(0));
+            }
+            let finish = |(lane, tangents): (&mut Lane<'_>, Vec<(Variation, Vec<f64>)>)| {
+                let solution = lane.take_solution();
+                let factor = if solution.status.is_complete() { 1.0 } else { f64::NAN };
+                let end = |(result, values): (Variation, Vec<f64>)| Variation {
+                    time: factor * values[0],
+                    state: values[1..=states].iter().map(|x| factor * x).collect(),
+                    ..result
+                };
+                (solution, tangents.into_iter().map(end).collect())
+            };
+            lanes.iter_mut().zip(tangents).map(finish).collect::<Vec<_>>()
+        });
+        groups.into_iter().flatten().collect()
+    }
+
+    /// The solutions, and the gradient of an objective whose `slopes` in each are given, by whichever mode is cheaper.
+    pub fn gradient(
+        &self,
+        requests: &[Request<'_>],
+        slopes: impl Fn(usize, &Solution) -> Variation + Sync,
+    ) -> (Vec<Solution>, Gradient) {
+        let (own, size) = (1 + self.problem.states, 1 + self.problem.states + self.weights.len());
+        if self.parameters() < self.weights.len() || requests.len() * size > FEW_DIRECTIONS {
+            return self.reverse(requests, slopes);
+        }
+        let axes = |_| (0..size).map(|axis| (0..size).map(|at| f64::from(at == axis)).collect()).collect();
+        let (mut solutions, mut gradient) =
+            (Vec::new(), Gradient { weights: vec![0.0; size - own], starts: Vec::new() });
+        for (run, (solution, changes)) in self.forward(requests, axes).into_iter().enumerate() {
+            let slopes = slopes(run, &solution);
+            let total = |change: &Variation| {
+                dot(&slopes.samples, &change.samples)
+                    + dot(&slopes.event_times, &change.event_times)
+                    + dot(&slopes.state, &change.state)
+                    + dot(&[slopes.time], &[change.time])
+            };
+            gradient.starts.push(changes[..own].iter().map(total).collect());
+            gradient.weights.iter_mut().zip(&changes[own..]).for_each(|(sum, change)| *sum += total(change));
+            solutions.push(solution);
+        }
+        (solutions, gradient)
+    }
+
+    /// As [`gradient`](Self::gradient), in reverse mode. The result has the same bits at any thread count.
+    pub fn reverse(
+        &self,
+        requests: &[Request<'_>],
+        slopes: impl Fn(usize, &Solution) -> Variation + Sync,
+    ) -> (Vec<Solution>, Gradient) {
+        let fewest = requests.len().div_ceil(TILE_LANES).next_power_of_two().min(8);
+        let groups = self.in_groups(requests.len(), fewest, |services, shared, range| {
+            let first = range.start;
+            let (solutions, starts) =
+                sweep(services, shared, &requests[range], |run, solution| slopes(first + run, solution));
+            (solutions, starts, services.drain_gradient(self.weights.len()))
+        });
+        let (mut all, mut gradient) =
+            (Vec::new(), Gradient { weights: vec![0.0; self.weights.len()], starts: Vec::new() });
+        for (solutions, starts, weights) in groups {
+            all.extend(solutions);
+            gradient.starts.extend(starts);
+            gradient.weights.iter_mut().zip(weights).for_each(|(sum, part)| *sum += part);
+        }
+        (all, gradient)
+    }
+}
+
+/// Solves in stretches, keeping only a checkpoint of each but the last. Then it goes back through them, solving each
+/// again for its tape.
+fn sweep<T: Real>(
+    services: &mut Services<T>,
+    shared: &Shared<'_, T>,
+    requests: &[Request<'_>],
+    slopes: impl Fn(usize, &Solution) -> Variation,
+) -> (Vec<Solution>, Vec<Vec<f64>>) {
+    let mut lanes: Vec<Lane<'_>> = requests.iter().map(|&request| Lane::new(shared.problem, request, true)).collect();
+    let mut checkpoints: Vec<Vec<Lane<'_>>> = vec![Vec::new(); lanes.len()];
+    while lanes.iter().any(|lane| !lane.is_finished()) {
+        services.serve(shared, &mut lanes, |_| ());
+        for (lane, checkpoints) in lanes.iter_mut().zip(&mut checkpoints).filter(|(lane, _)| !lane.is_finished()) {
+            lane.begin_stretch(checkpoints.len() + 1);
+            checkpoints.push(lane.checkpoint());
+        }
+    }
+    let solutions: Vec<Solution> = lanes.iter_mut().map(Lane::take_solution).collect();
+    let slopes: Vec<Variation> = solutions.iter().enumerate().map(|(run, solution)| slopes(run, solution)).collect();
+    let at_end = |slopes: &Variation| {
+        [slopes.time]
+            .into_iter()
+            .chain((0..shared.problem.states).map(|k| slopes.state.get(k).copied().unwrap_or(0.0)))
+            .collect()
+    };
+    let mut values: Vec<Vec<f64>> = slopes.iter().map(at_end).collect();
+    loop {
+        let all = lanes.iter().zip(&mut values).zip(&slopes).map(|((lane, values), slopes)| {
+            let mut cotangent = Cotangent { tape: lane.tape(), left: lane.tape().entries.len(), values, slopes };
+            cotangent.skip_idle();
+            cotangent
+        });
+        services.serve(shared, &mut all.collect::<Vec<_>>(), |_| ());
+        if checkpoints.iter().all(Vec::is_empty) {
+            break;
+        }
+        for ((lane, checkpoints), &request) in lanes.iter_mut().zip(&mut checkpoints).zip(requests) {
+            match checkpoints.pop() {
+                Some(_) => {
+                    *lane = checkpoints.last().cloned().unwrap_or_else(|| Lane::new(shared.problem, request, true))
+                }
+                None => lane.abandon(),
+            }
+        }
+        services.serve(shared, &mut lanes, |_| ());
+    }
+    for (values, slopes) in values.iter_mut().zip(&slopes) {
+        values[1..].iter_mut().zip(&slopes.samples).for_each(|(value, slope)| *value += slope);
+    }
+    (solutions, values)
+}

@@ -1,0 +1,80 @@
+//! What is asked of the solver, and what it answers.
+
+use serde::Serialize;
+
+/// One trajectory to solve.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub start: &'a [f64],
+    /// The start's time, and then the other times to sample, in rising order.
+    pub times: &'a [f64],
+    pub drive: Option<Drive<'a>>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(start: &'a [f64], times: &'a [f64]) -> Self {
+        Request { start, times, drive: None }
+    }
+}
+
+/// Measured inputs: at each of the times, the last states are overwritten by a row of the values.
+#[derive(Clone, Copy)]
+pub struct Drive<'a> {
+    pub times: &'a [f64],
+    pub values: &'a [f64],
+}
+
+/// How a trajectory ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    /// It reached its last time.
+    #[default]
+    Ok,
+    /// An event stopped it.
+    Stopped,
+    /// It went on to its end, but touched a guard so lightly that the tolerance cannot tell whether it crossed.
+    Graze,
+    /// The state or its rate grew without bound.
+    BlowUp,
+    /// The flow, a guard or an update is not a number there, as past the end of a square root's domain.
+    Undefined,
+    /// It used up its steps.
+    StepLimit,
+    /// Events set each other off without end, and time stood still.
+    EventCascade,
+    /// No nearby state has the invariants' values.
+    ProjectionFailed,
+}
+
+impl Status {
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Status::Ok | Status::Stopped)
+    }
+
+    /// Whether the trajectory was followed as far as it goes.
+    pub fn is_complete(self) -> bool {
+        !self.is_failure() || self == Status::Graze
+    }
+}
+
+/// One of the system's events, by its index, at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Occurrence {
+    pub event: usize,
+    pub time: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Solution {
+    /// A row for each of the requested times that was reached. At an event's own time it is the state before it.
+    pub samples: Vec<f64>,
+    pub events: Vec<Occurrence>,
+    pub grazes: Vec<Occurrence>,
+    pub status: Status,
+    /// The last time reached, and the state there.
+    pub time: f64,
+    pub state: Vec<f64>,
+    /// Steps tried, rejected ones included.
+    pub steps: usize,
+}

@@ -1,0 +1,43 @@
+//! The links of a stretch of a solution, with the point at which each was applied.
+
+use crate::programs::Link;
+
+/// A result that a link's end is.
+#[derive(Clone, Copy)]
+pub enum Output {
+    Sample(usize),
+    EventTime(usize),
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub regime: usize,
+    pub link: Link,
+    pub output: Option<Output>,
+    /// Whether the solution goes on from the link's end. Otherwise the link only branches off to its output.
+    pub advances: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Tape {
+    pub entries: Vec<Entry>,
+    /// For each entry, the first inputs of its link's program.
+    pub rows: Vec<f64>,
+    /// The lane pauses at its next step once there are this many entries.
+    pub limit: usize,
+}
+
+impl Tape {
+    pub fn row(&self, entry: usize) -> &[f64] {
+        let size = self.rows.len() / self.entries.len();
+        &self.rows[entry * size..][..size]
+    }
+
+    /// Empties the tape for the given stretch. Stretches lengthen, so that the tape and the number of checkpoints both
+    /// grow as the root of the number of steps.
+    pub fn begin(&mut self, stretch: usize) {
+        self.entries.clear();
+        self.rows.clear();
+        self.limit = 1024 + 16 * stretch;
+    }
+}
