@@ -32,9 +32,18 @@ impl Column {
     }
 }
 
+fn unit_start(name: &str) -> Option<usize> {
+    name.rfind(['(', '[']).filter(|&start| start > 0 && name.ends_with([')', ']']))
+}
+
+/// What a name has in brackets at its end.
+pub(crate) fn unit(name: &str) -> Option<&str> {
+    unit_start(name).map(|start| name[start + 1..name.len() - 1].trim())
+}
+
 /// The name less its unit, with `_` for whatever a formula cannot hold.
 pub(crate) fn identifier(name: &str) -> Option<String> {
-    let unit = name.rfind(['(', '[']).filter(|&start| start > 0 && name.ends_with([')', ']']));
+    let unit = unit_start(name);
     let words: Vec<&str> =
         name[..unit.unwrap_or(name.len())].split(|c: char| !c.is_alphanumeric() && c != '_').collect();
     let joined = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");

@@ -86,8 +86,10 @@ fn options_settle_what_a_file_leaves_open() {
 #[test]
 fn a_models_columns_are_found_by_name() {
     let origin = Origin { dt: Some(2.0), ..Default::default() };
-    let options =
-        ReadOptions { expected: Some(Expected { columns: Column::all(&["x", "y"]), origin }), ..Default::default() };
+    let options = ReadOptions {
+        expected: Some(Expected { columns: Column::all(&["x", "y"]), optional: 0, origin }),
+        ..Default::default()
+    };
     let runs = read_all(&[b"Y,note,x\n1,hi,2\n3,ho,4\n"], &options).unwrap();
     assert_eq!((runs.times(), runs.values()), (&[0.0, 2.0][..], &[2.0, 1.0, 4.0, 3.0][..]));
     assert!(read_all(&[b"x,z\n1,2\n"], &options).unwrap_err().contains("no column `y`"));
@@ -101,6 +103,16 @@ fn runs_are_gathered_from_interleaved_rows_and_from_several_files() {
 
     let runs = read_all(&[b"t,x,y\n0,1,2\n", b"y,x,t\n4,3,0\n"], &ReadOptions::default()).unwrap();
     assert_eq!((runs.run(0).label, runs.run(1).label, runs.values()), ("0", "1", &[1.0, 2.0, 3.0, 4.0][..]));
+}
+
+#[test]
+fn files_that_differ_in_units_or_columns_are_not_pooled() {
+    let fault = |first: &str, second: &str| {
+        read_all(&[first.as_bytes(), second.as_bytes()], &ReadOptions::default()).unwrap_err()
+    };
+    assert!(fault("t,x (m)\n0,1\n", "t,x [mm]\n0,1\n").contains("has `x [mm]` where `x (m)` is needed"));
+    assert!(fault("t (s),x\n0,1\n", "t (ms),x\n0,1\n").contains("has `t (ms)` where `t (s)` is needed"));
+    assert!(fault("t,x\n0,1\n", "t,x,y\n0,1,2\n").contains("`y` that the first file lacks"));
 }
 
 #[test]

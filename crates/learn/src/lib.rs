@@ -1,6 +1,7 @@
 //! Learns a flow and its invariants from runs.
 
 mod design;
+pub mod least_squares;
 mod network;
 mod objective;
 mod optimizer;
@@ -17,7 +18,7 @@ mod velocities;
 pub use design::{Base, Design, Pair};
 pub use network::Network;
 pub use objective::{Loss, Objective};
-pub use optimizer::{Optimizer, Precision};
+pub use optimizer::{Optimizer, Precision, minimise};
 pub use quadratic::Quadratic;
 pub use recipe::Recipe;
 pub use sampling::{Span, Split};

@@ -80,6 +80,10 @@ impl Model {
     /// The invariants at each row of the data, as runs with a column for each.
     pub fn invariants(&self, data: &Runs) -> Result<Runs> {
         require(!self.invariants.is_empty(), "the model has no invariants; fit one with --invariants N or --known")?;
+        require(
+            self.observed().is_none(),
+            "the data does not show every state of the model; `predict` estimates them",
+        )?;
         let data = self.align(data)?;
         let (states, mut values) = (self.states(&data)?, Vec::new());
         Evaluator::values(self, states.times().len()).for_each(states.values(), |_, row| values.extend_from_slice(row));

@@ -22,6 +22,7 @@
 mod constraints;
 mod fit;
 mod gradient;
+mod grey_box;
 mod grid;
 mod invariants;
 mod model;
@@ -34,6 +35,7 @@ mod starts;
 
 pub use fit::{Dtype, Fit, FitOptions, Order, Summary, TrainingSummary, Validation, fit};
 pub use gradient::{Derivatives, WeightGradient};
+pub use grey_box::fit_model;
 pub use invariants::Drift;
 pub use model::Model;
 pub use predict::{Outcome, PredictOptions, Prediction};

@@ -78,11 +78,10 @@ impl Model {
         Ok(model_file::parse(text)?)
     }
 
-    /// Writes a learned model as one safetensors file, whole or not at all. It replaces any file of that name.
+    /// Writes the model as one safetensors file, whole or not at all. It replaces any file of that name.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let learned = self.learned().ok_or_else(|| Error("only a learned model can be saved".to_owned()))?;
-        let bytes = saved::encode(learned, &self.weights);
+        let bytes = saved::encode(self);
         saltus_data::write_atomically(path, |out| out.write_all(&bytes))
             .map_err(|error| Error(format!("{}: cannot be written: {error}", path.display())))
     }
@@ -94,9 +93,32 @@ impl Model {
 
     /// Reads this model's columns from CSV files, timed as its training data was unless `options` say otherwise.
     pub fn read<P: AsRef<Path>>(&self, paths: &[P], options: &ReadOptions) -> Result<Runs> {
-        let origin = self.learned().map(|learned| learned.origin.clone()).unwrap_or_default();
-        let expected = Some(Expected { columns: self.measured().to_vec(), origin });
-        crate::read(paths, &ReadOptions { expected, ..options.clone() })
+        self.read_expecting(paths, options, self.measured().to_vec(), 0)
+    }
+
+    /// Reads data for [`fit_model`](crate::fit_model), which may lack some of a model file's states.
+    pub fn read_to_fit<P: AsRef<Path>>(&self, paths: &[P], options: &ReadOptions) -> Result<Runs> {
+        let states = self.measured().iter().take_while(|column| self.columns.contains(column)).count();
+        self.read_expecting(
+            paths,
+            options,
+            self.measured().to_vec(),
+            if states == self.columns.len() { states } else { 0 },
+        )
+    }
+
+    fn read_expecting<P: AsRef<Path>>(
+        &self,
+        paths: &[P],
+        options: &ReadOptions,
+        columns: Vec<Column>,
+        optional: usize,
+    ) -> Result<Runs> {
+        let origin = match &self.kind {
+            Kind::Learned(learned) => learned.origin.clone(),
+            Kind::Written(file) => file.origin.clone().unwrap_or_default(),
+        };
+        crate::read(paths, &ReadOptions { expected: Some(Expected { columns, optional, origin }), ..options.clone() })
     }
 
     pub(crate) fn of(learned: Learned, weights: Vec<f64>) -> std::result::Result<Self, String> {
@@ -141,7 +163,10 @@ impl Model {
 
     /// The columns that data must have.
     pub(crate) fn measured(&self) -> &[Column] {
-        &self.columns[..self.learned().map_or(self.columns.len(), |learned| learned.deviation.len())]
+        match &self.kind {
+            Kind::Learned(learned) => &self.columns[..learned.deviation.len()],
+            Kind::Written(file) => &file.measured,
+        }
     }
 
     /// The data with this model's columns alone, in its order.

@@ -71,9 +71,19 @@ impl Model {
         require_positive("--every", options.every)?;
         require(options.given != Some(0), "--given must be at least 1")?;
         let data = self.align(data)?;
-        let starts = self.starts(&data, options.given)?;
+
         let grids = self.grids(&data, options)?;
         let times = |index: usize| grids.get(index).map_or(data.run(index).times, Vec::as_slice);
+        if let Some(file) = self.observed() {
+            return self.predict_observed(
+                file,
+                &data,
+                &(0..data.len()).map(times).collect::<Vec<_>>(),
+                options.given,
+                progress,
+            );
+        }
+        let starts = self.starts(&data, options.given)?;
         let requests: Vec<_> = starts
             .chunks(self.columns.len())
             .enumerate()

@@ -1,11 +1,13 @@
-//! The saved form of a learned model: its weights as f64 tensors, and its description as JSON in the metadata.
+//! The saved form of a model: its weights as f64 tensors, and its description as JSON in the metadata.
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
+use saltus_data::{Column, Origin};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::Model;
-use crate::model::Learned;
+use crate::model::{Kind, Learned};
+use crate::{Model, model_file};
 
 const FORMAT_VERSION: u64 = 1;
 /// The one key of the metadata. Several would be written in no fixed order.
@@ -18,8 +20,25 @@ struct Versioned<T> {
     description: T,
 }
 
+/// A model file, with what a fit added to it. Its weights are one tensor.
+#[derive(Serialize, Deserialize)]
+struct Filed {
+    model_file: String,
+    measured: Vec<Column>,
+    origin: Option<Origin>,
+}
+
 #[derive(Deserialize)]
-struct Anything {}
+struct Peek {
+    model_file: Option<IgnoredAny>,
+}
+
+const FILE_TENSOR: &str = "weights";
+
+fn describe(description: impl Serialize) -> String {
+    serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, description })
+        .expect("a description is plain data")
+}
 
 /// The name and shape of each tensor, in the order of the weights.
 fn tensors(learned: &Learned) -> Vec<(String, Vec<usize>)> {
@@ -33,16 +52,23 @@ fn tensors(learned: &Learned) -> Vec<(String, Vec<usize>)> {
     tensors
 }
 
-pub fn encode(learned: &Learned, weights: &[f64]) -> Vec<u8> {
-    let bytes: Vec<u8> = weights.iter().flat_map(|weight| weight.to_le_bytes()).collect();
+pub fn encode(model: &Model) -> Vec<u8> {
+    let (description, tensors) = match &model.kind {
+        Kind::Learned(learned) => (describe(learned), tensors(learned)),
+        Kind::Written(file) => {
+            let filed =
+                Filed { model_file: file.text.clone(), measured: file.measured.clone(), origin: file.origin.clone() };
+            (describe(filed), vec![(FILE_TENSOR.to_owned(), vec![model.weights.len()])])
+        }
+    };
+    let bytes: Vec<u8> = model.weights.iter().flat_map(|weight| weight.to_le_bytes()).collect();
     let mut rest = &bytes[..];
     let view = |(name, shape): (String, Vec<usize>)| {
         let data = rest.split_off(..8 * shape.iter().product::<usize>()).expect("the weights fit the design");
         (name, TensorView::new(Dtype::F64, shape, data).expect("the data fits its shape"))
     };
-    let description = serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, description: learned });
-    let metadata = [(KEY.to_owned(), description.expect("a description is plain data"))].into();
-    safetensors::serialize(tensors(learned).into_iter().map(view), Some(metadata)).expect("the tensors are consistent")
+    let metadata = [(KEY.to_owned(), description)].into();
+    safetensors::serialize(tensors.into_iter().map(view), Some(metadata)).expect("the tensors are consistent")
 }
 
 /// Whether the bytes begin as a safetensors file does: a length that no text could spell, and then JSON.
@@ -58,14 +84,32 @@ pub fn decode(bytes: &[u8]) -> Result<Model, String> {
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
     let description = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
     let description = description.ok_or("holds tensors, but no Saltus model; pass what `saltus fit` wrote")?;
-    let version = serde_json::from_str::<Versioned<Anything>>(description).map_err(damaged)?.format_version;
+    let Versioned::<Peek> { format_version: version, description: peek } =
+        serde_json::from_str(description).map_err(damaged)?;
     if version != FORMAT_VERSION {
         return Err(format!("has format version {version}, and this Saltus reads {FORMAT_VERSION}; upgrade Saltus"));
     }
+    if peek.model_file.is_some() {
+        let filed: Filed = serde_json::from_str(description).map_err(damaged)?;
+        let mut model = model_file::parse(&filed.model_file).map_err(damaged)?;
+        if let Kind::Written(file) = &mut model.kind {
+            file.observe_states(&model.columns, &filed.measured).map_err(damaged)?;
+            file.origin = filed.origin;
+        }
+        return Ok(Model {
+            weights: weights(bytes, vec![(FILE_TENSOR.to_owned(), vec![model.weights.len()])])?,
+            ..model
+        });
+    }
     let learned: Learned = serde_json::from_str(description).map_err(damaged)?;
     check(&learned).map_err(damaged)?;
+    let weights = weights(bytes, tensors(&learned))?;
+    Model::of(learned, weights).map_err(damaged)
+}
+
+fn weights(bytes: &[u8], tensors: Vec<(String, Vec<usize>)>) -> Result<Vec<f64>, String> {
     let (file, mut weights) = (SafeTensors::deserialize(bytes).map_err(damaged)?, Vec::new());
-    for (name, shape) in tensors(&learned) {
+    for (name, shape) in tensors {
         let tensor = file.tensor(&name).ok().filter(|tensor| tensor.dtype() == Dtype::F64 && tensor.shape() == shape);
         let tensor = tensor.ok_or_else(|| damaged(format!("`{name}` is missing or has the wrong shape")))?;
         weights.extend(tensor.data().as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)));
@@ -73,7 +117,7 @@ pub fn decode(bytes: &[u8]) -> Result<Model, String> {
     if !weights.iter().all(|weight| weight.is_finite()) {
         return Err(damaged("a weight is not a finite number"));
     }
-    Model::of(learned, weights).map_err(damaged)
+    Ok(weights)
 }
 
 fn check(learned: &Learned) -> Result<(), String> {

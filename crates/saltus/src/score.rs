@@ -15,6 +15,7 @@ const STEPS_AT_A_TIME: usize = 1 << 15;
 #[derive(Clone, Debug, Serialize)]
 pub struct Score {
     /// The mean squared error of predicting each row from the one before, in the data's units.
+    /// It is not a number where the data shows only part of the state.
     pub one_step: f64,
     /// The valid prediction time: the mean share of a run for which the prediction from its start stays close.
     pub vpt: f64,
@@ -51,8 +52,13 @@ impl Model {
             .iter()
             .flat_map(|learned| &learned.design.still)
             .for_each(|&column| deviation[column] = f64::INFINITY);
-        let states = self.states(&data)?;
-        let squares = self.one_step_squares(&data, &states, &|done| progress(0.5 + done / 2.0))?;
+        // Inputs are not predicted, and one step cannot be taken from a row that shows only part of the state.
+        deviation.truncate(data.width() - self.written().map_or(0, |file| file.inputs.len()));
+        let states = self.observed().is_none().then(|| self.states(&data)).transpose()?;
+        let squares = match &states {
+            Some(states) => self.one_step_squares(&data, states, &|done| progress(0.5 + done / 2.0))?,
+            None => vec![f64::NAN; data.len()],
+        };
         let run_score = |(index, run): (usize, Run<'_>)| RunScore {
             run: run.label.to_owned(),
             one_step: squares[index] / (run.values.len() - data.width()) as f64,
@@ -65,7 +71,7 @@ impl Model {
         Ok(Score {
             one_step: squares.iter().sum::<f64>() / (intervals * data.width()) as f64,
             vpt: runs.iter().map(|run| run.vpt).sum::<f64>() / runs.len() as f64,
-            invariants: self.drifts(&states, &prediction.runs, scale),
+            invariants: states.map_or(Vec::new(), |states| self.drifts(&states, &prediction.runs, scale)),
             runs,
         })
     }
@@ -100,7 +106,8 @@ fn valid_share(measured: Run<'_>, predicted: Run<'_>, deviation: &[f64], slack: 
     let (width, steps) = (deviation.len(), measured.times.len() - 1);
     let is_valid = |&(row, state): &(usize, &[f64])| {
         (row.saturating_sub(slack)..=row.saturating_add(slack).min(steps)).any(|other| {
-            let errors = state.iter().zip(&measured.values[other * width..]).zip(deviation);
+            let errors =
+                state.iter().zip(&measured.values[other * (measured.values.len() / (steps + 1))..]).zip(deviation);
             errors.map(|((a, b), deviation)| ((a - b) / deviation).powi(2)).sum::<f64>() < VALID_ERROR * width as f64
         })
     };

@@ -38,7 +38,7 @@ fn every_base_and_projection_learns_the_pendulum() {
             let score = fitted.model.score(&swings(8, 4.0, 1), 0, &quiet).unwrap();
             assert!(score.vpt > 0.9 && score.one_step < 1e-4, "{options:?}: {score:?}");
             assert_eq!(fitted.summary.flow["angle"] == "rate", order == Order::Second);
-            assert!(fitted.summary.training.estimated.is_empty());
+            assert!(fitted.summary.training.as_ref().unwrap().estimated.is_empty());
         }
     }
 }
@@ -80,7 +80,10 @@ fn a_network_learns_the_invariant_that_a_known_one_leaves() {
 fn the_papers_recipe_learns() {
     let options = FitOptions { paper: true, steps: Some(1500), dtype: Some(Dtype::F32), ..Default::default() };
     let summary = fit(swings(60, 3.0, 0), &options, &quiet).unwrap().summary;
-    assert!(summary.training.hidden == [200, 200] && summary.validation.one_step < 1e-4, "{summary:?}");
+    assert!(
+        summary.training.as_ref().unwrap().hidden == [200, 200] && summary.validation.one_step < 1e-4,
+        "{summary:?}"
+    );
 }
 
 #[test]
@@ -98,7 +101,7 @@ fn uneven_runs_with_gaps_and_extreme_units_are_learned() {
     };
     let mut keep = |run: usize, row: usize| row < 150 + run && !(20..120).contains(&row) && random.random_bool(0.6);
     let fitted = fit(rescaled(swings(60, 10.0, 0), &mut keep), &brief(), &quiet).unwrap();
-    assert_eq!(fitted.summary.training.gaps, 60);
+    assert_eq!(fitted.summary.training.as_ref().unwrap().gaps, 60);
     assert!(fitted.model.score(&rescaled(swings(8, 4.0, 1), &mut |_, _| true), 0, &quiet).unwrap().vpt > 0.9);
 }
 
@@ -134,8 +137,8 @@ fn from_noisy_positions_alone_a_pendulum_keeps_swinging_and_keeps_its_length() {
     let data = tracked(&simulated(&Model::load(example("pendulum")).unwrap(), 30, 3.0, 0.01, 0));
     let options = FitOptions { order: Order::Second, invariants: 2, steps: Some(1500), ..brief() };
     let fitted = fit(data.clone(), &options, &quiet).unwrap();
-    assert_eq!(fitted.summary.training.estimated, ["v_x", "v_y"]);
-    assert_eq!(fitted.summary.training.still, ["pivot_x", "pivot_y"]);
+    assert_eq!(fitted.summary.training.as_ref().unwrap().estimated, ["v_x", "v_y"]);
+    assert_eq!(fitted.summary.training.as_ref().unwrap().still, ["pivot_x", "pivot_y"]);
     assert!(fitted.summary.validation.vpt > 0.8, "{:?}", fitted.summary);
     let future = fitted.model.predict(&data, &until(20.0), &quiet).unwrap();
     assert!(future.outcomes.iter().all(|outcome| outcome.status == Status::Ok));
@@ -171,7 +174,7 @@ fn a_saved_model_predicts_the_same_bits() {
 fn a_fit_that_is_stopped_keeps_its_best_model() {
     let options = FitOptions { steps: Some(100_000), ..brief() };
     let summary = fit(swings(60, 3.0, 0), &options, &|done| done < 0.015).unwrap().summary;
-    assert!(summary.training.interrupted && summary.training.steps < 1600 && summary.validation.vpt > 0.5);
+    assert!(summary.interrupted && summary.training.as_ref().unwrap().steps < 1600 && summary.validation.vpt > 0.5);
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub struct ReadOptions {
 #[derive(Clone, Debug)]
 pub struct Expected {
     pub columns: Vec<Column>,
+    /// How many of the first columns a file may lack.
+    pub optional: usize,
     pub origin: Origin,
 }
 
@@ -51,14 +53,20 @@ pub fn read<P: AsRef<Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs, 
         return Err(Error("--dt must be a positive number".to_owned()));
     }
     let (mut all, mut options) = (None::<Runs>, options.clone());
-    let mut files = Vec::new();
+    let (mut files, mut is_led) = (Vec::new(), true);
     for (file, path) in paths.iter().map(AsRef::as_ref).enumerate() {
-        let runs = read_file(path, &options).map_err(|fault| Error(format!("{}: {fault}", path.display())))?;
+        let runs = read_file(path, &options, is_led).map_err(|fault| Error(format!("{}: {fault}", path.display())))?;
         files.extend(runs.iter().map(|_| (file, runs.origin.run.is_some())));
         match &mut all {
             Some(all) => runs.iter().for_each(|run| all.push_computed(run.label, run.times, run.values)),
             None => {
-                options.expected.get_or_insert(Expected { columns: runs.columns.clone(), origin: Origin::default() });
+                let origin = options.expected.take().map(|expected| expected.origin);
+                is_led = origin.is_some();
+                options.expected = Some(Expected {
+                    columns: runs.columns.clone(),
+                    optional: 0,
+                    origin: origin.unwrap_or_else(|| Origin { time: runs.origin.time.clone(), ..Origin::default() }),
+                });
                 all = Some(runs);
             }
         }
@@ -71,7 +79,8 @@ pub fn read<P: AsRef<Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs, 
     Ok(all)
 }
 
-fn read_file(path: &Path, options: &ReadOptions) -> Result<Runs, String> {
+/// Unless a model leads the choice of columns, a later file must have no more of them than the first.
+fn read_file(path: &Path, options: &ReadOptions, is_led: bool) -> Result<Runs, String> {
     let unreadable = |error: io::Error| format!("cannot be read: {error}; check the path");
     let file = File::open(path).map_err(unreadable)?;
     let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
@@ -84,5 +93,14 @@ fn read_file(path: &Path, options: &ReadOptions) -> Result<Runs, String> {
     let (dialect, top) = Dialect::sniff(&sample, is_whole, options)?;
     let header = header::find(&top, dialect)?;
     let roles = roles::assign(&header, options)?;
+    if let Some(own) =
+        (!is_led).then(|| roles::assign(&header, &ReadOptions { expected: None, ..options.clone() }).ok()).flatten()
+        && let Some(&extra) = own.states.iter().find(|state| !roles.states.contains(state))
+    {
+        return Err(format!(
+            "has a column `{}` that the first file lacks; list the --columns",
+            own.columns[extra].name
+        ));
+    }
     rows::read(dialect.records(sample.as_slice().chain(text)), dialect, &header, roles)
 }

@@ -1,8 +1,8 @@
 //! Decides which columns are the time, the run and the state.
 
-use super::ReadOptions;
 use super::header::Header;
-use crate::column::identifier;
+use super::{Expected, ReadOptions};
+use crate::column::{identifier, unit};
 use crate::{Column, Origin, find_column};
 
 pub struct Roles {
@@ -38,8 +38,15 @@ pub fn assign(header: &Header, options: &ReadOptions) -> Result<Roles, String> {
         |name: &Option<String>| name.as_ref().and_then(|name| columns.iter().position(|c| &c.name == name));
 
     let mut states = options.columns.iter().map(|name| find("--columns", name)).collect::<Result<Vec<_>, _>>()?;
-    if let Some(expected) = &options.expected {
-        states = expected_states(&columns, &expected.columns, states)?;
+    let expected = options.expected.as_ref().map(|Expected { columns: wanted, optional, .. }| {
+        let is_needed = |&(index, column): &(usize, &Column)| {
+            index >= *optional || column.find_in(&columns).is_ok_and(|at| states.is_empty() || states.contains(&at))
+        };
+        let kept: Vec<Column> = wanted.iter().enumerate().filter(is_needed).map(|(_, column)| column.clone()).collect();
+        if kept.len() + optional > wanted.len() { kept } else { wanted.clone() }
+    });
+    if let Some(expected) = &expected {
+        states = expected_states(&columns, expected, states)?;
     }
     let free = || (0..columns.len()).filter(|index| !states.contains(index));
     let run = options.run.as_ref().map(|name| find("--run", name)).transpose()?;
@@ -61,10 +68,17 @@ pub fn assign(header: &Header, options: &ReadOptions) -> Result<Roles, String> {
         states = (0..columns.len()).filter(is_state).collect();
     }
     check_distinct(&columns, time, run, &states)?;
+    let named =
+        states.iter().zip(expected.iter().flatten()).map(|(&index, wanted)| (&columns[index].name, &wanted.name));
+    for (found, wanted) in named.chain(time.map(|time| &columns[time].name).zip(known.time.as_ref())) {
+        if plain(found) == plain(wanted) && unit(found).zip(unit(wanted)).is_some_and(|(a, b)| a != b) {
+            return Err(format!("has `{found}` where `{wanted}` is needed; convert it to that unit"));
+        }
+    }
     let name = |index: Option<usize>| index.map(|index| columns[index].name.clone());
     let origin = Origin { time: name(time), dt: options.dt.or(known.dt).filter(|_| time.is_none()), run: name(run) };
     let own = || states.iter().map(|&index| columns[index].clone()).collect();
-    let state_columns = options.expected.as_ref().map_or_else(own, |expected| expected.columns.clone());
+    let state_columns = expected.unwrap_or_else(own);
     Ok(Roles { columns, time, run, states, state_columns, origin })
 }
 

@@ -1,10 +1,13 @@
 //! Rules that turn gradients into changes of the weights.
 
 mod adam;
+mod lbfgs;
 mod soap;
 
 use saltus_engine::Real;
 use saltus_graph::Shape;
+
+pub use lbfgs::minimise;
 
 /// `f32` or `f64`.
 pub trait Precision: Real + faer::traits::RealField {}

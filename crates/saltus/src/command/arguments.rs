@@ -100,6 +100,9 @@ pub struct Fit {
     /// The folder for the model and its summary [default: <the data's stem>.fit]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// A model file whose marked parameters and networks are to be learned
+    #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["invariants", "known", "base", "order", "positions", "velocities", "projection", "preset", "holdout", "dtype", "width", "depth"])]
+    pub model: Option<PathBuf>,
     /// How many invariants to learn
     #[arg(long, value_name = "N", default_value = "0", value_parser = count_of_invariants)]
     invariants: usize,

@@ -5,7 +5,7 @@ use std::path::Path;
 use saltus::{Error, FitOptions, Model, PredictOptions, Result, Runs, SimulateOptions, quiet};
 
 use crate::arguments::Common;
-use crate::{Ending, fit, output};
+use crate::{Ending, findings, fit, output};
 
 const PENDULUM: &str = include_str!("../../../../examples/pendulum.toml");
 
@@ -31,8 +31,10 @@ pub fn demo(folder: &Path, common: &Common) -> Result<Ending> {
     let (training, test) = (simulate(&swings, 100, 5.0, 0)?, simulate(&new, 5, 100.0, 1)?);
 
     show("fit swings.csv --invariants 1");
-    let (model, summary) = fit::fit_into(&fitted, training, &FitOptions { invariants: 1, ..Default::default() })?;
-    output::tell(fit::describe(&summary, &fitted));
+    let (model, summary) = fit::fit_into(&fitted, |progress| {
+        saltus::fit(training, &FitOptions { invariants: 1, ..Default::default() }, progress)
+    })?;
+    output::tell(findings::describe(&summary, &fitted));
     show("predict swings.fit new.csv --out future.csv");
     save(&future, &model.predict(&test, &PredictOptions::default(), &quiet)?.runs)?;
     show("score swings.fit new.csv");
@@ -45,5 +47,5 @@ pub fn demo(folder: &Path, common: &Common) -> Result<Ending> {
             100.0 * score.vpt
         ))?;
     }
-    Ok(fit::ending(&summary))
+    Ok(findings::ending(&summary))
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod demo;
+mod findings;
 mod fit;
 mod output;
 mod progress;

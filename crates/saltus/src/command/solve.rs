@@ -51,9 +51,9 @@ pub fn score(arguments: &Score, common: &Common) -> Result<Ending> {
     if common.json {
         output::print_json(&score)?;
     } else {
-        let (one_step, vpt, runs) = (score.one_step, score.vpt, score.runs.len());
+        let (one_step, vpt, runs) = (crate::findings::one_step(score.one_step), score.vpt, score.runs.len());
         output::print(format!(
-            "1-step error  {one_step:.3e}\nVPT           {vpt:.3} (runs: {runs}){}",
+            "1-step error  {one_step}\nVPT           {vpt:.3} (runs: {runs}){}",
             drifts(&score.invariants)
         ))?;
     }

@@ -96,7 +96,7 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     let model = Model::of(learned, trained.weights)?;
     let score = model.score(&judged, 0, &crate::quiet)?;
     let summary = Summary::new(&model, score, !split.held_out.is_empty(), report, began.elapsed());
-    Ok(Fit { model, summary })
+    Ok(Fit { model, summary: Summary { interrupted: trained.interrupted, broke_down: trained.broke_down, ..summary } })
 }
 
 /// The longest spans, or their beginnings, as runs of their own.

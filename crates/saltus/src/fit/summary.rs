@@ -12,26 +12,36 @@ use crate::model::Learned;
 use crate::{Drift, Dtype, FitOptions, Model, Score};
 
 /// What a fit found.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     /// The known invariants, and then the learned ones.
     pub invariants: Vec<Drift>,
-    /// The kinds of event, of which a smooth model has none.
+    /// A model file's events, each with its `name`, its guard `when` and its `count` in the fit.
     pub events: Vec<Value>,
     /// Each state's rate as a formula, or null where a network gives it.
     pub flow: Map<String, Value>,
-    /// Named parameters, of which a model made of networks has none.
+    /// A model file's learned parameters, each with its `value` and `stderr`.
     pub parameters: Map<String, Value>,
+    /// Groups of parameters that the data sees only in combination or, for a group of one, not at all.
+    pub unidentifiable: Vec<Vec<String>>,
+    /// For a model file, the standard deviation of each observed column about the fit.
+    pub residuals: Map<String, Value>,
+    /// For a model file, each run's fitted `start`, its `events` and its `status`.
+    pub runs: Vec<Value>,
     /// How well the model predicts.
     pub validation: Validation,
-    /// How it was trained.
-    pub training: TrainingSummary,
+    /// How the networks were trained, unless they are a model file's.
+    pub training: Option<TrainingSummary>,
+    /// Whether the fit was stopped early.
+    pub interrupted: bool,
+    /// Whether the gradients ceased to be finite, or a model file cannot be solved over some run.
+    pub broke_down: bool,
     /// How long the fit took.
     pub seconds: f64,
 }
 
 /// The figures of a [`Score`] on the held-out data.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Validation {
     /// The mean squared error of one step, in the data's units.
     pub one_step: f64,
@@ -70,10 +80,6 @@ pub struct TrainingSummary {
     pub seed: u64,
     /// Steps of the optimiser that were taken.
     pub steps: usize,
-    /// Whether training was stopped early.
-    pub interrupted: bool,
-    /// Whether training ended because its gradients were not finite.
-    pub broke_down: bool,
 }
 
 impl TrainingSummary {
@@ -94,8 +100,6 @@ impl TrainingSummary {
             dtype: options.dtype(),
             seed: options.seed,
             steps: trained.steps,
-            interrupted: trained.interrupted,
-            broke_down: trained.broke_down,
         }
     }
 }
@@ -110,12 +114,13 @@ impl Summary {
         };
         Summary {
             invariants: score.invariants,
-            events: Vec::new(),
+
             flow: model.columns.iter().map(|column| rate(&column.symbol)).collect(),
-            parameters: Map::new(),
+
             validation: Validation { one_step: score.one_step, vpt: score.vpt, held_out },
-            training,
+            training: Some(training),
             seconds: took.as_secs_f64(),
+            ..Default::default()
         }
     }
 }

@@ -4,8 +4,10 @@ mod names;
 mod starts;
 mod syntax;
 
+use std::ops::Range;
+
 use rand::SeedableRng;
-use saltus_data::Column;
+use saltus_data::{Column, Origin};
 use saltus_graph::formula::suggestion;
 use saltus_graph::{Axis, Function, Graph, Op, Var};
 use saltus_learn::{Random, Scaling};
@@ -29,9 +31,40 @@ pub struct Written {
     pub rates: Vec<Option<String>>,
     /// The guard of each event.
     pub guards: Vec<String>,
-    /// The columns of `[observe]`, and their values from the time, the state and the weights.
-    pub observed: Option<(Vec<Column>, Function)>,
+    /// The columns that data must have: those observed, and then the inputs.
+    pub measured: Vec<Column>,
+    /// From the time, the state and the weights to the observed columns.
+    pub observe: Function,
+    /// For each state, the observed column that is simply that state.
+    pub observed_as: Vec<Option<usize>>,
+    has_observe: bool,
+    /// Where each network's last layer is among the weights.
+    pub last_layers: Vec<Range<usize>>,
+    /// How the data was read, if the model has been fitted.
+    pub origin: Option<Origin>,
     pub text: String,
+}
+
+impl Written {
+    /// Unless the file has `[observe]`, the data is to measure these of the states.
+    pub fn observe_states(&mut self, states: &[Column], measured: &[Column]) -> Result<(), String> {
+        if self.has_observe {
+            return Ok(());
+        }
+        self.observed_as = states.iter().map(|state| measured.iter().position(|column| column == state)).collect();
+        let indices: Vec<usize> =
+            measured.iter().filter_map(|column| states.iter().position(|state| state == column)).collect();
+        if indices.is_empty() {
+            return Err(
+                "no column of the data is named as a state; say what the columns measure under [observe]".to_owned()
+            );
+        }
+        self.observe = Function::build(&self.observe.input_shapes(), |_, x| {
+            vec![Var::concat(Axis::Cols, &indices.iter().map(|&k| x[1].col(k)).collect::<Vec<_>>())]
+        });
+        self.measured.splice(..self.measured.len() - self.inputs.len(), indices.iter().map(|&k| states[k].clone()));
+        Ok(())
+    }
 }
 
 pub fn parse(text: &str) -> Result<Model, String> {
@@ -57,8 +90,19 @@ pub fn parse(text: &str) -> Result<Model, String> {
             stop_after: entry.stop_after,
         })
     };
-    let observed = file.observe.iter().map(|formula| names.parse_fixed(formula)).collect::<Result<Vec<_>, _>>()?;
-    let columns = |formulas: &[Formula]| Column::all(&formulas.iter().map(|formula| &formula.name).collect::<Vec<_>>());
+    let seen = if file.observe.is_empty() { &file.state } else { &file.observe };
+    let observed = match file.observe.is_empty() {
+        true => names.state.columns()[..file.state.len()].to_vec(),
+        false => file.observe.iter().map(|formula| names.parse_fixed(formula)).collect::<Result<Vec<_>, _>>()?,
+    };
+    let mut weights: Vec<f64> = file.parameters.iter().map(|parameter| parameter.value).collect();
+    let mut last_layers = Vec::new();
+    for network in &file.networks {
+        weights.extend(network.layers.initial_weights(&mut Random::seed_from_u64(network.seed)));
+        let size: usize = network.layers.weight_shapes().iter().rev().take(2).map(|shape| shape.size()).sum();
+        last_layers.push(weights.len() - size..weights.len());
+    }
+
     let rate = |state: &Formula| file.flow.iter().find(|rate| rate.name == state.name).map(|rate| rate.text.clone());
     let written = Written {
         parameters: file.parameters.clone(),
@@ -66,7 +110,20 @@ pub fn parse(text: &str) -> Result<Model, String> {
         inputs: file.inputs.clone(),
         rates: file.state.iter().map(rate).collect(),
         guards: file.events.iter().map(|event| event.when.text.clone()).collect(),
-        observed: (!observed.is_empty()).then(|| (columns(&file.observe), row(&inputs, &observed))),
+        measured: Column::all(
+            &seen
+                .iter()
+                .map(|formula| &formula.name)
+                .chain(file.inputs.iter().map(|input| &input.name))
+                .collect::<Vec<_>>(),
+        ),
+        observe: row(&inputs, &observed),
+        observed_as: (0..file.state.len())
+            .map(|k| observed.iter().position(|&value| value == names.state.col(k)))
+            .collect(),
+        has_observe: !file.observe.is_empty(),
+        last_layers,
+        origin: None,
         text: text.to_owned(),
     };
     let system = System {
@@ -75,13 +132,8 @@ pub fn parse(text: &str) -> Result<Model, String> {
         events: file.events.iter().map(event).collect::<Result<_, String>>()?,
         positions: positions(&rates, names.state),
     };
-
-    let mut weights: Vec<f64> = file.parameters.iter().map(|parameter| parameter.value).collect();
-    for network in &file.networks {
-        weights.extend(network.layers.initial_weights(&mut Random::seed_from_u64(network.seed)));
-    }
     Ok(Model {
-        columns: columns(&file.state),
+        columns: Column::all(&file.state.iter().map(|state| &state.name).collect::<Vec<_>>()),
         system,
         scaling: Scaling::identity(file.state.len()),
         weights,

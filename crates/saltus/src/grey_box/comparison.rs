@@ -1,0 +1,250 @@
+//! The residuals of a model file on the leading rows of measured runs, and their derivatives.
+
+use rand::SeedableRng;
+use saltus_data::Runs;
+use saltus_engine::{Batch, Program};
+use saltus_graph::{Function, Shape, forward, reverse};
+use saltus_learn::least_squares::Normal;
+use saltus_learn::{Random, Scaling};
+use saltus_solve::{Drive, Request, Settings, Solution, Solver, Variation};
+
+use crate::model_file::{Between, Written};
+use crate::{Model, Result};
+
+/// A guess that needs more steps than this for each row is given up.
+const MOST_STEPS_PER_ROW: usize = 300;
+/// A residual counts for no more than this, so that one wild run is merely a bad fit.
+const LARGEST_RESIDUAL: f64 = 1e12;
+
+/// Values for all that is unknown.
+#[derive(Clone)]
+pub struct Guess {
+    pub weights: Vec<f64>,
+    pub starts: Vec<Vec<f64>>,
+}
+
+/// The first `rows` rows of the first `runs` runs.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub runs: usize,
+    pub rows: usize,
+}
+
+pub struct Comparison<'a> {
+    pub file: &'a Written,
+    pub data: &'a Runs,
+    /// The parameters and the start values that are to be found.
+    pub parameters: Vec<usize>,
+    pub states: Vec<usize>,
+    /// The unit in which each observed column's residuals are measured.
+    pub units: Vec<f64>,
+    drives: Vec<Vec<f64>>,
+    solver: Solver<f64>,
+    /// The observed columns; their tangents; and the cotangents of the state and of the weights.
+    observe: [Batch<f64>; 3],
+}
+
+/// For each row, each input's value and its rate until the next row.
+pub fn drive_values(file: &Written, data: &Runs, run: usize) -> Vec<f64> {
+    let (rows, first) = (data.rows_of(run), data.width() - file.inputs.len());
+    let pair = |row: usize, column: usize| {
+        let is_linear = file.inputs[column - first].between == Between::Linear && row + 1 < rows.end;
+        let rate = || (data.row(row + 1)[column] - data.row(row)[column]) / (data.times()[row + 1] - data.times()[row]);
+        [data.row(row)[column], if is_linear { rate() } else { 0.0 }]
+    };
+    rows.clone().flat_map(|row| (first..data.width()).flat_map(move |column| pair(row, column))).collect()
+}
+
+fn observation_programs(observe: &Function, parameters: usize) -> [Program; 3] {
+    let (shapes, observed) = (observe.input_shapes(), observe.output_shapes()[0]);
+    let with = |own: &[Shape]| [&shapes[..2], own, &shapes[2..]].concat();
+    let tangent = Function::build(&with(&[vec![shapes[1]], vec![Shape::SCALAR; parameters]].concat()), |graph, x| {
+        let (tangents, weights) = x[2..].split_at(1 + parameters);
+        let seeds = [&x[1..2], weights].concat().into_iter().zip(tangents.iter().copied());
+        forward(&observe.call(graph, &[&x[..2], weights].concat()), &seeds.collect::<Vec<_>>())
+    });
+    let cotangent = Function::build(&with(&[observed]), |graph, x| {
+        reverse(&[(observe.call(graph, &[&x[..2], &x[3..]].concat())[0], x[2])], &[&x[1..2], &x[3..]].concat())
+    });
+    [
+        Program::new(observe.clone(), 2),
+        Program::new(tangent, 3 + parameters),
+        Program::new(cotangent, 3).summing_from(1),
+    ]
+}
+
+/// A row of a solution or of its derivative. A run that ended early stays as it ended.
+fn row_or_end<'s>(samples: &'s [f64], end: &'s [f64], row: usize) -> &'s [f64] {
+    samples.get(row * end.len()..(row + 1) * end.len()).unwrap_or(end)
+}
+
+fn finite_or_zero(x: f64) -> f64 {
+    if x.is_finite() { x } else { 0.0 }
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(
+        model: &'a Model,
+        file: &'a Written,
+        data: &'a Runs,
+        parameters: Vec<usize>,
+        states: Vec<usize>,
+    ) -> Self {
+        let longest = data.iter().map(|run| run.times.len()).max().unwrap_or(0);
+        let settings = Settings { max_steps: MOST_STEPS_PER_ROW * (longest + 100), ..model.settings() };
+        let mut units = Scaling::moments(data).1;
+        units.truncate(data.width() - file.inputs.len());
+        Comparison {
+            file,
+            data,
+            parameters,
+            states,
+            units,
+            drives: (0..data.len()).map(|run| drive_values(file, data, run)).collect(),
+            solver: Solver::new(&model.system, &model.weights, settings),
+            observe: observation_programs(&file.observe, file.parameters.len()).map(|program| Batch::new(&program, 64)),
+        }
+    }
+
+    /// The file's weights and start values, but for the states that the data has.
+    pub fn first_guess(&self, model: &Model) -> Result<Guess> {
+        let mut random = Random::seed_from_u64(0);
+        let start = |run: saltus_data::Run<'_>| {
+            let given: Vec<_> =
+                self.file.observed_as.iter().map(|column| column.map(|column| run.values[column])).collect();
+            let mut start = self.file.starts.draw(run.times[0], &given, &model.weights, 1, &mut random)?;
+            start.resize(model.system.state_shape().cols, 0.0);
+            Ok(start)
+        };
+        Ok(Guess { weights: model.weights.clone(), starts: self.data.iter().map(start).collect::<Result<_>>()? })
+    }
+
+    fn times(&self, run: usize, window: Window) -> &'a [f64] {
+        let times = self.data.run(run).times;
+        &times[..window.rows.min(times.len())]
+    }
+
+    fn take(&mut self, guess: &Guess) {
+        self.solver.set_weights(&guess.weights);
+        self.observe.iter_mut().for_each(|batch| batch.share(&guess.weights));
+    }
+
+    fn requests<'r>(&'r self, guess: &'r Guess, window: Window) -> Vec<Request<'r>> {
+        let drive = |run: usize| {
+            (!self.file.inputs.is_empty()).then(|| Drive { times: self.data.run(run).times, values: &self.drives[run] })
+        };
+        (0..window.runs)
+            .map(|run| Request { start: &guess.starts[run], times: self.times(run, window), drive: drive(run) })
+            .collect()
+    }
+
+    /// The inputs of an observation program: for each row its time, its state, and whatever `more` adds.
+    fn rows(
+        &self,
+        run: usize,
+        window: Window,
+        solution: &Solution,
+        mut more: impl FnMut(usize, &mut Vec<f64>),
+    ) -> Vec<f64> {
+        let mut inputs = Vec::new();
+        for (row, &time) in self.times(run, window).iter().enumerate() {
+            inputs.push(time);
+            inputs.extend(row_or_end(&solution.samples, &solution.state, row));
+            more(row, &mut inputs);
+        }
+        inputs
+    }
+
+    fn residuals_of(&mut self, run: usize, window: Window, solution: &Solution) -> Vec<f64> {
+        let (inputs, width) = (self.rows(run, window, solution, |_, _| ()), self.units.len());
+        let mut residuals = vec![0.0; self.times(run, window).len() * width];
+        self.observe[0].run(&inputs, &mut residuals, &mut []);
+        for (row, measured) in residuals.chunks_mut(width).zip(self.data.run(run).values.chunks(self.data.width())) {
+            for ((value, measured), unit) in row.iter_mut().zip(measured).zip(&self.units) {
+                let residual = (*value - measured) / unit;
+                *value = if residual.abs() < LARGEST_RESIDUAL { residual } else { LARGEST_RESIDUAL };
+            }
+        }
+        residuals
+    }
+
+    /// Each run's solution and residuals.
+    pub fn residuals(&mut self, guess: &Guess, window: Window) -> Vec<(Solution, Vec<f64>)> {
+        self.take(guess);
+        let solutions = self.solver.solve(&self.requests(guess, window), &|_| ());
+        let with_residuals = |(run, solution)| {
+            let residuals = self.residuals_of(run, window, &solution);
+            (solution, residuals)
+        };
+        solutions.into_iter().enumerate().map(with_residuals).collect()
+    }
+
+    /// The sum of the squared residuals.
+    pub fn cost(&mut self, guess: &Guess, window: Window) -> f64 {
+        self.residuals(guess, window).iter().flat_map(|(_, residuals)| residuals).map(|r| r * r).sum()
+    }
+
+    /// Each run's normal equations, by forward mode.
+    pub fn linearise(&mut self, guess: &Guess, window: Window) -> Vec<Normal> {
+        self.take(guess);
+        let (states, width) = (guess.starts[0].len(), self.units.len());
+        let axes = self
+            .parameters
+            .iter()
+            .map(|parameter| 1 + states + parameter)
+            .chain(self.states.iter().map(|state| 1 + state));
+        let directions: Vec<Vec<f64>> = axes
+            .map(|axis| (0..1 + states + self.file.parameters.len()).map(|at| f64::from(at == axis)).collect())
+            .collect();
+        let solved = self.solver.forward(&self.requests(guess, window), |_| directions.clone());
+        let normal = |(run, (solution, changes)): (usize, (Solution, Vec<Variation>))| {
+            let residuals = self.residuals_of(run, window, &solution);
+            let mut slopes = vec![0.0; residuals.len() * changes.len()];
+            for ((change, direction), slopes) in changes.iter().zip(&directions).zip(slopes.chunks_mut(residuals.len()))
+            {
+                let tangents = |row: usize, inputs: &mut Vec<f64>| {
+                    inputs
+                        .extend(row_or_end(&change.samples, &change.state, row).iter().chain(&direction[1 + states..]))
+                };
+                let inputs = self.rows(run, window, &solution, tangents);
+                self.observe[1].run(&inputs, slopes, &mut []);
+                slopes
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, slope)| *slope = finite_or_zero(*slope / self.units[at % width]));
+            }
+            Normal::new(&residuals, &slopes)
+        };
+        solved.into_iter().enumerate().map(normal).collect()
+    }
+
+    /// The cost, and its gradient in every weight and start value, by reverse mode.
+    pub fn gradient(&mut self, guess: &Guess, window: Window) -> (f64, Guess) {
+        let (mut cost, mut slopes, width) = (0.0, Vec::new(), self.units.len());
+        let (mut direct, mut part) = (vec![0.0; guess.weights.len()], vec![0.0; guess.weights.len()]);
+        for (run, (solution, residuals)) in self.residuals(guess, window).into_iter().enumerate() {
+            cost += residuals.iter().map(|r| r * r).sum::<f64>();
+            let pulls = |row: usize, inputs: &mut Vec<f64>| {
+                inputs.extend(residuals[row * width..].iter().zip(&self.units).map(|(r, unit)| 2.0 * r / unit))
+            };
+            let (inputs, mut samples) =
+                (self.rows(run, window, &solution, pulls), vec![0.0; residuals.len() / width * solution.state.len()]);
+            self.observe[2].run(&inputs, &mut samples, &mut part);
+            direct.iter_mut().zip(&part).for_each(|(sum, part)| *sum += part);
+            slopes.push(Variation { samples, ..Default::default() });
+        }
+        let (_, gradient) = self.solver.reverse(&self.requests(guess, window), |run, _| slopes[run].clone());
+        let weights = gradient.weights.iter().zip(direct).map(|(a, b)| finite_or_zero(a + b)).collect();
+        (
+            cost,
+            Guess {
+                weights,
+                starts: gradient
+                    .starts
+                    .iter()
+                    .map(|own| own[1..].iter().copied().map(finite_or_zero).collect())
+                    .collect(),
+            },
+        )
+    }
+}

@@ -1,0 +1,103 @@
+//! Improves a guess on one window.
+
+use saltus_learn::{least_squares, minimise};
+
+use super::comparison::{Comparison, Guess, Window};
+
+const LEAST_DAMPING: f64 = 1e-10;
+const MOST_DAMPING: f64 = 1e6;
+/// An iteration that lowers the cost by less than this share is the last.
+const SETTLED: f64 = 1e-7;
+
+impl Comparison<'_> {
+    /// The size of a parameter, for want of which it is one.
+    pub fn size_of(&self, parameter: usize) -> f64 {
+        Some(self.file.parameters[parameter].value.abs()).filter(|&size| size > 0.0).unwrap_or(1.0)
+    }
+
+    pub fn bounded(&self, parameter: usize, value: f64) -> f64 {
+        let [low, high] = self.file.parameters[parameter].bounds;
+        value.clamp(low, high)
+    }
+
+    /// Levenberg-Marquardt on the parameters and the starts. Moving a parameter by its own size is resisted as a
+    /// residual of `caution` would be, so that a short window leaves alone what it cannot tell. Returns the cost.
+    pub fn descend(&mut self, guess: &mut Guess, window: Window, iterations: usize, caution: f64) -> f64 {
+        let (mut cost, mut damping) = (self.cost(guess, window), 1e-4);
+        for _ in 0..iterations * usize::from(self.parameters.len() + self.states.len() > 0) {
+            let normals = self.linearise(guess, window);
+            let stiffness = |(k, &parameter): (usize, &usize)| {
+                let (value, slope) = (guess.weights[parameter], normals.iter().map(|run| run.slope(k)).sum::<f64>());
+                let [low, high] = self.file.parameters[parameter].bounds;
+                // One that is pressed against its bound stays there, and the others move without it.
+                let is_pinned = value <= low && slope > 0.0 || value >= high && slope < 0.0;
+                if is_pinned {
+                    1e12 * least_squares::curvature(&normals, k)
+                } else {
+                    (caution / self.size_of(parameter)).powi(2)
+                }
+            };
+            let stiffness: Vec<f64> = self.parameters.iter().enumerate().map(stiffness).collect();
+            let before = cost;
+            while damping < MOST_DAMPING {
+                let ((shared, own), mut trial) = (least_squares::step(&normals, &stiffness, damping), guess.clone());
+                self.parameters
+                    .iter()
+                    .zip(shared)
+                    .for_each(|(&p, change)| trial.weights[p] = self.bounded(p, trial.weights[p] + change));
+                for (start, own) in trial.starts.iter_mut().zip(own) {
+                    self.states.iter().zip(own).for_each(|(&state, change)| start[state] += change);
+                }
+                let is_finite = trial.starts.iter().flatten().chain(&trial.weights).all(|x| x.is_finite());
+                let lower = if is_finite { self.cost(&trial, window) } else { f64::INFINITY };
+                if lower <= cost {
+                    (*guess, cost, damping) = (trial, lower, (damping / 10.0).max(LEAST_DAMPING));
+                    break;
+                }
+                damping *= 10.0;
+            }
+            if before - cost <= SETTLED * before {
+                break;
+            }
+        }
+        cost
+    }
+
+    /// L-BFGS on the networks, the parameters and the starts together.
+    pub fn train(&mut self, guess: &mut Guess, window: Window, carry_on: impl FnMut() -> bool) {
+        let (normals, scalars) = (self.linearise(guess, window), self.file.parameters.len());
+        let rows = (window.runs * window.rows.min(self.data.times().len() / self.data.len())) as f64;
+        // Each unknown is measured by how much it moves the residuals, so that it is no stiffer than a network's weight.
+        let unit = |curvature: f64| if curvature > 0.0 { (rows / curvature).sqrt() } else { 0.0 };
+        let mut units = Guess {
+            weights: vec![1.0; guess.weights.len()],
+            starts: guess.starts.iter().map(|start| vec![0.0; start.len()]).collect(),
+        };
+        units.weights[..scalars].fill(0.0);
+        self.parameters
+            .iter()
+            .enumerate()
+            .for_each(|(k, &p)| units.weights[p] = unit(least_squares::curvature(&normals, k)));
+        for (start, normal) in units.starts.iter_mut().zip(&normals) {
+            self.states
+                .iter()
+                .zip(self.parameters.len()..)
+                .for_each(|(&state, k)| start[state] = unit(normal.curvature(k)));
+        }
+        let flat =
+            |guess: &Guess| guess.weights.iter().chain(guess.starts.iter().flatten()).copied().collect::<Vec<f64>>();
+        let (units, bounds) = (flat(&units), self.file.parameters.iter().map(|p| p.bounds).collect::<Vec<_>>());
+        let moved = |x: &[f64]| {
+            let mut moved = guess.clone();
+            let all = moved.weights.iter_mut().chain(moved.starts.iter_mut().flatten());
+            all.zip(x).zip(&units).for_each(|((value, x), unit)| *value += x * unit);
+            moved.weights.iter_mut().zip(&bounds).for_each(|(value, &[low, high])| *value = value.clamp(low, high));
+            moved
+        };
+        let objective = |x: &[f64]| {
+            let (cost, gradient) = self.gradient(&moved(x), window);
+            (cost, flat(&gradient).iter().zip(&units).map(|(slope, unit)| slope * unit).collect())
+        };
+        *guess = moved(&minimise(vec![0.0; units.len()], objective, carry_on));
+    }
+}

@@ -1,0 +1,8 @@
+//! Model files against data: fitting their parameters and networks, and predicting from partly observed starts.
+
+mod comparison;
+mod descent;
+mod fit;
+mod observed;
+
+pub use fit::fit_model;
