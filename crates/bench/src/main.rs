@@ -1,5 +1,6 @@
 //! Times the workloads of `benchmarks/README.md` through the code that `fit` and `predict` use, and prints JSON lines.
 
+mod events;
 mod workloads;
 
 use std::time::Instant;
@@ -7,16 +8,16 @@ use std::time::Instant;
 use clap::Parser;
 use saltus_engine::{InstructionSet, multiply_add_loop};
 use saltus_learn::Precision;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use workloads::WORKLOADS;
+use workloads::{Unit, WORKLOADS};
 
 const FEWEST_CALLS: usize = 4;
 
 #[derive(Parser)]
 struct Arguments {
     /// [default: all]
-    #[arg(value_parser = WORKLOADS.map(|workload| workload.name))]
+    #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(events::NAMES).collect::<Vec<_>>())]
     workloads: Vec<String>,
     #[arg(long, default_value = "f64", value_parser = ["f32", "f64"])]
     dtype: String,
@@ -48,24 +49,40 @@ fn measure<T: Precision>(arguments: &Arguments) {
     let is_chosen =
         |name: &str| arguments.workloads.is_empty() || arguments.workloads.iter().any(|chosen| chosen == name);
     for workload in WORKLOADS.iter().filter(|workload| is_chosen(workload.name)) {
-        let began = Instant::now();
-        let mut unit = workload.compile::<T>();
-        let (first_value, first_result) = (unit(), began.elapsed().as_secs_f64());
-        let (value, first) = ((1..workload.units()).fold(first_value, |_, _| unit()), began.elapsed().as_secs_f64());
-        let mut times = Vec::new();
-        while times.len() + 1 < FEWEST_CALLS || times.iter().sum::<f64>() < arguments.seconds {
-            let began = Instant::now();
-            (0..workload.units()).for_each(|_| _ = unit());
-            times.push(began.elapsed().as_secs_f64());
-        }
-        times.sort_by(f64::total_cmp);
-        let seconds = times[times.len() / 2] / workload.units() as f64;
-        let line = json!({
-            "peer": "saltus", "workload": workload.name, "dtype": arguments.dtype, "value": value,
-            "seconds": seconds, "first": first, "first_result": first_result,
-            "share_of_peak": workload.operations() / seconds / peak, "peak_gflops": peak / 1e9,
-            "instructions": InstructionSet::best().name(), "threads": rayon::current_num_threads(),
-        });
+        let (mut line, seconds) = time(workload.name, workload.units(), arguments, || workload.compile::<T>());
+        line["share_of_peak"] = json!(workload.operations() / seconds / peak);
+        line["peak_gflops"] = json!(peak / 1e9);
         println!("{line}");
     }
+    // Events are solved in f64 alone.
+    for name in events::NAMES.into_iter().filter(|name| is_chosen(name) && arguments.dtype == "f64") {
+        println!("{}", time(name, 1, arguments, || events::compile(name)).0);
+    }
+}
+
+/// The line to print, and the median seconds of a unit of work. A call does `units` of them.
+fn time<V: Into<Value>>(
+    name: &str,
+    units: usize,
+    arguments: &Arguments,
+    compile: impl FnOnce() -> Unit<V>,
+) -> (Value, f64) {
+    let began = Instant::now();
+    let mut unit = compile();
+    let (first_value, first_result) = (unit(), began.elapsed().as_secs_f64());
+    let (value, first) = ((1..units).fold(first_value, |_, _| unit()), began.elapsed().as_secs_f64());
+    let (mut times, timing) = (Vec::new(), Instant::now());
+    while times.len() + 1 < FEWEST_CALLS || timing.elapsed().as_secs_f64() < arguments.seconds {
+        let began = Instant::now();
+        (0..units).for_each(|_| _ = unit());
+        times.push(began.elapsed().as_secs_f64());
+    }
+    times.sort_by(f64::total_cmp);
+    let (seconds, value): (f64, Value) = (times[times.len() / 2] / units as f64, value.into());
+    let line = json!({
+        "peer": "saltus", "workload": name, "dtype": arguments.dtype, "value": value,
+        "seconds": seconds, "first": first, "first_result": first_result,
+        "instructions": InstructionSet::best().name(), "threads": rayon::current_num_threads(),
+    });
+    (line, seconds)
 }

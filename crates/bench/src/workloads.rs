@@ -1,6 +1,6 @@
 //! The workloads, from the same numbers as the peers'.
 
-use saltus_learn::{Base, Design, Loss, Objective, Optimizer, Pair, Precision, Scaling, Trainer};
+use saltus_learn::{Base, Design, Loss, Network, Objective, Optimizer, Pair, Precision, Scaling, Trainer};
 use saltus_solve::{Method, Projection, Request, Scheme, Settings, Solver, Stepping};
 
 const STATES: usize = 8;
@@ -37,14 +37,23 @@ pub const WORKLOADS: [Workload; 6] = [
     Workload { name: "rollout", projection: Projection::Continuous, batch: 10, trains: false, ..NODE },
 ];
 
-/// Does a unit of work: a step of training, or a whole rollout. It returns the loss, or where the rollout ended.
-pub type Unit = Box<dyn FnMut() -> f64>;
+/// Does a unit of work, such as a step of training or a whole rollout, and returns the value to check.
+pub type Unit<V = f64> = Box<dyn FnMut() -> V>;
 
 /// Uniform numbers of mean 0 and variance 1.
-fn draws(seed: u32, count: usize) -> Vec<f64> {
+pub fn draws(seed: u32, count: usize) -> Vec<f64> {
     let next = |x: &u32| Some(x.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
     let numbers = std::iter::successors(next(&seed), next).take(count);
     numbers.map(|x| (f64::from(x) / 2_f64.powi(31) - 1.0) * 3_f64.sqrt()).collect()
+}
+
+pub fn layers(network: &Network, first_seed: u32) -> Vec<f64> {
+    let mut weights = Vec::new();
+    for (layer, seed) in network.weight_shapes().chunks(2).zip(first_seed..) {
+        weights.extend(draws(seed, layer[0].size()).iter().map(|x| x / (layer[0].rows as f64).sqrt()));
+        weights.extend(vec![0.0; layer[1].size()]);
+    }
+    weights
 }
 
 fn requests<'a>(starts: &'a [f64], times: &'a [f64]) -> Vec<Request<'a>> {
@@ -75,10 +84,7 @@ impl Workload {
     fn weights(design: &Design) -> Vec<f64> {
         let mut weights = Vec::new();
         for (network, first_seed) in design.networks().iter().zip([10, 20]) {
-            for (layer, seed) in network.weight_shapes().chunks(2).zip(first_seed..) {
-                weights.extend(draws(seed, layer[0].size()).iter().map(|x| x / (layer[0].rows as f64).sqrt()));
-                weights.extend(vec![0.0; layer[1].size()]);
-            }
+            weights.extend(layers(network, first_seed));
         }
         weights
     }

@@ -133,6 +133,10 @@ impl Runs {
         &self.values[row * self.width()..][..self.width()]
     }
 
+    pub fn is_constant(&self, column: usize) -> bool {
+        self.values.chunks(self.width()).all(|row| row[column] == self.values[column])
+    }
+
     /// The times and values of a run, the values for changing.
     pub fn run_mut(&mut self, run: usize) -> (&[f64], &mut [f64]) {
         let (rows, width) = (self.rows_of(run), self.width());

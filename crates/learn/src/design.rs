@@ -57,7 +57,7 @@ impl Design {
         } else if paired.windows(2).any(|two| two[0] == two[1]) || paired.last().is_some_and(|&last| last >= states) {
             "a column is named twice among the positions and velocities"
         } else if self.base == Base::Hnn && paired.len() != states {
-            "a Hamiltonian network needs each column to be a position or a momentum; list --positions and --velocities"
+            "a Hamiltonian network needs each column to be a position or a momentum; list --positions and --velocities, or pass --order 2 to estimate velocities"
         } else if self.hidden.len() > 64 || self.hidden.iter().any(|width| !(1..=4096).contains(width)) {
             "a network has up to 64 hidden layers of 1 to 4096 units; change --width or --depth"
         } else if self.quadratics.len() > self.learned

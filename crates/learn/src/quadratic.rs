@@ -15,6 +15,8 @@ const MOST_QUADRATIC_STATES: usize = 32;
 const LINEAR_ADVANTAGE: f64 = 4.0;
 /// A form that drifts by more than this, in standard deviations, is no invariant, and would only mislead the network.
 const MOST_DRIFT: f64 = 0.05;
+/// A form that drifts by less than this needs no network, whose gradients would be too small for f32.
+const EXACT: f64 = 1e-7;
 /// Gradients are averaged over this many states.
 const GRADIENT_STATES: usize = 400;
 
@@ -94,7 +96,8 @@ impl Quadratic {
             let coefficients = coefficients / length.max(1e-12);
             let changes = &gaps * &coefficients;
             let drift = changes.norm_l2() / (pairs.len() as f64).sqrt();
-            (drift < MOST_DRIFT).then(|| terms.form(&coefficients, changes.norm_max()))
+            (drift < MOST_DRIFT)
+                .then(|| terms.form(&coefficients, if drift < EXACT { 0.0 } else { changes.norm_max() }))
         };
         (0..count).map_while(next).collect()
     }

@@ -11,6 +11,8 @@ use crate::{Random, Scaling};
 
 /// An interval this many times its run's median is a gap in the record, which no single step should cross.
 const GAP: f64 = 20.0;
+/// It must also be this many times a neighbour, as times that spread out smoothly have no gaps.
+const SUDDEN: f64 = 5.0;
 /// From this many runs on, whole runs are held out. With fewer, the end of each is.
 const ENOUGH_RUNS: usize = 10;
 
@@ -59,8 +61,13 @@ impl Split {
             };
             let longest = GAP * median_interval(runs.times(), end - start, start..end - 1);
             for (spans, rows) in [(&mut split.training, start..cut + 1), (&mut split.held_out, cut..end)] {
-                let gaps =
-                    (rows.start + 1..rows.end).filter(|&row| runs.times()[row] - runs.times()[row - 1] > longest);
+                let interval = |row: usize| {
+                    if row > start && row < end { runs.times()[row] - runs.times()[row - 1] } else { f64::INFINITY }
+                };
+                let is_gap = |&row: &usize| {
+                    interval(row) > longest && interval(row) > SUDDEN * interval(row - 1).min(interval(row + 1))
+                };
+                let gaps = (rows.start + 1..rows.end).filter(is_gap);
                 let bounds: Vec<usize> = [rows.start].into_iter().chain(gaps).chain([rows.end]).collect();
                 split.gaps += bounds.len() - 2;
                 spans.extend(
@@ -69,7 +76,9 @@ impl Split {
             }
         }
         split.training.sort_by_key(|span| span.rows.start);
-        split.step = median_interval(runs.times(), split.intervals(), split.training.iter().flat_map(Span::intervals));
+        let median = median_interval(runs.times(), split.intervals(), split.training.iter().flat_map(Span::intervals));
+        // A difference of rounded times is 0.09999999999999998 where 0.1 was meant.
+        split.step = format!("{median:.11e}").parse().unwrap_or(median);
         split
     }
 

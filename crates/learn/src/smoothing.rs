@@ -9,9 +9,9 @@ const TERMS: usize = 6;
 const WINDOWS: [usize; 9] = [7, 9, 11, 15, 21, 31, 45, 65, 91];
 const JUDGED_ROWS: usize = 3000;
 /// A column stands still if it varies by less than this many times its noise,
-const MOST_STILL_CLARITY: f64 = 10.0;
-/// while another is at least this many times clearer.
-const LEAST_CLARITY_CONTRAST: f64 = 30.0;
+const MOST_STILL_CLARITY: f64 = 6.0;
+/// while another is at least this many times clearer, and varies this many times more.
+const LEAST_CONTRAST: f64 = 30.0;
 
 /// Smooths some positions and fills in their velocities.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,21 +75,25 @@ fn dot(weights: &[f64], values: impl Iterator<Item = f64>) -> f64 {
 impl Smoother {
     /// The smoother for those of `positions` that move, whose velocities will follow the present columns, and the
     /// positions that stand still: a fixed point that a tracker follows along with the moving ones shows only noise.
-    pub fn choose(runs: &Runs, positions: &[usize]) -> (Self, Vec<usize>) {
+    pub fn choose(runs: &Runs, positions: &[usize], may_be_still: bool) -> (Self, Vec<usize>) {
         let errors = WINDOWS.map(|window| leave_one_out(runs, positions, window));
         let deviation = Scaling::moments(runs).1;
         let least = |index: usize| errors.iter().map(|errors| errors[index]).fold(f64::INFINITY, f64::min);
-        let is_constant =
-            |column: usize| runs.values().chunks(runs.width()).all(|row| row[column] == runs.row(0)[column]);
+
         let clarity: Vec<f64> = positions
             .iter()
             .enumerate()
-            .map(|(index, &column)| if is_constant(column) { 0.0 } else { deviation[column] / least(index).sqrt() })
+            .map(
+                |(index, &column)| if runs.is_constant(column) { 0.0 } else { deviation[column] / least(index).sqrt() },
+            )
             .collect();
-        let threshold =
-            MOST_STILL_CLARITY.min(clarity.iter().fold(0.0, |most: f64, &x| most.max(x)) / LEAST_CLARITY_CONTRAST);
-        let (still, moving): (Vec<usize>, Vec<usize>) =
-            (0..positions.len()).partition(|&index| clarity[index] < threshold || is_constant(positions[index]));
+        let is_outdone = |a: usize, b: usize| {
+            clarity[b] > LEAST_CONTRAST * clarity[a]
+                && deviation[positions[b]] > LEAST_CONTRAST * deviation[positions[a]]
+        };
+        let is_still = |a: usize| clarity[a] < MOST_STILL_CLARITY && (0..positions.len()).any(|b| is_outdone(a, b));
+        let (still, moving): (Vec<usize>, Vec<usize>) = (0..positions.len())
+            .partition(|&index| may_be_still && is_still(index) || runs.is_constant(positions[index]));
         // In logarithms the columns' units drop out.
         let score =
             |trial: usize| moving.iter().map(|&index| errors[trial][index].max(f64::MIN_POSITIVE).ln()).sum::<f64>();
@@ -102,20 +106,13 @@ impl Smoother {
     }
 
     /// Smooths the positions, and adds their velocities as the given columns.
-    pub fn complete(&self, runs: &mut Runs, velocities: Vec<Column>) -> Result<(), String> {
-        if let Some(run) = runs.iter().find(|run| run.times.len() < 2) {
-            let (label, window) = (run.label, self.window);
-            return Err(format!(
-                "run {label}: a velocity cannot be estimated from one row; give {window} rows, or at least 2 (see --given)"
-            ));
-        }
+    pub fn complete(&self, runs: &mut Runs, velocities: Vec<Column>) {
         runs.widen(velocities);
         let width = runs.width();
         for run in 0..runs.len() {
             let (times, values) = runs.run_mut(run);
             self.apply(times, values, width);
         }
-        Ok(())
     }
 
     fn apply(&self, times: &[f64], values: &mut [f64], width: usize) {

@@ -7,27 +7,43 @@ use crate::{Pair, Span};
 /// The share of a position's changes that its velocity may leave unexplained, in root mean square.
 const TOLERANCE: f64 = 0.2;
 const INTERVALS: usize = 2000;
+/// Changes are compared over this many rows: one for coarse samples, and more to rise above noise.
+const LAGS: [usize; 3] = [1, 8, 32];
 
-/// Each position whose changes are those that the trapezoid rule gives from another column. With `any_mass`, that
-/// column may be a positive multiple of the velocity, as a momentum is.
-pub fn find_velocities(runs: &Runs, spans: &[Span], any_mass: bool) -> Vec<Pair> {
-    let width = runs.width();
-    let count: usize = spans.iter().map(|span| span.intervals().len()).sum();
+/// For each position and each velocity, the share of the squared changes over `lag` rows that is left unexplained.
+fn misses(runs: &Runs, spans: &[Span], lag: usize, any_mass: bool) -> Vec<f64> {
+    let (width, times) = (runs.width(), runs.times());
+    let firsts = || spans.iter().flat_map(|span| span.rows.start..span.rows.end.saturating_sub(lag));
     let (mut changes, mut areas, mut overlaps) = (vec![0.0; width], vec![0.0; width], vec![0.0; width * width]);
-    for row in spans.iter().flat_map(Span::intervals).step_by(count / INTERVALS + 1) {
-        let (from, to, duration) = (runs.row(row), runs.row(row + 1), runs.times()[row + 1] - runs.times()[row]);
-        let area: Vec<f64> = from.iter().zip(to).map(|(a, b)| 0.5 * duration * (a + b)).collect();
+    let count = firsts().count();
+    for first in firsts().step_by(count / INTERVALS + 1).filter(|_| lag == 1 || count >= 4 * lag) {
+        let trapezoid = |row: usize, column: usize| {
+            0.5 * (times[row + 1] - times[row]) * (runs.row(row)[column] + runs.row(row + 1)[column])
+        };
+        let area: Vec<f64> =
+            (0..width).map(|column| (first..first + lag).map(|row| trapezoid(row, column)).sum()).collect();
         for (column, overlaps) in overlaps.chunks_mut(width).enumerate() {
-            let change = to[column] - from[column];
+            let change = runs.row(first + lag)[column] - runs.row(first)[column];
             changes[column] += change * change;
             areas[column] += area[column] * area[column];
             overlaps.iter_mut().zip(&area).for_each(|(overlap, area)| *overlap += change * area);
         }
     }
-    let miss = |&Pair { position, velocity }: &Pair| {
-        let overlap = overlaps[position * width + velocity];
-        let factor = if any_mass { (overlap / areas[velocity]).max(0.0) } else { 1.0 };
-        1.0 + factor * (factor * areas[velocity] - 2.0 * overlap) / changes[position]
+    let miss = |(at, &overlap): (usize, &f64)| {
+        let (change, area) = (changes[at / width], areas[at % width]);
+        let factor = if any_mass { (overlap / area).max(0.0) } else { 1.0 };
+        1.0 + factor * (factor * area - 2.0 * overlap) / change
+    };
+    overlaps.iter().enumerate().map(miss).collect()
+}
+
+/// Each position whose changes are those that the trapezoid rule gives from another column. With `any_mass`, that
+/// column may be a positive multiple of the velocity, as a momentum is.
+pub fn find_velocities(runs: &Runs, spans: &[Span], any_mass: bool) -> Vec<Pair> {
+    let width = runs.width();
+    let misses = LAGS.map(|lag| misses(runs, spans, lag, any_mass));
+    let miss = |pair: &Pair| {
+        misses.iter().map(|misses| misses[pair.position * width + pair.velocity]).fold(f64::INFINITY, f64::min)
     };
     let all = (0..width).flat_map(|position| (0..width).map(move |velocity| Pair { position, velocity }));
     let mut candidates: Vec<Pair> =

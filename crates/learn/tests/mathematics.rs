@@ -99,7 +99,7 @@ fn velocities_of_a_quintic_are_exact_at_uneven_times() {
     let mut runs = Runs::new(&["x"]);
     runs.push("0", &times, &times.iter().map(|t| t.powi(5) - 3.0 * t * t).collect::<Vec<_>>()).unwrap();
     let smoother = Smoother { window: 11, pairs: vec![Pair { position: 0, velocity: 1 }] };
-    smoother.complete(&mut runs, Column::all(&["v"])).unwrap();
+    smoother.complete(&mut runs, Column::all(&["v"]));
     for (row, t) in runs.values().chunks(2).zip(times) {
         assert!((row[0] - t.powi(5) + 3.0 * t * t).abs() < 1e-11 && (row[1] - 5.0 * t.powi(4) + 6.0 * t).abs() < 1e-9);
     }

@@ -37,6 +37,12 @@ impl Model {
         &mut self.weights
     }
 
+    /// The system, for driving the solver directly. This is no public interface.
+    #[doc(hidden)]
+    pub fn system(&self) -> &saltus_solve::System {
+        &self.system
+    }
+
     /// Simulates a model file, and gives the gradient of an objective whose `slopes` in each run's solution are given.
     /// Forward mode is used for few weights and reverse mode for many.
     pub fn gradient(

@@ -183,8 +183,12 @@ impl Model {
     /// Whole states from aligned data: the same, unless velocities have to be estimated.
     pub(crate) fn states<'a>(&self, data: &'a Runs) -> Result<std::borrow::Cow<'a, Runs>> {
         let Some(smoother) = self.smoother() else { return Ok(std::borrow::Cow::Borrowed(data)) };
+        if let Some(run) = data.iter().find(|run| run.times.len() < 2) {
+            let advice = format!("give it {} rows or at least 2, and leave out any --given 1", smoother.window);
+            return Err(Error(format!("run {}: a velocity cannot be estimated from one row; {advice}", run.label)));
+        }
         let mut states = data.clone();
-        smoother.complete(&mut states, self.columns[data.width()..].to_vec())?;
+        smoother.complete(&mut states, self.columns[data.width()..].to_vec());
         Ok(std::borrow::Cow::Owned(states))
     }
 

@@ -32,13 +32,15 @@ impl Model {
         let projection =
             if learned.projection == Projection::Discrete { Projection::Continuous } else { learned.projection };
         let solver = backwards.solver(&requests, Settings { projection, ..self.settings() })?;
-        for (start, solution) in starts.chunks_mut(width).zip(backwards.solve_with(&solver, &requests, &|_| ())) {
+        let solutions = backwards.solve_with(&solver, &requests, &|_| ());
+        for ((start, solution), run) in starts.chunks_mut(width).zip(solutions).zip(leading.iter()) {
             if solution.status == Status::Ok {
                 start[data.width()..].copy_from_slice(&solution.state[data.width()..]);
             }
             for &column in &learned.design.still {
                 let mean = self.scaling.mean[column];
-                if (start[column] - mean).abs() < STILL_REACH * learned.deviation[column] {
+                let is_noisy = run.values.chunks(width).any(|row| row[column] != start[column]);
+                if is_noisy && (start[column] - mean).abs() < STILL_REACH * learned.deviation[column] {
                     start[column] = mean;
                 }
             }

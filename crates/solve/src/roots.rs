@@ -117,10 +117,9 @@ impl Polynomial {
         x
     }
 
-    /// Where it dips below `depth` and clearly rises again, if it starts above that.
-    pub fn touch(&self, depth: f64) -> Option<f64> {
+    /// Where it comes down to `depth`, if it starts above that.
+    pub fn approach(&self, depth: f64) -> Option<f64> {
         let sunk = Polynomial { coefficients: self.coefficients.map(|c| c - depth), ..*self };
-        let (first, last) = (sunk.coefficients[0], sunk.coefficients[self.terms - 1]);
-        if first > 0.0 && last > 0.0 { sunk.first_fall(0.0) } else { None }
+        sunk.first_fall(0.0).filter(|_| sunk.coefficients[0] > 0.0)
     }
 }

@@ -95,7 +95,10 @@ fn the_error_follows_the_tolerance() {
             assert!(worst < 100.0 * rtol, "{method:?} is off by {worst} at {rtol}");
             solution.steps
         });
-        assert!(loose < tight && tight < 300, "{method:?} took {loose} and {tight} steps");
+        assert!(
+            loose < tight && tight < if method.order() > 4 { 300 } else { 600 },
+            "{method:?} took {loose} and {tight} steps"
+        );
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the kernels run: loops over strided memory.
 
-use saltus_graph::{Binary, Shape, Unary};
+use saltus_graph::{Shape, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -69,12 +69,22 @@ pub struct Loops {
     pub operands: [Access; 4],
 }
 
-/// A function of whole vectors.
+/// An elementwise function of whole vectors.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum VectorOp {
+pub enum Map {
     Copy,
-    Unary(Unary),
-    Binary(Binary),
+    Neg,
+    Abs,
+    Sign,
+    Sqrt,
+    Exp,
+    Tanh,
+    OneMinusSquare,
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Less,
     Select,
     /// a b + c
     MulAdd,
@@ -82,11 +92,26 @@ pub enum VectorOp {
     MulSubFrom,
     /// a (1 − b²)
     Damp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum VectorOp {
+    Map(Map),
     /// The sum of a b over `depth` further steps of each.
     Contract {
         depth: usize,
         steps: [usize; 2],
     },
+}
+
+/// A function of one vector of each operand, the first being the output.
+#[derive(Clone, Copy, Debug)]
+pub struct Unrolled {
+    pub function: Map,
+    /// For a multiply-add: how many of the following add their products to it, while it stays in a register.
+    pub more: u16,
+    pub spaces: [Space; 4],
+    pub offsets: [u32; 4],
 }
 
 /// A function of single numbers.
@@ -147,6 +172,8 @@ pub enum Instruction {
     Vectors(VectorOp, Loops),
     Scalars(ScalarOp, Loops),
     Gemm(Gemm),
+    /// Made from loops after their bounds have been checked.
+    Line(Vec<Unrolled>),
     Linear(LinearOp, Linear),
 }
 
@@ -178,6 +205,7 @@ impl Instruction {
             Instruction::Vectors(_, loops) => (loops, [width; 4]),
             Instruction::Scalars(ScalarOp::Splat, loops) => (loops, [width, 1, 1, 1]),
             Instruction::Scalars(_, loops) => (loops, [1; 4]),
+            Instruction::Line(_) => unreachable!("unrolling comes last"),
             Instruction::Gemm(gemm) => return gemm.places(lanes, width),
             Instruction::Linear(_, Linear { vectors, operands, shapes }) => {
                 let counts = shapes.map(|shape| [shape.rows, shape.cols, *vectors]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::aligned::Aligned;
 use super::instruction::Space;
-use super::lower::{Code, Geometry, Plan, View, lower};
+use super::lower::{Code, Geometry, Plan, View, lower, unroll};
 use super::{Execute, InstructionSet, Sums, Weights};
 use crate::{Program, Real};
 
@@ -33,6 +33,7 @@ impl<T: Real> Kernel<T> {
             assert!(places[0].0.space != Space::Weights);
             assert!(places.iter().all(|(place, extent)| place.offset + extent <= code.sizes[place.space as usize]));
         }
+        code.instructions = unroll(&code.instructions);
         Kernel { code: Arc::new(code), geometry, set, number: PhantomData }
     }
 

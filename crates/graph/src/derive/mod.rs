@@ -4,9 +4,11 @@ mod cotangent;
 mod forward;
 mod jacobian;
 mod reverse;
+mod rounding;
 mod secant;
 mod slope;
 
 pub use forward::forward;
 pub use jacobian::{discrete_jacobian, jacobian};
 pub use reverse::reverse;
+pub use rounding::rounding;

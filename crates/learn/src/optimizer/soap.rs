@@ -85,7 +85,13 @@ impl<T: Precision> Layer<T> {
         let turns = [0, 1].map(|side| {
             let size = self.bases[side].nrows();
             // A decomposition that fails leaves the old basis, which still gives a descent direction.
-            let Ok(eigen) = self.covariances[side].self_adjoint_eigen(Side::Lower) else {
+            let covariance = &self.covariances[side];
+            let trace: f64 = (0..size).map(|k| covariance[(k, k)].wide()).sum();
+            // The shift leaves the basis as it is, and keeps a covariance of low rank out of slow subnormal numbers.
+            let scaled = Mat::from_fn(size, size, |i, j| {
+                T::of(covariance[(i, j)].wide() / trace + T::EPSILON * f64::from(i == j))
+            });
+            let Some(eigen) = (trace > 0.0).then(|| scaled.self_adjoint_eigen(Side::Lower).ok()).flatten() else {
                 return Mat::identity(size, size);
             };
             let turn = eigen.U().transpose() * &self.bases[side];

@@ -22,7 +22,9 @@ pub fn ending(summary: &Summary) -> Ending {
             "{name} drifts by {data_drift:.2} in the data; it may need more --steps, or not be conserved"
         ));
     }
-    if summary.validation.vpt < POOR_VPT && summary.training.as_ref().is_some_and(|training| training.pairs.is_empty())
+    if summary.validation.vpt < POOR_VPT
+        && !summary.interrupted
+        && summary.training.as_ref().is_some_and(|training| training.pairs.is_empty())
     {
         output::tell("predictions soon fail; if the columns are positions alone, try --order 2");
     }

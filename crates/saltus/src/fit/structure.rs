@@ -8,7 +8,7 @@ use crate::{Error, FitOptions, Order, Result};
 pub struct Structure {
     pub pairs: Vec<Pair>,
     pub smoother: Option<Smoother>,
-    /// Positions that show nothing but noise.
+    /// Columns that are constant, or positions that barely move.
     pub still: Vec<usize>,
 }
 
@@ -16,10 +16,14 @@ impl Structure {
     /// Adds a column to `data` for each velocity that has to be estimated.
     pub fn complete(data: &mut Runs, split: &Split, options: &FitOptions) -> Result<Self> {
         let (mut pairs, unpaired) = measured_pairs(data, split, options)?;
+        let is_paired = |column: usize| pairs.iter().any(|pair| pair.position == column || pair.velocity == column);
+        let mut still: Vec<usize> =
+            (0..data.width()).filter(|&column| data.is_constant(column) && !is_paired(column)).collect();
         if unpaired.is_empty() {
-            return Ok(Structure { pairs, smoother: None, still: Vec::new() });
+            return Ok(Structure { pairs, smoother: None, still });
         }
-        let (smoother, still) = Smoother::choose(data, &unpaired);
+        let (smoother, quiet) =
+            Smoother::choose(data, &unpaired, options.positions.is_empty() && options.base == Base::Node);
         let velocity = |&Pair { position, .. }: &Pair| {
             let mut name = format!("v_{}", data.columns()[position].symbol);
             while data.columns().iter().any(|column| column.symbol == name) {
@@ -28,8 +32,10 @@ impl Structure {
             Column { symbol: name.clone(), name }
         };
         let columns = smoother.pairs.iter().map(velocity).collect();
-        smoother.complete(data, columns)?;
+        smoother.complete(data, columns);
         pairs.extend(&smoother.pairs);
+        still.retain(|column| !quiet.contains(column));
+        still.extend(quiet);
         Ok(Structure { pairs, smoother: (!smoother.pairs.is_empty()).then_some(smoother), still })
     }
 }

@@ -38,6 +38,9 @@ pub struct Comparison<'a> {
     pub states: Vec<usize>,
     /// The unit in which each observed column's residuals are measured.
     pub units: Vec<f64>,
+    jumping_columns: Vec<usize>,
+    /// For each run, the residuals that are left out for now.
+    masked: Vec<Vec<usize>>,
     drives: Vec<Vec<f64>>,
     solver: Solver<f64>,
     /// The observed columns; their tangents; and the cotangents of the state and of the weights.
@@ -100,6 +103,13 @@ impl<'a> Comparison<'a> {
             parameters,
             states,
             units,
+            jumping_columns: file
+                .jumping_columns()
+                .into_iter()
+                .zip(0..)
+                .filter_map(|(jumps, column)| jumps.then_some(column))
+                .collect(),
+            masked: vec![Vec::new(); data.len()],
             drives: (0..data.len()).map(|run| drive_values(file, data, run)).collect(),
             solver: Solver::new(&model.system, &model.weights, settings),
             observe: observation_programs(&file.observe, file.parameters.len()).map(|program| Batch::new(&program, 64)),
@@ -165,7 +175,36 @@ impl<'a> Comparison<'a> {
                 *value = if residual.abs() < LARGEST_RESIDUAL { residual } else { LARGEST_RESIDUAL };
             }
         }
+        self.mask(run, &mut residuals);
         residuals
+    }
+
+    fn mask(&self, run: usize, values: &mut [f64]) {
+        let count = values.len();
+        self.masked[run].iter().filter(|&&at| at < count).for_each(|&at| values[at] = 0.0);
+    }
+
+    /// Leaves out the columns that jump, in the two rows around each of a guess's events. There a slight change of the
+    /// event's time makes the cost jump, and the gradient does not see it coming.
+    pub fn mask_jumps(&mut self, guess: &Guess, window: Window) {
+        if self.jumping_columns.is_empty() {
+            return;
+        }
+        for (run, (solution, _)) in self.residuals(guess, window).into_iter().enumerate() {
+            let times = self.data.run(run).times;
+            let after = solution.events.iter().map(|event| times.partition_point(|&time| time <= event.time));
+            let mut rows: Vec<usize> =
+                after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
+            rows.sort_unstable();
+            rows.dedup();
+            // A guess that fires all the time must not mask all of the data.
+            rows.truncate(if 2 * rows.len() > window.rows.min(times.len()) { 0 } else { rows.len() });
+            let width = self.units.len();
+            self.masked[run] = rows
+                .iter()
+                .flat_map(|row| self.jumping_columns.iter().map(move |column| row * width + column))
+                .collect();
+        }
     }
 
     /// Each run's solution and residuals.
@@ -212,6 +251,7 @@ impl<'a> Comparison<'a> {
                     .iter_mut()
                     .enumerate()
                     .for_each(|(at, slope)| *slope = finite_or_zero(*slope / self.units[at % width]));
+                self.mask(run, slopes);
             }
             Normal::new(&residuals, &slopes)
         };

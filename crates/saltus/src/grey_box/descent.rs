@@ -23,6 +23,7 @@ impl Comparison<'_> {
     /// Levenberg-Marquardt on the parameters and the starts. Moving a parameter by its own size is resisted as a
     /// residual of `caution` would be, so that a short window leaves alone what it cannot tell. Returns the cost.
     pub fn descend(&mut self, guess: &mut Guess, window: Window, iterations: usize, caution: f64) -> f64 {
+        self.mask_jumps(guess, window);
         let (mut cost, mut damping) = (self.cost(guess, window), 1e-4);
         for _ in 0..iterations * usize::from(self.parameters.len() + self.states.len() > 0) {
             let normals = self.linearise(guess, window);
@@ -65,6 +66,7 @@ impl Comparison<'_> {
 
     /// L-BFGS on the networks, the parameters and the starts together.
     pub fn train(&mut self, guess: &mut Guess, window: Window, carry_on: impl FnMut() -> bool) {
+        self.mask_jumps(guess, window);
         let (normals, scalars) = (self.linearise(guess, window), self.file.parameters.len());
         let rows = (window.runs * window.rows.min(self.data.times().len() / self.data.len())) as f64;
         // Each unknown is measured by how much it moves the residuals, so that it is no stiffer than a network's weight.

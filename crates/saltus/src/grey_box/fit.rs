@@ -22,6 +22,8 @@ const GUESSES: usize = 12;
 /// A fit whose residuals are within this many times the noise needs no other guess.
 const GOOD_ENOUGH: f64 = 3.0;
 const NETWORK_STEPS: usize = 1000;
+/// Events move as a network learns, so the rows around them are found anew this often.
+const STEPS_PER_MASK: usize = 100;
 /// A network starts this much smaller than at random, so that the known part of the model leads.
 const NETWORK_START: f64 = 0.1;
 
@@ -171,10 +173,17 @@ fn with_networks(
         // The last window gets a third of the steps.
         let end = if index + 1 == windows.len() { steps } else { 2 * steps * (index + 1) / (3 * (windows.len() - 1)) };
         comparison.descend(&mut guess, window, usize::from(carry_on(0.9 * taken as f64 / steps as f64)) * 2, 1.0);
-        comparison.train(&mut guess, window, || {
-            taken += 1;
-            taken <= end && carry_on(0.9 * taken as f64 / steps as f64)
-        });
+        while taken < end && carry_on(0.9 * taken as f64 / steps as f64) {
+            let (first, last) = (taken, end.min(taken + STEPS_PER_MASK));
+            comparison.train(&mut guess, window, || {
+                taken += 1;
+                taken < last && carry_on(0.9 * taken as f64 / steps as f64)
+            });
+            // It has gone as far as this window can take it.
+            if taken < first + 5 {
+                break;
+            }
+        }
     }
     guess
 }

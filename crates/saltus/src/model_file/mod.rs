@@ -37,6 +37,8 @@ pub struct Written {
     pub observe: Function,
     /// For each state, the observed column that is simply that state.
     pub observed_as: Vec<Option<usize>>,
+    /// Which states some event changes.
+    pub is_reset: Vec<bool>,
     has_observe: bool,
     /// Where each network's last layer is among the weights.
     pub last_layers: Vec<Range<usize>>,
@@ -46,6 +48,21 @@ pub struct Written {
 }
 
 impl Written {
+    /// For each observed column, whether an event can make it jump.
+    pub fn jumping_columns(&self) -> Vec<bool> {
+        let graph = Graph::new();
+        let inputs = graph.inputs(&self.observe.input_shapes());
+        let reset: Vec<Var<'_>> = inputs[1]
+            .columns()
+            .into_iter()
+            .zip(&self.is_reset)
+            .filter(|(_, is_reset)| **is_reset)
+            .map(|(state, _)| state)
+            .collect();
+        let jumps = |column: Var<'_>| Var::ancestors(&[column]).iter().any(|node| reset.contains(node));
+        self.observe.call(&graph, &inputs)[0].columns().into_iter().map(jumps).collect()
+    }
+
     /// Unless the file has `[observe]`, the data is to measure these of the states.
     pub fn observe_states(&mut self, states: &[Column], measured: &[Column]) -> Result<(), String> {
         if self.has_observe {
@@ -120,6 +137,11 @@ pub fn parse(text: &str) -> Result<Model, String> {
         observe: row(&inputs, &observed),
         observed_as: (0..file.state.len())
             .map(|k| observed.iter().position(|&value| value == names.state.col(k)))
+            .collect(),
+        is_reset: file
+            .state
+            .iter()
+            .map(|state| file.events.iter().flat_map(|event| &event.set).any(|set| set.name == state.name))
             .collect(),
         has_observe: !file.observe.is_empty(),
         last_layers,

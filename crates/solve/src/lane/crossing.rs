@@ -29,12 +29,20 @@ pub struct Guard {
     pub news: News,
     pub is_grazed: bool,
     pub times_fired: usize,
+    /// When it came within the tolerance of zero, if it has not crossed or left since.
+    touched: Option<f64>,
     /// Where the present step crosses it, and how uncertain that is.
     root: Option<(f64, f64)>,
 }
 
 /// A guard's error as a share of its distance from zero, below which that distance is trusted.
 const SAFE_ERROR: f64 = 0.02;
+
+/// Within this share of its size, a guard cannot be told from zero: the errors of some tens of steps add up to that.
+/// A lower bounce is a rest, and a shallower dip a graze.
+pub fn touch_share(tolerance: f64) -> f64 {
+    (30.0 * tolerance).min(1e-4)
+}
 
 impl Lane<'_> {
     /// The share of a guard's size that it is located to.
@@ -96,7 +104,7 @@ impl Lane<'_> {
         let (value, slope) = polynomial.at(reached);
         let peak = guard.held.as_mut().unwrap_or(&mut guard.peak);
         *peak = peak.max(value.abs()).max(polynomial.at(0.5 * reached).0.abs()).max(coefficients[0].abs());
-        let depth = tolerance * *peak;
+        let depth = touch_share(tolerance) * *peak;
         // Roots that cannot be told apart are simultaneous.
         let window = 64.0 * self.problem.epsilon * (1.0 + (time / size).abs());
         let crossed =
@@ -116,14 +124,16 @@ impl Lane<'_> {
                 let sign_at = |sign| Polynomial::new(coefficients, sign).first_fall(doubt / 4.0).unwrap_or(2.0);
                 (guard.side, guard.news) = (if sign_at(1.0) <= sign_at(-1.0) { 1.0 } else { -1.0 }, News::Unknown);
             }
+            guard.touched = None;
             self.pending.push(index);
         } else {
             if value.abs() > 2.0 * guard.band {
                 guard.band = 0.0;
             }
-            let touch = event.and_then(|_| Polynomial::new(coefficients, guard.side).touch(depth));
-            let touch = touch.filter(|&at| at <= reached && guard.root.is_none());
-            self.solution.grazes.extend(touch.map(|at| Occurrence { event: index, time: time + at * size }));
+            let approach = event.and_then(|_| Polynomial::new(coefficients, guard.side).approach(depth));
+            guard.touched = guard.touched.or(approach.filter(|&at| at <= reached).map(|at| time + at * size));
+            let left = guard.touched.take_if(|_| guard.side * value > 2.0 * depth);
+            self.solution.grazes.extend(left.map(|time| Occurrence { event: index, time }));
         }
     }
 }

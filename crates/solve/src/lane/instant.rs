@@ -1,7 +1,7 @@
 //! What happens while time stands still: events fire, switches turn, and guards are held or let go.
 
 use super::Lane;
-use super::crossing::News;
+use super::crossing::{News, touch_share};
 use crate::programs::{INSPECTED, Link, Role};
 use crate::services::Regimes;
 use crate::tape::Output;
@@ -226,7 +226,7 @@ impl Lane<'_> {
                     return false;
                 }
                 let height = 0.5 * seen.rate * seen.rate / seen.bend.abs();
-                if height <= tolerance * guard.peak + 1e3 * seen.rounding {
+                if height <= touch_share(tolerance) * guard.peak + 1e3 * seen.rounding {
                     self.hold(index, came_from, regimes);
                     self.pending.push(index);
                     self.role = Some(Role::Settle);

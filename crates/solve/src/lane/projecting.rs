@@ -83,12 +83,13 @@ impl Point {
 }
 
 impl Lane<'_> {
-    pub(super) fn take_projection(&mut self, next: &[f64]) {
+    pub(super) fn take_projection(&mut self, outputs: &[f64]) {
+        let (next, is_level) = (&outputs[..self.state.len()], outputs[self.state.len()] != 0.0);
         let point = self.points.last_mut().expect("a point is being projected");
         match point.advance(next, self.problem.epsilon) {
             None => return,
-            Some(false) => return self.finish(Status::ProjectionFailed),
-            Some(true) => {}
+            Some(true) if is_level => {}
+            Some(_) => return self.finish(Status::ProjectionFailed),
         }
         if point.is_sample {
             self.solution.samples.extend(next);

@@ -7,6 +7,7 @@
 use saltus_graph::{Axis, Shape, Var, forward};
 
 use super::At;
+use crate::step::Step;
 use crate::switches::is_finite;
 use crate::{Method, Stepping, dense, roots};
 
@@ -54,7 +55,10 @@ impl<'g> At<'_, 'g> {
         if let Stepping::Adaptive { rtol, atol: given, .. } = self.problem.settings.stepping {
             // A state at rest at zero has no scale to measure its error by, and can only leave in a negligible step.
             let excused = (self.u.abs() + slope.abs()).select(self.number(0.0), negligible);
-            let tolerance = excused.select(self.number(f64::INFINITY), atol + rtol * self.u.abs().max(step.end.abs()));
+            let tolerance = excused.select(
+                self.number(f64::INFINITY),
+                atol + rtol * self.u.abs().max(step.end.abs()) + self.noise(&step, size),
+            );
             let mut error = squared_error(&step.errors, tolerance);
             if let &[tangent, tangent_atol] = probe {
                 let (probe_error, rows) =
@@ -74,6 +78,18 @@ impl<'g> At<'_, 'g> {
         }
         outputs.extend(self.guard_polynomials(&dense, size));
         [outputs, dense].concat()
+    }
+
+    /// What the rounding of the flow adds to a step. Just past a switch, and while a guard is held, a rate is the
+    /// difference of nearly equal terms, and a state that is still near zero cannot be held to less than that.
+    fn noise(&self, step: &Step<'g>, size: Var<'g>) -> Var<'g> {
+        let is_switched = !self.problem.switches.jumps.is_empty() || !self.hybrid.held.is_empty();
+        if !is_switched || self.scheme.method == Method::Rodas4 {
+            return self.number(0.0);
+        }
+        // The second pass takes it from a velocity on to its position.
+        let direct = size * saltus_graph::rounding(step.end_slope, &[(step.end, self.number(0.0))]);
+        size * self.rounding(step.end_slope, &[(step.end, direct)])
     }
 
     /// Carries one tangent through the step. Where the state stands still, only its error keeps the step stable.
@@ -107,13 +123,13 @@ impl<'g> At<'_, 'g> {
         };
         let values: Vec<Vec<Var<'g>>> =
             roots::nodes(terms).map(point).map(|(t, u)| self.hybrid.watched(t, u)).collect();
-        let rounding = self.rounding(|t, u| Var::concat(Axis::Cols, &self.hybrid.watched(t, u)), self.t, self.u);
+
         let to_bernstein = graph.constant(Shape::new(terms, terms), &roots::bernstein_from_nodes(terms));
         let to_tail = graph.constant(Shape::new(terms, 2), &roots::tail_from_nodes(terms));
         let polynomial = |guard: usize| {
             let first = values[0][guard];
             let changes = Var::concat(Axis::Cols, &values.iter().map(|node| node[guard]).collect::<Vec<_>>()) - first;
-            [changes.dot(to_bernstein) + first, changes.dot(to_tail).abs().sum(Axis::Cols), rounding.col(guard)]
+            [changes.dot(to_bernstein) + first, changes.dot(to_tail).abs().sum(Axis::Cols), self.rounding(first, &[])]
         };
         (0..self.problem.guards).flat_map(polynomial).collect()
     }

@@ -9,13 +9,13 @@ use saltus_graph::{Axis, Shape, Var};
 pub use attempt::{ACCEPTED, END, GROWTH, PEAK_SHARE, STIFFNESS, guard_terms};
 pub use links::Link;
 
-use crate::hybrid::{Hybrid, Regime, along, slopes};
+use crate::hybrid::{Hybrid, Regime, along};
 use crate::step::Stepper;
 use crate::switches::{Switches, is_finite};
 use crate::{Method, Scheme, Settings, System};
 
-/// Rounding in a guard or an invariant is taken to be at most this many times ε times the size of its terms.
-const ROUNDINGS: f64 = 8.0;
+/// A margin on the first-order bound of rounding.
+const ROUNDINGS: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -23,7 +23,8 @@ pub enum Role {
     Inspect,
     /// Gives the invariants.
     Levels,
-    /// Takes an increment, a guess at its end and the invariants' levels. Gives the next guess.
+    /// Takes an increment, a guess at its end and the invariants' levels. Gives the next guess, and whether the
+    /// state is on the level set.
     Project,
     /// Gives the state after an event's update, and what that changed the invariants by.
     Update(usize),
@@ -91,7 +92,7 @@ impl Problem {
             match role {
                 Role::Inspect => at.inspect(),
                 Role::Levels => vec![bound.invariants(at.u)],
-                Role::Project => vec![at.u + bound.project_step(at.u, own[1], own[0], bound.invariants(at.u) - own[2])],
+                Role::Project => at.project(own[0], own[1], own[2]),
                 Role::Update(event) => at.jump(&[hybrid.update(event, at.t, at.u)]),
                 Role::Settle => at.jump(&hybrid.settled(at.t, at.u)),
                 Role::Attempt { dense, .. } => at.attempt(own, dense),
@@ -123,11 +124,19 @@ impl<'g> At<'_, 'g> {
         stepper.step(self.scheme, self.t, self.u, slope, size)
     }
 
-    /// How much the rounding of the time and the state can change each element of a row.
-    fn rounding(&self, row: impl Fn(Var<'g>, Var<'g>) -> Var<'g>, t: Var<'g>, u: Var<'g>) -> Var<'g> {
-        let in_state = u.abs().dot(slopes(|u| row(t, u), u).abs().t());
-        let size = in_state + along(&row, [t, u], [t, self.number(0.0)]).abs() + row(t, u).abs();
+    /// How much rounding can have changed a value, given further doubts about some of its operands in units of ε.
+    fn rounding(&self, value: Var<'g>, doubts: &[(Var<'g>, Var<'g>)]) -> Var<'g> {
+        let size = saltus_graph::rounding(value, doubts);
         is_finite(size).select(size * (ROUNDINGS * self.problem.epsilon), self.number(0.0))
+    }
+
+    fn project(&self, increment: Var<'g>, guess: Var<'g>, levels: Var<'g>) -> Vec<Var<'g>> {
+        let bound = self.hybrid.bound;
+        let excess = bound.invariants(self.u) - levels;
+        // Where the gradients vanish the iteration stands still, however far off it is.
+        let size = levels.abs() + self.u.abs().dot(bound.discrete_jacobian(self.u, guess).abs().t());
+        let is_off = (size * (100.0 * self.problem.epsilon.sqrt())).less(excess.abs());
+        vec![self.u + bound.project_step(self.u, guess, increment, excess), 1.0 - is_off.sum(Axis::Cols).sign()]
     }
 
     fn inspect(&self) -> Vec<Var<'g>> {
@@ -142,7 +151,7 @@ impl<'g> At<'_, 'g> {
             guards(t, u),
             rates(t, u),
             along(rates, [t, u], [self.number(1.0), outputs[0]]),
-            self.rounding(guards, t, u),
+            self.rounding(guards(t, u), &[]),
         ];
         let mut releases = vec![[self.number(0.0); 2]; self.problem.guards];
         hybrid.held.iter().zip(hybrid.hold(t, u).releases).for_each(|(&(guard, _), release)| releases[guard] = release);
@@ -155,9 +164,9 @@ impl<'g> At<'_, 'g> {
     /// `outputs`, the first of which is a new state, and the invariants' changes beyond rounding.
     fn jump(&self, outputs: &[Var<'g>]) -> Vec<Var<'g>> {
         let change = || {
-            let invariants = |_, u| self.hybrid.bound.invariants(u);
-            let change = invariants(self.t, outputs[0]) - invariants(self.t, self.u);
-            self.rounding(invariants, self.t, self.u).less(change.abs()).select(change, self.number(0.0))
+            let before = self.hybrid.bound.invariants(self.u);
+            let change = self.hybrid.bound.invariants(outputs[0]) - before;
+            self.rounding(before, &[]).less(change.abs()).select(change, self.number(0.0))
         };
         outputs.iter().copied().chain((self.problem.levels > 0).then(change)).collect()
     }

@@ -1,9 +1,8 @@
 //! Elementwise kernels and small products, as three nested loops.
 
 use fearless_simd::{Simd, prelude::*};
-use saltus_graph::{Binary, Unary};
 
-use super::{Frame, Vector, elementary, load, splat, store};
+use super::{Frame, Vector, load, store};
 use crate::Real;
 use crate::cpu::instruction::{Loops, ScalarOp, VectorOp};
 
@@ -33,9 +32,38 @@ macro_rules! for_each {
     }};
 }
 
+/// Hands the macro `$apply` a function of whole vectors, written as a closure.
+macro_rules! with_function {
+    ($function:expr, $simd:ident, $apply:ident) => {{
+        use fearless_simd::prelude::*;
+        use $crate::cpu::instruction::Map;
+        use $crate::cpu::kernels::{elementary, splat};
+        let (zero, one) = (splat::<T, S>($simd, 0.0), splat::<T, S>($simd, 1.0));
+        match $function {
+            Map::Copy => $apply!(|a| a),
+            Map::Neg => $apply!(|a| -a),
+            Map::Abs => $apply!(|a| a.abs()),
+            Map::Sign => $apply!(|a| a.simd_gt(zero).select(one, a.simd_lt(zero).select(-one, a))),
+            Map::Sqrt => $apply!(|a| a.sqrt()),
+            Map::Exp => $apply!(|a| elementary::exp::<T, S>($simd, a)),
+            Map::Tanh => $apply!(|a| elementary::tanh::<T, S>($simd, a)),
+            Map::OneMinusSquare => $apply!(|a| (-a).mul_add(a, one)),
+            Map::Add => $apply!(|a, b| a + b),
+            Map::Sub => $apply!(|a, b| a - b),
+            Map::Mul => $apply!(|a, b| a * b),
+            Map::Div => $apply!(|a, b| a / b),
+            Map::Less => $apply!(|a, b| a.simd_lt(b).select(one, zero)),
+            Map::Select => $apply!(|a, b, c| a.simd_eq(zero).select(c, b)),
+            Map::MulAdd => $apply!(|a, b, c| a.mul_add(b, c)),
+            Map::MulSubFrom => $apply!(|a, b, c| (-a).mul_add(b, c)),
+            Map::Damp => $apply!(|a, b| a * (-b).mul_add(b, one)),
+        }
+    }};
+}
+pub(super) use with_function;
+
 #[inline(always)]
 pub unsafe fn vectors<T: Real, S: Simd>(simd: S, op: &VectorOp, loops: &Loops, frame: &Frame<T>) {
-    let (zero, one) = (splat::<T, S>(simd, 0.0), splat::<T, S>(simd, 1.0));
     macro_rules! map {
         (|$($arg:ident),*| $value:expr) => {
             // SAFETY: the caller has checked that the loops stay in bounds.
@@ -46,23 +74,7 @@ pub unsafe fn vectors<T: Real, S: Simd>(simd: S, op: &VectorOp, loops: &Loops, f
         };
     }
     match *op {
-        VectorOp::Copy => map!(|a| a),
-        VectorOp::Unary(Unary::Neg) => map!(|a| -a),
-        VectorOp::Unary(Unary::Abs) => map!(|a| a.abs()),
-        VectorOp::Unary(Unary::Sign) => map!(|a| a.simd_gt(zero).select(one, a.simd_lt(zero).select(-one, a))),
-        VectorOp::Unary(Unary::Sqrt) => map!(|a| a.sqrt()),
-        VectorOp::Unary(Unary::Exp) => map!(|a| elementary::exp::<T, S>(simd, a)),
-        VectorOp::Unary(Unary::Tanh) => map!(|a| elementary::tanh::<T, S>(simd, a)),
-        VectorOp::Unary(Unary::OneMinusSquare) => map!(|a| (-a).mul_add(a, one)),
-        VectorOp::Binary(Binary::Add) => map!(|a, b| a + b),
-        VectorOp::Binary(Binary::Sub) => map!(|a, b| a - b),
-        VectorOp::Binary(Binary::Mul) => map!(|a, b| a * b),
-        VectorOp::Binary(Binary::Div) => map!(|a, b| a / b),
-        VectorOp::Binary(Binary::Less) => map!(|a, b| a.simd_lt(b).select(one, zero)),
-        VectorOp::Select => map!(|a, b, c| a.simd_eq(zero).select(c, b)),
-        VectorOp::MulAdd => map!(|a, b, c| a.mul_add(b, c)),
-        VectorOp::MulSubFrom => map!(|a, b, c| (-a).mul_add(b, c)),
-        VectorOp::Damp => map!(|a, b| a * (-b).mul_add(b, one)),
+        VectorOp::Map(function) => with_function!(function, simd, map),
         // SAFETY: the caller has checked the bounds, the depth included.
         VectorOp::Contract { depth, steps } => for_each!(loops, frame, |[out, a, b, _]| unsafe {
             let mut sum = load(simd, a) * load(simd, b);
@@ -71,7 +83,6 @@ pub unsafe fn vectors<T: Real, S: Simd>(simd: S, op: &VectorOp, loops: &Loops, f
             }
             store::<T, S>(out, sum)
         }),
-        VectorOp::Unary(_) | VectorOp::Binary(_) => unreachable!("the rest are lowered to scalar operations"),
     }
 }
 

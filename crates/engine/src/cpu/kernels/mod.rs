@@ -6,6 +6,7 @@
 mod elementary;
 mod gemm;
 mod gram;
+mod line;
 mod loops;
 mod lu;
 
@@ -65,6 +66,7 @@ unsafe fn run<T: Real, S: Simd>(simd: S, instructions: &[Instruction], frame: &F
             match instruction {
                 Instruction::Vectors(op, nest) => loops::vectors(simd, op, nest, frame),
                 Instruction::Scalars(op, nest) => loops::scalars(simd, *op, nest, frame),
+                Instruction::Line(line) => line::line(simd, line, frame),
                 Instruction::Gemm(product) => gemm::gemm(simd, product, frame),
                 Instruction::Linear(LinearOp::GramFactor, system) => gram::factor(simd, system, frame),
                 Instruction::Linear(LinearOp::GramSolve, system) => gram::solve(simd, system, frame),

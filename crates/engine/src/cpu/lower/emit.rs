@@ -11,7 +11,7 @@ pub fn emit(values: &mut Values<'_>, node: usize, step: &Step) {
     let plan = values.plan;
     let operands = |args: &[usize]| args.iter().map(|&arg| plan.operand(arg)).collect::<Vec<_>>();
     match *step {
-        Step::Elementwise(op, ref args) => elementwise(values, node, op, &operands(args)),
+        Step::Elementwise(op, ref args) => elementwise(values, node, VectorOp::Map(op), &operands(args)),
         Step::Dense { input, weights, bias, tanh } => {
             dense(values, node, plan.operand(input), plan.operand(weights), bias.map(|bias| plan.operand(bias)), tanh);
         }

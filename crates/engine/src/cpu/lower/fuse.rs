@@ -6,7 +6,7 @@ use saltus_graph::{Binary, Function, Node, Op, Shape, Unary};
 
 use super::rewrite::rewrite;
 use crate::Program;
-use crate::cpu::instruction::VectorOp;
+use crate::cpu::instruction::Map;
 
 /// Layers at least this wide are vectorised over their width, and everything else over lanes.
 const WIDE: usize = 12;
@@ -27,7 +27,7 @@ impl Operand {
 pub enum Step {
     /// The node's own operation.
     Plain,
-    Elementwise(VectorOp, Vec<usize>),
+    Elementwise(Map, Vec<usize>),
     Dense {
         input: usize,
         weights: usize,
@@ -186,21 +186,23 @@ impl Plan {
         };
         let damped = |(other, slope)| {
             let is_slope = self.node(slope).op == Op::Unary(Unary::OneMinusSquare) && self.varies[slope];
-            is_slope.then(|| (VectorOp::Damp, vec![other, self.node(slope).args[0]]))
+            is_slope.then(|| (Map::Damp, vec![other, self.node(slope).args[0]]))
         };
         let (fused, plain) = match *op {
-            Op::Binary(op @ Binary::Add) => {
-                (either_way().find_map(|pair| with_product(VectorOp::MulAdd, pair)), VectorOp::Binary(op))
-            }
-            Op::Binary(op @ Binary::Sub) => {
-                (with_product(VectorOp::MulSubFrom, (args[0], args[1])), VectorOp::Binary(op))
-            }
-            Op::Binary(op @ Binary::Mul) => (either_way().find_map(damped), VectorOp::Binary(op)),
-            Op::Binary(Binary::Pow) | Op::Unary(Unary::Log | Unary::Sin | Unary::Cos | Unary::Tan) => return None,
-            Op::Binary(op) => (None, VectorOp::Binary(op)),
-            Op::Unary(op) => (None, VectorOp::Unary(op)),
-            Op::Select => (None, VectorOp::Select),
-            Op::Broadcast => (None, VectorOp::Copy),
+            Op::Binary(Binary::Add) => (either_way().find_map(|pair| with_product(Map::MulAdd, pair)), Map::Add),
+            Op::Binary(Binary::Sub) => (with_product(Map::MulSubFrom, (args[0], args[1])), Map::Sub),
+            Op::Binary(Binary::Mul) => (either_way().find_map(damped), Map::Mul),
+            Op::Binary(Binary::Div) => (None, Map::Div),
+            Op::Binary(Binary::Less) => (None, Map::Less),
+            Op::Unary(Unary::Neg) => (None, Map::Neg),
+            Op::Unary(Unary::Abs) => (None, Map::Abs),
+            Op::Unary(Unary::Sign) => (None, Map::Sign),
+            Op::Unary(Unary::Sqrt) => (None, Map::Sqrt),
+            Op::Unary(Unary::Exp) => (None, Map::Exp),
+            Op::Unary(Unary::Tanh) => (None, Map::Tanh),
+            Op::Unary(Unary::OneMinusSquare) => (None, Map::OneMinusSquare),
+            Op::Select => (None, Map::Select),
+            Op::Broadcast => (None, Map::Copy),
             _ => return None,
         };
         let (op, args) = fused.unwrap_or((plain, args.clone()));

@@ -72,6 +72,7 @@ fn in_place_candidates(instruction: &Instruction) -> Vec<(usize, usize)> {
         buffer != out.place.buffer && reads.all(|arg| arg.steps == out.steps && arg.place.offset == out.place.offset)
     };
     let is_elementwise = !matches!(op, VectorOp::Contract { .. });
-    let buffers = in_scratch().map(|arg| arg.place.buffer);
+    // Last first, so that a multiply-add overwrites its addend and a chain of them stays in one place.
+    let buffers = in_scratch().rev().map(|arg| arg.place.buffer);
     buffers.filter(|&buffer| is_elementwise && aligned(buffer)).map(|buffer| (out.place.buffer, buffer)).collect()
 }

@@ -7,12 +7,14 @@ mod memory;
 mod nest;
 mod rewrite;
 mod sums;
+mod unroll;
 mod values;
 
 use saltus_graph::{Function, Shape};
 
 pub use fuse::Plan;
 pub use layout::{Form, Geometry, View};
+pub use unroll::unroll;
 
 use super::instruction::Instruction;
 

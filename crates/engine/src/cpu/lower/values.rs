@@ -7,7 +7,7 @@ use saltus_graph::{Function, Op, Shape};
 use super::fuse::Operand;
 use super::nest::nest;
 use super::{Code, Form, Geometry, Placement, Plan, Source, Total, View, memory};
-use crate::cpu::instruction::{Count, Instruction, Place, ScalarOp, Space, VectorOp};
+use crate::cpu::instruction::{Count, Instruction, Map, Place, ScalarOp, Space, VectorOp};
 
 pub struct Values<'p> {
     pub plan: &'p Plan,
@@ -165,7 +165,7 @@ impl<'p> Values<'p> {
     }
 
     pub fn copy_vectors(&mut self, to: View, from: View, form: Form) {
-        self.vectors(VectorOp::Copy, &[to, from], form);
+        self.vectors(VectorOp::Map(Map::Copy), &[to, from], form);
     }
 
     pub fn finish(mut self, mut inputs: Vec<View>, mut outputs: Vec<View>, totals: Vec<Total>) -> Code {
