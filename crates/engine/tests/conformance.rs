@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Random, assert_close, input_size, random_function};
-use saltus_engine::{Batch, InstructionSet, Program, Real, reference};
+use saltus_engine::{Batch, InstructionSet, Kernel, Program, Real, reference};
 use saltus_graph::{Function, Shape, Unary, reverse};
 
 /// Each lane's outputs, and the sums.
@@ -80,6 +80,36 @@ fn a_lane_does_not_depend_on_its_neighbours() {
         let (together, _) = on_cpu::<f32>(&program, InstructionSet::best(), &rows, &shared);
         let (alone, _) = on_cpu::<f32>(&program, InstructionSet::best(), &rows[size..2 * size], &shared);
         assert_eq!(together[alone.len()..2 * alone.len()], alone, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_lane_keeps_its_bits_when_its_program_becomes_machine_code() {
+    fn check<T: Real>(program: &Program, seed: u64) {
+        let mut random = Random::new(seed);
+        let mut numbers = |count| random.numbers(count).into_iter().map(T::of).collect::<Vec<T>>();
+        let (kernel, row) = (Kernel::<T>::new(program, 8), numbers(program.lane_input_size()));
+        let (weights, mut tile, mut sums) =
+            (kernel.weights(&numbers(program.shared_size())), kernel.tile(), kernel.sums());
+        let [interpreted, compiled] = [0, 5000].map(|runs_on_other_inputs| {
+            tile.set(0, &numbers(row.len()));
+            (0..runs_on_other_inputs).for_each(|_| tile.run(&weights, 1, &mut sums));
+            let mut outputs = vec![T::default(); program.lane_output_size()];
+            tile.set(0, &row);
+            tile.run(&weights, 1, &mut sums);
+            tile.get(0, &mut outputs);
+            outputs
+        });
+        assert_eq!(interpreted, compiled, "seed {seed}");
+    }
+    // Only programs without wide layers are compiled.
+    let is_narrow = |function: &Function| function.nodes().iter().all(|node| node.shape.rows.max(node.shape.cols) < 12);
+    for (seed, function) in (0..).map(|seed| (seed, random_function(seed, true))).filter(|(_, f)| is_narrow(f)).take(25)
+    {
+        for program in [with_gradients(&function), function].map(|function| Program::new(function, 1)) {
+            check::<f32>(&program, seed);
+            check::<f64>(&program, seed);
+        }
     }
 }
 

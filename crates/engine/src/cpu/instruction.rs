@@ -69,6 +69,19 @@ pub struct Loops {
     pub operands: [Access; 4],
 }
 
+impl Loops {
+    /// The operands' places at every point of the loops, in order.
+    pub fn points(&self, lanes: usize) -> impl Iterator<Item = [Place; 4]> {
+        let [outer, middle, inner] = self.counts.map(|count| count.at(lanes));
+        (0..outer * middle * inner).map(move |at| {
+            let indices = [at / (middle * inner), at / inner % middle, at % inner];
+            self.operands.map(|access| {
+                access.steps.iter().zip(indices).fold(access.place, |place, (step, k)| place.plus(step * k))
+            })
+        })
+    }
+}
+
 /// An elementwise function of whole vectors.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Map {

@@ -1,10 +1,12 @@
 //! A compiled program, and the memory in which one thread runs it.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::aligned::Aligned;
-use super::instruction::Space;
+use super::instruction::{Instruction, Place, Space};
+use super::kernels::Native;
 use super::lower::{Code, Geometry, Plan, View, lower, unroll};
 use super::{Execute, InstructionSet, Sums, Weights};
 use crate::{Program, Real};
@@ -13,9 +15,20 @@ use crate::{Program, Real};
 #[derive(Clone)]
 pub struct Kernel<T> {
     code: Arc<Code>,
+    tuned: Arc<Tuned>,
     geometry: Geometry,
     set: InstructionSet,
     number: PhantomData<T>,
+}
+
+/// Machine code takes some milliseconds to make, which is about what this many runs of one lane lose without it.
+const RUNS_BEFORE_NATIVE: usize = 4096;
+
+/// Faster forms of the code's instructions.
+struct Tuned {
+    unrolled: Vec<Instruction>,
+    lone_runs: AtomicUsize,
+    native: OnceLock<Option<Native>>,
 }
 
 impl<T: Real> Kernel<T> {
@@ -33,8 +46,9 @@ impl<T: Real> Kernel<T> {
             assert!(places[0].0.space != Space::Weights);
             assert!(places.iter().all(|(place, extent)| place.offset + extent <= code.sizes[place.space as usize]));
         }
-        code.instructions = unroll(&code.instructions);
-        Kernel { code: Arc::new(code), geometry, set, number: PhantomData }
+        let tuned =
+            Tuned { unrolled: unroll(&code.instructions), lone_runs: AtomicUsize::new(0), native: OnceLock::new() };
+        Kernel { code: Arc::new(code), tuned: Arc::new(tuned), geometry, set, number: PhantomData }
     }
 
     pub fn lanes(&self) -> usize {
@@ -59,6 +73,30 @@ impl<T: Real> Kernel<T> {
 
     pub(super) fn code(&self) -> &Code {
         &self.code
+    }
+
+    pub(super) fn unrolled(&self) -> &[Instruction] {
+        &self.tuned.unrolled
+    }
+
+    /// Machine code for a run of this many lanes, if it is one and the kernel has often run so.
+    pub(super) fn native(&self, lanes: usize) -> Option<&Native> {
+        let Tuned { lone_runs, native, .. } = &*self.tuned;
+        if lanes > 1 || native.get().is_none() && lone_runs.fetch_add(1, Ordering::Relaxed) < RUNS_BEFORE_NATIVE {
+            return None;
+        }
+        let compile = || {
+            let outputs = addresses(&self.code.outputs).into_iter().map(|(offset, _)| Place {
+                space: Space::Scratch,
+                buffer: 0,
+                offset,
+            });
+            // The portable kernels do not fuse multiplication and addition, and addresses must fit 32 bits.
+            let suits =
+                !matches!(self.set, InstructionSet::Portable(_)) && self.code.sizes.iter().all(|&size| size < 1 << 27);
+            suits.then(|| Native::compile::<T>(&self.code.instructions, outputs)).flatten()
+        };
+        native.get_or_init(compile).as_ref()
     }
 
     pub(super) fn geometry(&self) -> Geometry {

@@ -9,6 +9,7 @@ mod gram;
 mod line;
 mod loops;
 mod lu;
+mod native;
 
 use std::hint::black_box;
 
@@ -18,6 +19,8 @@ use super::instruction::{Instruction, LinearOp, Place};
 use super::instruction_set::with_token;
 use super::{InstructionSet, Kernel};
 use crate::Real;
+
+pub use native::Native;
 
 type Vector<T, S> = <T as fearless_simd::SimdFloatElement>::Native<S>;
 
@@ -36,6 +39,7 @@ struct Frame<T> {
     bases: [*mut T; 3],
     lanes: usize,
     first: bool,
+    set: InstructionSet,
 }
 
 impl<T> Frame<T> {
@@ -50,11 +54,22 @@ pub fn execute<T: Real>(job: Execute<'_, T>) {
     assert!((1..=job.kernel.lanes()).contains(&job.lanes));
     assert_eq!([job.weights.len(), job.scratch.len(), job.sums.len()], code.sizes);
     let bases = [job.weights.as_ptr().cast_mut(), job.scratch.as_mut_ptr(), job.sums.as_mut_ptr()];
-    let frame = Frame { bases, lanes: job.lanes, first: job.first };
-    with_token!(job.kernel.instruction_set(), simd => simd.vectorize(
+    let frame = Frame { bases, lanes: job.lanes, first: job.first, set: job.kernel.instruction_set() };
+    // SAFETY: see the module's documentation. No instruction writes to the weights, which the same check covers.
+    unsafe {
+        match job.kernel.native(job.lanes) {
+            Some(native) => native.run(&frame),
+            None => interpret(job.kernel.unrolled(), &frame),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn interpret<T: Real>(instructions: &[Instruction], frame: &Frame<T>) {
+    with_token!(frame.set, simd => simd.vectorize(
         #[inline(always)]
-        // SAFETY: see the module's documentation. No instruction writes to the weights, which the same check covers.
-        || unsafe { run(simd, &code.instructions, &frame) },
+        // SAFETY: the caller has checked the instructions' bounds.
+        || unsafe { run(simd, instructions, frame) },
     ))
 }
 

@@ -1,6 +1,6 @@
 //! Joins short elementwise loops into straight lines.
 
-use crate::cpu::instruction::{Instruction, Loops, Map, Space, Unrolled, VectorOp};
+use crate::cpu::instruction::{Instruction, Map, Place, Space, Unrolled, VectorOp};
 
 /// A loop over more vectors than this is worth its set-up.
 const MOST_VECTORS: usize = 8;
@@ -43,19 +43,16 @@ fn unrolled(chain: &[Instruction]) -> Option<Vec<Unrolled>> {
 }
 
 fn points(instruction: &Instruction) -> Option<Vec<Unrolled>> {
-    let Instruction::Vectors(VectorOp::Map(function), Loops { counts, operands }) = instruction else { return None };
-    let [outer, middle, inner] = [counts[0].as_fixed()?, counts[1].as_fixed()?, counts[2].as_fixed()?];
-    let point = |at: usize| {
-        let indices = [at / (middle * inner), at / inner % middle, at % inner];
-        let offsets = operands
-            .map(|access| access.steps.iter().zip(indices).fold(access.place.offset, |sum, (step, k)| sum + step * k));
-        let fits = offsets.iter().all(|&offset| u32::try_from(offset).is_ok());
+    let Instruction::Vectors(VectorOp::Map(function), loops) = instruction else { return None };
+    let vectors: usize = loops.counts.iter().map(|count| count.as_fixed()).product::<Option<_>>()?;
+    let point = |places: [Place; 4]| {
+        let fits = places.iter().all(|place| u32::try_from(place.offset).is_ok());
         fits.then(|| Unrolled {
             function: *function,
             more: 0,
-            spaces: operands.map(|access| access.place.space),
-            offsets: offsets.map(|offset| offset as u32),
+            spaces: places.map(|place| place.space),
+            offsets: places.map(|place| place.offset as u32),
         })
     };
-    (outer * middle * inner <= MOST_VECTORS).then(|| (0..outer * middle * inner).map(point).collect())?
+    (vectors <= MOST_VECTORS).then(|| loops.points(1).map(point).collect())?
 }
