@@ -71,3 +71,22 @@ pub fn compile(name: &str) -> Unit<Vec<f64>> {
         vec![solutions.iter().map(|solution| solution.time).sum(), norm]
     })
 }
+
+/// A reverse-mode gradient over more than a million steps, to watch the memory of. The unit gives the number of steps,
+/// and the gradient over its exact value.
+pub fn long_gradient() -> Unit<Vec<f64>> {
+    const UNTIL: f64 = 4e5;
+    let spring = Model::parse("state = { q = 1, v = 0 }\nparameters.w = 1\nflow = { q = 'w * v', v = '-w * q' }");
+    let spring = spring.expect("the model file is right");
+    let stepping = Stepping::Adaptive { method: Method::Dop853, rtol: 1e-9, atol: None, first_step: None };
+    let solver = Solver::<f64>::new(
+        spring.system(),
+        spring.weights(),
+        Settings { stepping, projection: Projection::None, max_steps: usize::MAX },
+    );
+    Box::new(move || {
+        let slopes = |_, _: &_| Variation { state: vec![1.0, 0.0], ..Default::default() };
+        let (solutions, gradient) = solver.reverse(&[Request::new(&[1.0, 0.0], &[0.0, UNTIL])], slopes);
+        vec![solutions[0].steps as f64, gradient.weights[0] / (-UNTIL * UNTIL.sin())]
+    })
+}

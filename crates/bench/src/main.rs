@@ -12,12 +12,14 @@ use serde_json::{Value, json};
 
 use workloads::{Unit, WORKLOADS};
 
+/// Not timed beside a peer, and run only when it is named.
+const LONG: &str = "million-steps";
 const FEWEST_CALLS: usize = 4;
 
 #[derive(Parser)]
 struct Arguments {
     /// [default: all]
-    #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(events::NAMES).collect::<Vec<_>>())]
+    #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(events::NAMES).chain([LONG]).collect::<Vec<_>>())]
     workloads: Vec<String>,
     #[arg(long, default_value = "f64", value_parser = ["f32", "f64"])]
     dtype: String,
@@ -53,6 +55,9 @@ fn measure<T: Precision>(arguments: &Arguments) {
         line["share_of_peak"] = json!(workload.operations() / seconds / peak);
         line["peak_gflops"] = json!(peak / 1e9);
         println!("{line}");
+    }
+    if arguments.workloads.iter().any(|name| name == LONG) {
+        println!("{}", time(LONG, 1, arguments, events::long_gradient).0);
     }
     // Events are solved in f64 alone.
     for name in events::NAMES.into_iter().filter(|name| is_chosen(name) && arguments.dtype == "f64") {
