@@ -75,7 +75,7 @@ pub fn compile(name: &str) -> Unit<Vec<f64>> {
 /// A reverse-mode gradient over more than a million steps, to watch the memory of. The unit gives the number of steps,
 /// and the gradient over its exact value.
 pub fn long_gradient() -> Unit<Vec<f64>> {
-    const UNTIL: f64 = 4e5;
+    const UNTIL: f64 = 5e5;
     let spring = Model::parse("state = { q = 1, v = 0 }\nparameters.w = 1\nflow = { q = 'w * v', v = '-w * q' }");
     let spring = spring.expect("the model file is right");
     let stepping = Stepping::Adaptive { method: Method::Dop853, rtol: 1e-9, atol: None, first_step: None };

@@ -44,15 +44,54 @@ fn has_domain(value: Var<'_>) -> bool {
     })
 }
 
+/// A value as a sum of constant multiples of other nodes.
+fn linear_terms(value: Var<'_>) -> Vec<(Var<'_>, f64)> {
+    // Shared parts could make the sum grow without bound.
+    const MOST_PARTS: usize = 200;
+    let (mut terms, mut pending) = (Vec::<(Var<'_>, f64)>::new(), vec![(value, 1.0)]);
+    for visited in 0.. {
+        let Some((node, factor)) = pending.pop() else { break };
+        let args = if visited < MOST_PARTS { node.args() } else { Vec::new() };
+        match (node.op(), &args[..], args.iter().map(|arg| arg.as_number()).collect::<Vec<_>>().as_slice()) {
+            (Op::Unary(Unary::Neg), &[x], _) => pending.push((x, -factor)),
+            (Op::Binary(Binary::Add), &[a, b], _) => pending.extend([(a, factor), (b, factor)]),
+            (Op::Binary(Binary::Sub), &[a, b], _) => pending.extend([(a, factor), (b, -factor)]),
+            (Op::Binary(Binary::Mul), &[x, _], &[_, Some(k)]) | (Op::Binary(Binary::Mul), &[_, x], &[Some(k), _]) => {
+                pending.push((x, factor * k))
+            }
+            (Op::Binary(Binary::Div), &[x, _], &[_, Some(k)]) => pending.push((x, factor / k)),
+            _ => {
+                let (atom, factor) =
+                    node.as_number().map_or((node, factor), |k| (node.graph().number(1.0), factor * k));
+                match terms.iter_mut().find(|(known, _)| *known == atom) {
+                    Some((_, sum)) => *sum += factor,
+                    None => terms.push((atom, factor)),
+                }
+            }
+        }
+    }
+    terms.retain(|&(_, factor)| factor != 0.0);
+    terms
+}
+
+/// What the first sum is of the second, if it is a constant multiple.
+fn ratio<'g>(first: &[(Var<'g>, f64)], second: &[(Var<'g>, f64)]) -> Option<f64> {
+    let of = |&(atom, factor): &(Var<'g>, f64)| {
+        second.iter().find(|(other, _)| *other == atom).map(|(_, other)| factor / other)
+    };
+    let ratio = of(first.first()?)?;
+    let is_multiple =
+        first.iter().all(|term| of(term).is_some_and(|own| (own / ratio - 1.0).abs() <= 4.0 * f64::EPSILON));
+    (first.len() == second.len() && is_multiple).then_some(ratio)
+}
+
 impl<'g> Finder<'g> {
     fn rewrite(&mut self, node: Var<'g>) -> Var<'g> {
         let zero = node.graph().number(0.0);
         match node.op() {
             _ if node.shape() != Shape::SCALAR => node,
             Op::Unary(op @ (Unary::Sign | Unary::Abs)) => {
-                let x = node.arg(0);
-                let pair = if x.op() == Op::Binary(Binary::Sub) { [x.arg(1), x.arg(0)] } else { [zero, x] };
-                self.side(pair, op == Unary::Sign).unwrap_or(node)
+                self.side([zero, node.arg(0)], op == Unary::Sign).unwrap_or(node)
             }
             Op::Select if node.arg(0).op() == Op::Binary(Binary::Less) => {
                 let ([a, b], [then, otherwise]) = ([0, 1].map(|k| node.arg(0).arg(k)), [1, 2].map(|k| node.arg(k)));
@@ -73,14 +112,19 @@ impl<'g> Finder<'g> {
         if !Var::ancestors(&[a, b]).iter().any(|node| self.moving.contains(node) || is_side(node)) {
             return None;
         }
-        // `x < 0`, `x > 0` and `sign(x)` are one switch.
-        let known = self.found.iter().position(|(pair, ..)| [[a, b], [b, a]].contains(pair));
-        let index = known.unwrap_or_else(|| {
+        // `x < 0`, `sign(-x)` and `2 * x > 0` are one switch, and must slide as one.
+        let terms = linear_terms(b - a);
+        let known = self
+            .found
+            .iter()
+            .enumerate()
+            .find_map(|(index, ([a, b], ..))| Some((index, ratio(&terms, &linear_terms(*b - *a))?)));
+        let (index, ratio) = known.unwrap_or_else(|| {
             self.found.push(([a, b], a.graph().input(Shape::SCALAR), false));
-            self.found.len() - 1
+            (self.found.len() - 1, 1.0)
         });
-        let (pair, side, any_jumps) = &mut self.found[index];
+        let (_, side, any_jumps) = &mut self.found[index];
         *any_jumps |= jumps;
-        jumps.then_some(if *pair == [a, b] { *side } else { -*side })
+        jumps.then_some(*side * ratio.signum())
     }
 }

@@ -11,6 +11,8 @@ const MOST_DRIFT: f64 = 0.05;
 /// A first-order fit whose predictions are valid for less than this may lack its velocities.
 const POOR_VPT: f64 = 0.1;
 
+const MOST_MISFIT: f64 = 5.0;
+
 type Lines = Vec<(String, String)>;
 
 /// Says what went wrong or is in doubt.
@@ -27,6 +29,11 @@ pub fn ending(summary: &Summary) -> Ending {
         && summary.training.as_ref().is_some_and(|training| training.pairs.is_empty())
     {
         output::tell("predictions soon fail; if the columns are positions alone, try --order 2");
+    }
+    if let Some(misfit) = summary.misfit.filter(|&misfit| misfit > MOST_MISFIT && summary.validation.vpt < 1.0) {
+        output::tell(format!(
+            "the residuals are {misfit:.0} times the noise, so the standard errors are too small; check the model and the guesses"
+        ));
     }
     if summary.broke_down {
         output::tell(match summary.training {

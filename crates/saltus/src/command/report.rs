@@ -80,7 +80,7 @@ pub fn explain(status: Status) -> &'static str {
             "graze; it touched a guard too lightly to tell whether it crossed, which a lower --rtol may settle"
         }
         Status::EventCascade => {
-            "event-cascade; events set each other off without end, which a gap between their guards prevents"
+            "event-cascade; events set each other off without end, or switches do; a gap between their guards prevents it"
         }
         Status::BlowUp => "blow-up; the state or its rate grows without bound",
         Status::Undefined => "undefined; the flow, a guard or an update is not a number beyond here",

@@ -26,6 +26,8 @@ pub struct Summary {
     pub unidentifiable: Vec<Vec<String>>,
     /// For a model file, the standard deviation of each observed column about the fit.
     pub residuals: Map<String, Value>,
+    /// For a model file, how many times the data's noise those residuals are.
+    pub misfit: Option<f64>,
     /// For a model file, each run's fitted `start`, its `events` and its `status`.
     pub runs: Vec<Value>,
     /// How well the model predicts.

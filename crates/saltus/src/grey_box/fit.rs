@@ -75,6 +75,8 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
         reweigh(&mut comparison, &guess, all, values - unknowns);
     }
     let mut summary = summarise(&model, &mut comparison, &guess, all);
+    // The units are now the residuals' sizes.
+    summary.misfit = Some(noise_share(&comparison).recip());
     let model = Model { weights: guess.weights, ..model.clone() };
     let score = model.score(&data, 0, &crate::quiet)?;
     summary.validation = Validation { one_step: score.one_step, vpt: score.vpt, held_out: false };
@@ -93,7 +95,7 @@ fn windows(comparison: &Comparison<'_>, runs: usize, growth: f64) -> Vec<Window>
 }
 
 /// The noise of the observed columns in their units, from the median of their fourth differences.
-fn noise(comparison: &Comparison<'_>) -> f64 {
+fn noise_share(comparison: &Comparison<'_>) -> f64 {
     const MEDIAN_PER_DEVIATION: f64 = 5.64;
     let (data, mut squares) = (comparison.data, 0.0);
     for (column, unit) in comparison.units.iter().enumerate() {
@@ -114,7 +116,7 @@ fn noise(comparison: &Comparison<'_>) -> f64 {
         sizes.sort_by(f64::total_cmp);
         squares += (sizes.get(sizes.len() / 2).unwrap_or(&0.0) / MEDIAN_PER_DEVIATION / unit).powi(2);
     }
-    (squares / comparison.units.len() as f64).sqrt().clamp(1e-5, 1e-1)
+    (squares / comparison.units.len() as f64).sqrt()
 }
 
 /// Lengthens the window from the file's guess and, while the fit is poor, from others around it.
@@ -124,11 +126,13 @@ fn search(
     random: &mut Random,
     carry_on: &mut impl FnMut(f64) -> bool,
 ) -> Guess {
-    let (runs, noise) = (comparison.data.len(), noise(comparison));
+    let (runs, noise) = (comparison.data.len(), noise_share(comparison).clamp(1e-5, 1e-1));
     let searched = runs.min(SEARCH_RUNS);
     let values = comparison.data.rows_of(searched - 1).end * comparison.units.len();
     let mut lengthen = |comparison: &mut Comparison<'_>, guess: &mut Guess, runs: usize, growth: f64, done: f64| {
-        for window in windows(comparison, runs, growth).into_iter().take_while(|_| carry_on(done)) {
+        for window in
+            windows(comparison, runs, growth).into_iter().skip(usize::from(growth > 2.0)).take_while(|_| carry_on(done))
+        {
             comparison.descend(guess, window, ITERATIONS_PER_WINDOW, noise.max(1e-2));
         }
         let iterations = if carry_on(done) { 2 * ITERATIONS_PER_WINDOW } else { 0 };
@@ -139,12 +143,19 @@ fn search(
         let mut guess = first.clone();
         // Later guesses differ from the file's and from the best so far by turns.
         let centre = if attempt % 2 == 0 { &best.1 } else { first };
-        for &parameter in comparison.parameters.iter().filter(|_| attempt > 0) {
-            let spread = comparison.size_of(parameter) * [0.1, 0.3, 0.6][attempt % 3];
+        for &parameter in comparison.parameters.iter().filter(|_| attempt > 1) {
+            let spread = comparison.size_of(parameter) * [0.1, 0.3, 1.0][attempt % 3];
             guess.weights[parameter] = comparison
                 .bounded(parameter, centre.weights[parameter] + spread * random.sample::<f64, _>(StandardNormal));
         }
-        let cost = lengthen(comparison, &mut guess, searched, WINDOW_GROWTH, 0.7 * attempt as f64 / GUESSES as f64);
+        // Short windows mislead where the first rows show nothing, so some guesses meet all rows at once.
+        let cost = lengthen(
+            comparison,
+            &mut guess,
+            searched,
+            if attempt % 4 == 1 { 1e9 } else { WINDOW_GROWTH },
+            0.7 * attempt as f64 / GUESSES as f64,
+        );
         if cost < best.0 {
             best = (cost, guess);
         }

@@ -29,14 +29,26 @@ pub struct Guard {
     pub news: News,
     pub is_grazed: bool,
     pub times_fired: usize,
+    /// Its value and the size of its rate where the last step ended, and how uncertain that value is.
+    pub last: Last,
     /// When it came within the tolerance of zero, if it has not crossed or left since.
     touched: Option<f64>,
-    /// Where the present step crosses it, and how uncertain that is.
-    root: Option<(f64, f64)>,
+    /// Where the present step crosses it.
+    root: Option<f64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Last {
+    pub value: f64,
+    pub speed: f64,
+    pub doubt: f64,
 }
 
 /// A guard's error as a share of its distance from zero, below which that distance is trusted.
 const SAFE_ERROR: f64 = 0.02;
+/// A stiff trajectory stops short of a root this many times, each time by this share of the way.
+const APPROACHES: usize = 2;
+pub const NEARNESS: f64 = 0.01;
 
 /// Within this share of its size, a guard cannot be told from zero: the errors of some tens of steps add up to that.
 /// A lower bounce is a rest, and a shallower dip a graze.
@@ -55,13 +67,20 @@ impl Lane<'_> {
 
     /// If the guards are known well enough over the step, gives where it must be cut and the next step's growth, and
     /// queues the crossed guards. Otherwise gives the factor to shrink it by.
-    pub(super) fn watch(&mut self, polynomials: &[f64], mut growth: f64) -> Result<(Option<f64>, f64), f64> {
+    pub(super) fn watch(
+        &mut self,
+        polynomials: &[f64],
+        mut growth: f64,
+        is_stiff: bool,
+    ) -> Result<(Option<f64>, f64), f64> {
         if self.guards.is_empty() {
             return Ok((None, growth));
         }
         let terms = polynomials.len() / self.guards.len() - 2;
         let (tolerance, epsilon, can_shrink) =
             (self.guard_tolerance(), self.problem.epsilon, !self.clock.cannot_shrink());
+        // What holds a guard is the difference of large terms, so others on the same surface wander by their rounding.
+        let wander = if self.guards.iter().any(|guard| guard.held.is_some()) { 1.0 } else { 0.0 };
         let (mut worst, mut cut) = (0.0_f64, f64::INFINITY);
         for (guard, values) in self.guards.iter_mut().zip(polynomials.chunks(terms + 2)) {
             let (coefficients, error) = (&values[..terms], values[terms]);
@@ -70,7 +89,7 @@ impl Lane<'_> {
             }
             let polynomial = Polynomial::new(coefficients, if guard.side < 0.0 { -1.0 } else { 1.0 });
             let (low, high) = polynomial.hull();
-            let rounding = values[terms + 1] + 8.0 * epsilon * (guard.held.unwrap_or(guard.peak) + high - low);
+            let rounding = values[terms + 1] + 8.0 * epsilon * (wander * guard.held.unwrap_or(guard.peak) + high - low);
             let allowed = (SAFE_ERROR * low).max(tolerance * (high - low)) + 8.0 * rounding + guard.band * tolerance;
             worst = worst.max(error / allowed);
             let band = guard.band + rounding;
@@ -80,7 +99,7 @@ impl Lane<'_> {
                 let rise = Polynomial::new(coefficients, -1.0).first_fall(band);
                 root = root.into_iter().chain(rise).reduce(f64::min);
             }
-            guard.root = root.map(|root| (root, 4.0 * (error + rounding)));
+            (guard.root, guard.last.doubt) = (root, 4.0 * (error + rounding));
             cut = cut.min(root.unwrap_or(f64::INFINITY));
         }
         if worst > 1e-9 {
@@ -90,36 +109,61 @@ impl Lane<'_> {
             }
             growth = growth.min(ideal.max(0.5));
         }
+        // Between a stiff step's ends the state is off its slow path by the tolerance, which ruins its rate. So the
+        // root is closed in on by whole steps, and crossed by a very short one.
+        self.is_homing = is_stiff && can_shrink && cut > 0.0 && cut <= 1.0 && self.approaches < APPROACHES;
+        if self.is_homing {
+            return Err(cut * (1.0 - NEARNESS));
+        }
         let reached = cut.min(1.0);
         for (index, values) in polynomials.chunks(terms + 2).enumerate().rev() {
-            self.follow(index, &values[..terms], reached);
+            self.follow(index, &values[..terms], values[terms + 1], reached);
         }
         Ok((cut.is_finite().then_some(reached), growth))
     }
 
+    /// Queues the events whose guards cannot be told from zero, for a flow that is not defined beyond them.
+    pub(super) fn cross_at_edge(&mut self) -> bool {
+        let share = touch_share(self.guard_tolerance());
+        for (index, (guard, event)) in self.guards.iter_mut().zip(&self.problem.system.events).enumerate().rev() {
+            if guard.held.is_none() && guard.touched.take().is_some() && event.fires_from(guard.side) {
+                (guard.band, guard.is_grazed) = (share * guard.peak, false);
+                self.pending.push(index);
+            }
+        }
+        !self.pending.is_empty()
+    }
+
     /// Brings a guard to where the step ends, and queues it if it is crossed there.
-    fn follow(&mut self, index: usize, coefficients: &[f64], reached: f64) {
+    fn follow(&mut self, index: usize, coefficients: &[f64], rounding: f64, reached: f64) {
         let (tolerance, time, size) = (self.guard_tolerance(), self.clock.time(), self.clock.size);
         let (guard, polynomial) = (&mut self.guards[index], Polynomial::new(coefficients, 1.0));
         let (value, slope) = polynomial.at(reached);
+        let doubt = guard.last.doubt;
+        guard.last = Last { value, speed: slope.abs() / size, doubt };
         let peak = guard.held.as_mut().unwrap_or(&mut guard.peak);
         *peak = peak.max(value.abs()).max(polynomial.at(0.5 * reached).0.abs()).max(coefficients[0].abs());
         let depth = touch_share(tolerance) * *peak;
         // Roots that cannot be told apart are simultaneous.
         let window = 64.0 * self.problem.epsilon * (1.0 + (time / size).abs());
-        let crossed =
-            guard.root.filter(|&(root, doubt)| root <= reached + window + (doubt / slope.abs()).min(tolerance.sqrt()));
+        let crossed = guard.root.filter(|&root| root <= reached + window + (doubt / slope.abs()).min(tolerance.sqrt()));
         let event = self
             .problem
             .system
             .events
             .get(index)
             .filter(|event| guard.held.is_none() && guard.side != 0.0 && event.fires_from(guard.side));
-        if let Some((root, doubt)) = crossed {
+        if let Some(root) = crossed {
             guard.band = guard.band.max(doubt) + 2.0 * value.abs();
-            // How much further the guard would have gone, were it a parabola.
+            // It either turns back after hardly any further, or is too slow to get beyond its own error in the whole span.
             let bend = (polynomial.at(root + 1e-4).1 - slope) * 1e4;
-            guard.is_grazed = event.is_some() && slope * bend < 0.0 && slope * slope < 2.0 * depth * bend.abs();
+            let turn = -slope / bend;
+            let turns_back = (0.0..1.0).contains(&turn)
+                && slope * slope < 2.0 * depth * bend.abs()
+                && polynomial.at(root + 2.0 * turn).1 * slope <= 0.0;
+            let creeps = guard.last.speed * self.clock.span()
+                < depth.min(touch_share(tolerance) * rounding / self.problem.epsilon);
+            guard.is_grazed = event.is_some() && (turns_back || creeps && root > 0.0);
             if guard.side == 0.0 {
                 let sign_at = |sign| Polynomial::new(coefficients, sign).first_fall(doubt / 4.0).unwrap_or(2.0);
                 (guard.side, guard.news) = (if sign_at(1.0) <= sign_at(-1.0) { 1.0 } else { -1.0 }, News::Unknown);

@@ -113,6 +113,7 @@ impl Lane<'_> {
             return self.finish(Status::Undefined);
         }
         self.jump(state, changes);
+        self.is_shaken = true;
         self.guards[event].news = News::Struck(-self.guards[event].side);
         self.unsettle_switches();
         self.fire_pending();
@@ -124,6 +125,7 @@ impl Lane<'_> {
         if rest[0] != 0.0 && state.iter().all(|value| value.is_finite()) {
             self.record(Link::Settle, [0.0; 2], None, true);
             self.jump(state, &rest[1..]);
+            self.is_shaken = false;
         } else {
             // The update is no impact, so the trajectory goes through.
             let side = regimes
@@ -166,14 +168,20 @@ impl Lane<'_> {
 
     /// A guard that is clear of zero is on the side of its sign.
     fn take_side(&mut self, index: usize, seen: Seen) -> bool {
-        let (is_jump, epsilon) = (self.is_jump(index), self.problem.epsilon);
+        let is_jump = self.is_jump(index);
         let guard = &mut self.guards[index];
-        let is_clear = seen.value.abs() > guard.band + seen.rounding + 8.0 * epsilon * guard.peak;
-        // Projection can nudge a guard over zero, and the next step must find that crossing.
-        let was_nudged = guard.news == News::None && !self.levels.is_empty() && self.standstill == 0;
-        if guard.held.is_some() || !is_clear || was_nudged {
+        if guard.held.is_some() || seen.value.abs() <= guard.band + seen.rounding {
             return false;
         }
+        let is_moved =
+            self.clock.attempts == 0 || (seen.value - guard.last.value).abs() > guard.last.doubt + seen.rounding;
+        let may_jump = guard.news == News::Unknown || self.standstill > 0 || self.request.drive.is_some();
+        if !(is_moved && may_jump) && seen.value * guard.side < 0.0 {
+            // Only rounding or projection has put it over zero. It is crossed if it goes on from here.
+            guard.band = 2.0 * seen.value.abs();
+            return false;
+        }
+        guard.last.value = seen.value;
         let turned = guard.side != sign(seen.value);
         (guard.side, guard.band, guard.news) = (sign(seen.value), 0.0, News::None);
         turned && is_jump
@@ -185,16 +193,28 @@ impl Lane<'_> {
         let Some(peak) = guard.held else { return false };
         let reach = tolerance * guard.peak + seen.rounding;
         let is_event = index < self.problem.system.events.len();
-        let is_thrown = is_event && seen.rate * seen.rate > 2.0 * HOLD_REACH * reach * seen.hold.abs();
-        let is_moved = self.standstill > 0 && (seen.value.abs() > HOLD_REACH * reach || is_thrown);
-        if guard.news == News::Crossed || seen.hold < -tolerance * peak || seen.hold.is_nan() || is_moved {
-            let side = if seen.release_side > 0.0 { 1.0 } else { -1.0 };
-            let band = if is_moved { seen.rounding } else { 2.0 * seen.value.abs() + reach };
-            self.let_go(index, side, band, regimes);
+        let is_shaken = is_event && self.is_shaken && seen.rate != 0.0;
+        let is_thrown = is_shaken
+            && seen.rate * seen.rate > 2.0 * (touch_share(tolerance) * guard.peak + seen.rounding) * seen.hold.abs();
+        let is_moved = self.standstill > 0 && seen.value.abs() > HOLD_REACH * reach;
+        if guard.news == News::Crossed || seen.hold < -tolerance * peak || seen.hold.is_nan() || is_moved || is_thrown {
+            let side = if is_moved && !is_event {
+                sign(seen.value)
+            } else if seen.release_side > 0.0 {
+                1.0
+            } else {
+                -1.0
+            };
+            self.let_go(index, side, if is_moved { seen.rounding } else { 2.0 * seen.value.abs() + reach }, regimes);
+            self.guards[index].last.value = seen.value;
             return true;
         }
         self.guards[index].news = News::None;
-        false
+        if is_shaken {
+            self.pending.push(index);
+            self.role = Some(Role::Settle);
+        }
+        is_shaken
     }
 
     /// Decides how a guard that is at zero goes on.
@@ -218,7 +238,13 @@ impl Lane<'_> {
             }
             News::Unknown | News::Struck(_) => {
                 let came_from = if let News::Struck(side) = news { side } else { -sign(seen.bend) };
-                guard.side = if seen.rate == 0.0 { sign(seen.bend) } else { sign(seen.rate) };
+                let kept = if news == News::Unknown { 0.0 } else { seen.rate.abs() / guard.last.speed };
+                // An update that stops the guard leaves it on the side that it came from.
+                guard.side = match news {
+                    News::Struck(_) if kept < tolerance => came_from,
+                    _ if seen.rate == 0.0 => sign(seen.bend),
+                    _ => sign(seen.rate),
+                };
                 let event = self.problem.system.events.get(index);
                 if seen.bend * came_from >= 0.0
                     || !event.is_some_and(|event| event.update.is_some() && event.fires_from(came_from))
@@ -226,14 +252,16 @@ impl Lane<'_> {
                     return false;
                 }
                 let height = 0.5 * seen.rate * seen.rate / seen.bend.abs();
-                if height <= touch_share(tolerance) * guard.peak + 1e3 * seen.rounding {
+                // Elastic bounces do not accumulate, however low they are.
+                let lowest = if (kept - 1.0).abs() < 1e-6 { 0.0 } else { touch_share(tolerance) * guard.peak };
+                if height <= lowest + 1e3 * seen.rounding {
                     self.hold(index, came_from, regimes);
                     self.pending.push(index);
                     self.role = Some(Role::Settle);
                     return true;
                 }
                 // A step far longer than the flight would lose it in rounding.
-                if guard.side == came_from {
+                if guard.side == came_from && seen.rate != 0.0 {
                     self.clock.limit_step(3.0 * (seen.rate / seen.bend).abs());
                 }
                 false

@@ -39,6 +39,11 @@ pub struct Lane<'r> {
     standstill: usize,
     /// Rises with each step that is held back by stability if explicit, or not if implicit.
     misfit: usize,
+    /// Whether the step being tried stops short of a root on purpose, and how many such steps have been taken in a row.
+    is_homing: bool,
+    approaches: usize,
+    /// Whether an update has acted since the resting guards were last brought to a stop.
+    is_shaken: bool,
     events_fired: usize,
     knots_passed: usize,
     is_stopped: bool,
@@ -66,6 +71,9 @@ impl<'r> Lane<'r> {
             points: Vec::new(),
             standstill: 0,
             misfit: 0,
+            is_homing: false,
+            approaches: 0,
+            is_shaken: false,
             events_fired: 0,
             knots_passed: 0,
             is_stopped: false,

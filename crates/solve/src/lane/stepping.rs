@@ -1,6 +1,7 @@
 //! Plans steps, and takes their results.
 
 use super::Lane;
+use super::crossing::NEARNESS;
 use super::projecting::Point;
 use crate::programs::{ACCEPTED, END, GROWTH, Link, Role, STIFFNESS, guard_terms};
 use crate::services::Regimes;
@@ -36,11 +37,17 @@ impl Lane<'_> {
         let (carried, rest) = rest.split_at(self.carried.len());
         let (polynomials, coefficients) = rest.split_at(self.guards.len() * (guard_terms(scheme.method) + 2));
         self.clock.attempts += 1;
-        let verdict =
-            if outputs[ACCEPTED] == 0.0 { Err(outputs[GROWTH]) } else { self.watch(polynomials, outputs[GROWTH]) };
+        let (was_homing, is_stiff) = (self.is_homing, scheme.method == Method::Rodas4);
+        let verdict = if outputs[ACCEPTED] == 0.0 {
+            Err(outputs[GROWTH])
+        } else {
+            self.watch(polynomials, outputs[GROWTH], is_stiff)
+        };
         let (cut, growth) = match verdict {
             Ok(accepted) => accepted,
-            Err(_) if self.clock.cannot_shrink() => return self.finish(self.diagnosis()),
+            Err(_) if self.clock.cannot_shrink() => {
+                return if self.cross_at_edge() { self.fire_pending() } else { self.finish(self.diagnosis()) };
+            }
             Err(growth) => {
                 self.clock.reject(growth);
                 return self.plan_step();
@@ -78,6 +85,10 @@ impl Lane<'_> {
         }
         self.weigh_stiffness(outputs[STIFFNESS].sqrt(), scheme.method, regimes);
         self.clock.advance(reached, growth);
+        self.approaches = if was_homing && cut.is_none() { self.approaches + 1 } else { 0 };
+        if self.approaches > 0 {
+            self.clock.limit_step(2.0 * NEARNESS * size);
+        }
         self.after_step();
     }
 
