@@ -166,7 +166,7 @@ fn ctrl_c_keeps_the_best_model_so_far() {
 fn saved_models_still_open_and_predict_the_same() {
     let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let bench = Bench::new();
-    for name in ["v1-second-order", "v1-hamiltonian"] {
+    for name in ["v1-second-order", "v1-hamiltonian", "v1-model-file"] {
         std::fs::copy(fixtures.join(format!("{name}.safetensors")), bench.path("model.safetensors")).unwrap();
         std::fs::copy(fixtures.join("start.csv"), bench.path("start.csv")).unwrap();
         let now = bench.run("predict model.safetensors start.csv --until 1 --every 0.25").ok();

@@ -108,3 +108,11 @@ fn the_command_fits_through_an_observation_says_what_is_open_and_predicts() {
     bench.refuses("fit video.csv --model spring.toml --out other", "no column `q`");
     bench.refuses("fit video.csv --model grey.toml --invariants 1", "cannot be used with");
 }
+
+#[test]
+fn a_switch_is_found_that_the_first_rows_do_not_show() {
+    let text = "state.x = 0\nflow.x = 'if(t < s, 0, a)'\n[parameters]\ns = { start = 1, learn = true }\na = { start = 1, learn = true }";
+    let model = Model::parse(text).unwrap();
+    let fit = fitted(&model, &measured(&model, &[("s", 3.5), ("a", 2.0)], &[0], [1, 0], 6.0, 0.02));
+    assert!(miss(&fit, "s", 3.5).abs() < 4.0 && fit.summary.misfit.unwrap() < 2.0, "{:?}", fit.summary);
+}

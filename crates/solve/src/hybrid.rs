@@ -75,6 +75,11 @@ impl<'g> Hybrid<'_, 'g> {
             .call(self.bound.graph, &[&[t, u], self.bound.weights, &sides[self.event_count()..]].concat())
     }
 
+    /// The flow without what holds it on any guard.
+    pub fn free_flow(&self, t: Var<'g>, u: Var<'g>) -> Var<'g> {
+        self.switched(t, u, None)[0]
+    }
+
     pub fn guard(&self, guard: usize, t: Var<'g>, u: Var<'g>) -> Var<'g> {
         match self.bound.system.events.get(guard) {
             Some(event) => self.bound.call(&event.guard, t, u),
@@ -111,7 +116,7 @@ impl<'g> Hybrid<'_, 'g> {
         if guard >= self.event_count() {
             return self.guard(guard, t, u);
         }
-        along(|t, u| self.guard(guard, t, u), [t, u], [self.number(1.0), self.switched(t, u, None)[0]])
+        along(|t, u| self.guard(guard, t, u), [t, u], [self.number(1.0), self.free_flow(t, u)])
     }
 
     /// The constraints of some guards, as a row.
@@ -124,7 +129,7 @@ impl<'g> Hybrid<'_, 'g> {
         let zero = self.number(0.0);
         let direction = |&guard: &usize| {
             if guard >= self.event_count() {
-                return self.switched(t, u, Some(guard))[0] - self.switched(t, u, None)[0];
+                return self.switched(t, u, Some(guard))[0] - self.free_flow(t, u);
             }
             let approach = slopes(|u| self.constraint(guard, t, u), u);
             along(|t, u| self.update(guard, t, u), [t, u], [zero, approach]) - approach
@@ -138,7 +143,7 @@ impl<'g> Hybrid<'_, 'g> {
     }
 
     pub fn hold(&self, t: Var<'g>, u: Var<'g>) -> Hold<'g> {
-        let free = self.switched(t, u, None)[0];
+        let free = self.free_flow(t, u);
         if self.held.is_empty() {
             return Hold { flow: free, releases: Vec::new() };
         }

@@ -154,7 +154,7 @@ impl Lane<'_> {
             .get(index)
             .filter(|event| guard.held.is_none() && guard.side != 0.0 && event.fires_from(guard.side));
         if let Some(root) = crossed {
-            guard.band = guard.band.max(doubt) + 2.0 * value.abs();
+            guard.band = doubt + value.abs();
             // It either turns back after hardly any further, or is too slow to get beyond its own error in the whole span.
             let bend = (polynomial.at(root + 1e-4).1 - slope) * 1e4;
             let turn = -slope / bend;

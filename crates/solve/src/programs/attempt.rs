@@ -88,8 +88,9 @@ impl<'g> At<'_, 'g> {
             return self.number(0.0);
         }
         // The second pass takes it from a velocity on to its position.
-        let direct = size * saltus_graph::rounding(step.end_slope, &[(step.end, self.number(0.0))]);
-        size * self.rounding(step.end_slope, &[(step.end, direct)])
+        let flow = self.hybrid.free_flow(self.t + size, step.end);
+        let direct = size * saltus_graph::rounding(flow, &[(step.end, self.number(0.0))]);
+        size * self.rounding(flow, &[(step.end, direct)])
     }
 
     /// Carries one tangent through the step. Where the state stands still, only its error keeps the step stable.
