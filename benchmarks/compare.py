@@ -54,7 +54,7 @@ def compare(workload: str, peers: list[str], rounds: int) -> bool:
         )
         first = f"first result {median('saltus', 'first_result') * 1e3:.0f} ms"
         print(
-            f"{workload:13}{dtype}  saltus {ours * 1e3:8.3f} ms",
+            f"{workload:14}{dtype}  saltus {ours * 1e3:8.3f} ms",
             *ratios,
             peak,
             first,

@@ -157,7 +157,7 @@ fn main() {
             .fold(f64::INFINITY, f64::min);
         let peer = seconds(&exact, |rtol| (problem.peer)(problem, rtol));
         println!(
-            "{:13}f64  saltus {:8.1} µs  diffsol {:8.1} µs {:5.2}x",
+            "{:14}f64  saltus {:8.1} µs  diffsol {:8.1} µs {:5.2}x",
             problem.name,
             saltus * 1e6,
             peer * 1e6,

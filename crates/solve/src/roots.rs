@@ -6,6 +6,18 @@ pub const MOST_TERMS: usize = 10;
 /// Halving stops here, where an interval is at rounding.
 const DEEPEST: usize = 50;
 
+const BINOMIALS: [[f64; MOST_TERMS]; MOST_TERMS] = {
+    let (mut table, mut at) = ([[1.0; MOST_TERMS]; MOST_TERMS], 0);
+    while at < MOST_TERMS * MOST_TERMS {
+        let (n, k) = (at / MOST_TERMS, at % MOST_TERMS);
+        if 0 < k && k < n {
+            table[n][k] = table[n - 1][k - 1] + table[n - 1][k];
+        }
+        at += 1;
+    }
+    table
+};
+
 /// Where in a step a guard is evaluated: the Chebyshev points, ends included.
 pub fn nodes(terms: usize) -> impl Iterator<Item = f64> {
     (0..terms).map(move |node| 0.5 - 0.5 * (PI * node as f64 / (terms - 1) as f64).cos())
@@ -61,9 +73,10 @@ impl Polynomial {
     pub fn at(&self, x: f64) -> (f64, f64) {
         let (degree, rest, c) = (self.terms - 1, 1.0 - x, &self.coefficients);
         // The last step of de Casteljau's scheme, with the two sums before it in Horner's form.
-        let (mut left, mut right, mut weight) = (c[0], c[1], 1.0);
+        let (mut left, mut right, mut power) = (c[0], c[1], 1.0);
         for k in 1..degree {
-            weight *= x * ((degree - k) as f64 / k as f64);
+            power *= x;
+            let weight = power * BINOMIALS[degree - 1][k];
             (left, right) = (left * rest + weight * c[k], right * rest + weight * c[k + 1]);
         }
         (left * rest + right * x, degree as f64 * (right - left))
@@ -89,8 +102,11 @@ impl Polynomial {
         if self.hull().0 >= -band {
             return None;
         }
-        let changes = self.all().windows(2).filter(|pair| (pair[0] > 0.0) != (pair[1] > 0.0)).count();
-        if first > 0.0 && last < -band && changes == 1 {
+        // Just after a bounce it starts at zero, and at once rises clear of it.
+        let rises = first.abs() <= band && self.coefficients[1] > band;
+        let changes =
+            self.all()[usize::from(rises)..].windows(2).filter(|pair| (pair[0] > 0.0) != (pair[1] > 0.0)).count();
+        if (first > 0.0 || rises) && last < -band && changes == 1 {
             return Some(self.only_root());
         }
         if first < -band || last < -band && self.hull().1 <= band || depth == DEEPEST {
@@ -103,7 +119,7 @@ impl Polynomial {
     /// Newton's method within a bracket, from where the coefficients change sign.
     fn only_root(&self) -> f64 {
         let (c, degree) = (self.all(), (self.terms - 1) as f64);
-        let k = c.iter().position(|&c| c <= 0.0).expect("the last coefficient is negative");
+        let k = 1 + c[1..].iter().position(|&c| c <= 0.0).expect("the last coefficient is negative");
         let (mut low, mut high, mut x) = (0.0, 1.0, (k as f64 + c[k] / (c[k - 1] - c[k])) / degree);
         for _ in 0..200 {
             let (value, slope) = self.at(x);

@@ -18,7 +18,7 @@ pub struct Entry {
     pub advances: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Tape {
     pub entries: Vec<Entry>,
     /// For each entry, the first inputs of its link's program.
@@ -28,6 +28,12 @@ pub struct Tape {
 }
 
 impl Tape {
+    pub fn new(row_size: usize) -> Self {
+        // Growing from nothing would cost a short solve as much as several of its steps.
+        const ROOM: usize = 32;
+        Tape { entries: Vec::with_capacity(ROOM), rows: Vec::with_capacity(ROOM * row_size), limit: 0 }
+    }
+
     pub fn row(&self, entry: usize) -> &[f64] {
         let size = self.rows.len() / self.entries.len();
         &self.rows[entry * size..][..size]

@@ -102,7 +102,7 @@ impl Lane<'_> {
             (guard.root, guard.last.doubt) = (root, 4.0 * (error + rounding));
             cut = cut.min(root.unwrap_or(f64::INFINITY));
         }
-        if worst > 1e-9 {
+        if worst * (growth.max(1.0) / 0.8).powi(terms as i32 - 2) > 1.0 {
             let ideal = (0.8 * worst.powf(-1.0 / (terms - 2) as f64)).max(0.1);
             if worst > 1.0 && can_shrink {
                 return Err(ideal);

@@ -79,7 +79,7 @@ impl<'r> Lane<'r> {
             is_stopped: false,
             sampled,
             unreported: sampled,
-            tape: is_taped.then(Tape::default),
+            tape: is_taped.then(|| Tape::new(1 + problem.states + problem.guards + 2)),
             solution: Solution { samples: Vec::with_capacity(times.len() * start.len()), ..Default::default() },
         };
         lane.begin_stretch(0);
