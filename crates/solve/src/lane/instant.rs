@@ -166,9 +166,23 @@ impl Lane<'_> {
         }
     }
 
+    /// Whether the start lies at rest just beyond a one-sided impact, by no more than the rounding of the fall that
+    /// would follow. A row that an earlier run wrote while at rest can.
+    fn starts_sunk(&self, index: usize, seen: Seen) -> bool {
+        let depth = seen.value.abs() + 0.5 * seen.rate * seen.rate / seen.bend.abs();
+        let is_beyond = |event: &crate::Event| event.update.is_some() && !event.fires_from(seen.value);
+        self.clock.attempts == 0
+            && seen.value * seen.bend > 0.0
+            && depth < 64.0 * self.problem.epsilon * seen.bend.abs() * self.clock.span().powi(2)
+            && self.problem.system.events.get(index).is_some_and(is_beyond)
+    }
+
     /// A guard that is clear of zero is on the side of its sign.
     fn take_side(&mut self, index: usize, seen: Seen) -> bool {
         let is_jump = self.is_jump(index);
+        if self.starts_sunk(index, seen) {
+            self.guards[index].band = 2.0 * seen.value.abs();
+        }
         let guard = &mut self.guards[index];
         if guard.held.is_some() || seen.value.abs() <= guard.band + seen.rounding {
             return false;
@@ -254,7 +268,7 @@ impl Lane<'_> {
                 let height = 0.5 * seen.rate * seen.rate / seen.bend.abs();
                 // Elastic bounces do not accumulate, however low they are.
                 let lowest = if (kept - 1.0).abs() < 1e-6 { 0.0 } else { touch_share(tolerance) * guard.peak };
-                if height <= lowest + 1e3 * seen.rounding {
+                if height <= lowest + 1e3 * seen.rounding + if news == News::Unknown { guard.band } else { 0.0 } {
                     self.hold(index, came_from, regimes);
                     self.pending.push(index);
                     self.role = Some(Role::Settle);
