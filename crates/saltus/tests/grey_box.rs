@@ -116,3 +116,10 @@ fn a_switch_is_found_that_the_first_rows_do_not_show() {
     let fit = fitted(&model, &measured(&model, &[("s", 3.5), ("a", 2.0)], &[0], [1, 0], 6.0, 0.02));
     assert!(miss(&fit, "s", 3.5).abs() < 4.0 && fit.summary.misfit.unwrap() < 2.0, "{:?}", fit.summary);
 }
+
+#[test]
+fn a_ball_can_be_restarted_from_every_row_that_it_wrote_even_at_rest() {
+    let ball = Model::load(example("ball")).unwrap();
+    let score = ball.score(&measured(&ball, &[], &[0, 1], [5, 0], 20.0, 0.0), 0, &quiet).unwrap();
+    assert!(score.one_step < 1e-10 && score.vpt == 1.0, "{score:?}");
+}

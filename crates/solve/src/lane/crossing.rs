@@ -26,6 +26,8 @@ pub struct Guard {
     pub peak: f64,
     /// While it is held, what releases it is watched in its place, and this is the largest size of that.
     pub held: Option<f64>,
+    /// Its value when it was last taken hold of, which is zero but for rounding.
+    pub seat: f64,
     pub news: News,
     pub is_grazed: bool,
     pub times_fired: usize,

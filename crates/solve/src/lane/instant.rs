@@ -210,7 +210,7 @@ impl Lane<'_> {
         let is_shaken = is_event && self.is_shaken && seen.rate != 0.0;
         let is_thrown = is_shaken
             && seen.rate * seen.rate > 2.0 * (touch_share(tolerance) * guard.peak + seen.rounding) * seen.hold.abs();
-        let is_moved = self.standstill > 0 && seen.value.abs() > HOLD_REACH * reach;
+        let is_moved = self.standstill > 0 && (seen.value - guard.seat).abs() > HOLD_REACH * reach;
         if guard.news == News::Crossed || seen.hold < -tolerance * peak || seen.hold.is_nan() || is_moved || is_thrown {
             let side = if is_moved && !is_event {
                 sign(seen.value)
@@ -236,6 +236,9 @@ impl Lane<'_> {
         let (is_jump, tolerance) = (self.is_jump(index), self.guard_tolerance());
         let guard = &mut self.guards[index];
         let news = std::mem::replace(&mut guard.news, News::None);
+        if guard.held.is_none() {
+            guard.seat = seen.value;
+        }
         match news {
             News::None => false,
             // Both sides push onto the switch.
