@@ -154,6 +154,16 @@ impl Runs {
         self.columns.extend(more);
     }
 
+    /// The first rows of each run, `most` at most.
+    pub fn leading(&self, most: usize) -> Runs {
+        let mut leading = Runs::of(self.columns.clone());
+        for run in self.iter() {
+            let rows = most.min(run.times.len());
+            leading.push_computed(run.label, &run.times[..rows], &run.values[..rows * self.width()]);
+        }
+        leading
+    }
+
     /// The given columns alone, in the given order.
     pub fn select(&self, indices: &[usize]) -> Runs {
         let values = self.values.chunks(self.width()).flat_map(|row| indices.iter().map(|&index| row[index]));

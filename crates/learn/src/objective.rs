@@ -83,10 +83,11 @@ impl Objective<'_> {
             Loss::Squared => square,
             Loss::Robust { with_levels, .. } => {
                 let root = |square: Var<'g>| (square + SMALLEST_SQUARE).sqrt();
-                let base = bound.increment(scheme, bound.graph.number(0.0), sample[STATE], sample[DURATION]);
                 let mut loss = root(square);
                 if bound.projection == Projection::Discrete {
-                    // The projection sees the step's true end. Left free, the base learns a large normal part that pulls the step towards that end, which prediction does not have.
+                    // The projection sees the step's true end. Left free, the base learns a large normal part that
+                    // pulls the step towards that end, which prediction does not have.
+                    let base = bound.increment(scheme, bound.graph.number(0.0), sample[STATE], sample[DURATION]);
                     loss = loss + root(self.square(base - sample[INCREMENT], sample));
                 }
                 if !with_levels {

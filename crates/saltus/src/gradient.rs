@@ -69,20 +69,17 @@ impl Plan {
         let parameters: Vec<String> =
             model.written().iter().flat_map(|file| &file.parameters).map(|p| p.name.clone()).collect();
         let states = model.system.state_shape().cols;
-        let axis =
-            |axis: usize| (0..1 + states + parameters.len()).map(|at| f64::from(at == axis)).collect::<Vec<f64>>();
+        let solver = model.solver(&requests, self.settings)?;
         let directions = |run: usize| {
             let through_start = self.starts[run][1..].iter().enumerate().map(|(parameter, slopes)| {
-                let mut direction = axis(1 + states + parameter);
+                let mut direction = solver.axis(1 + states + parameter);
                 direction[1..=states].copy_from_slice(slopes);
                 direction
             });
-            through_start.chain((0..=model.columns.len()).map(axis)).collect()
+            through_start.chain((0..=model.columns.len()).map(|axis| solver.axis(axis))).collect()
         };
         let mut prediction = Prediction { runs: Runs::of(model.columns.clone()), outcomes: Vec::new() };
-        for (run, (solution, changes)) in
-            model.solver(&requests, self.settings)?.forward(&requests, directions).into_iter().enumerate()
-        {
+        for (run, (solution, changes)) in solver.forward(&requests, directions).into_iter().enumerate() {
             let (mut changes, own) = (changes.into_iter(), model.columns.iter().map(|column| column.name.clone()));
             let parameters = parameters.iter().cloned().zip(&mut changes).collect();
             let start = ["t".to_owned()].into_iter().chain(own).zip(changes).collect();

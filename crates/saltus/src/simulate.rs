@@ -148,10 +148,8 @@ impl Model {
                 let parameters = if differentiates { written.parameters.len() } else { 0 };
                 let mut random = Random::seed_from_u64(options.seed);
                 let rows = written.starts.with_derivatives(parameters).draw(
-                    options.t0,
-                    given,
+                    std::iter::repeat_n((options.t0, given), options.runs),
                     &model.weights,
-                    options.runs,
                     &mut random,
                 )?;
                 let row = |(index, row): (usize, &[f64])| {

@@ -14,11 +14,7 @@ impl Model {
         let first_rows =
             |runs: &Runs| (0..runs.len()).flat_map(|run| runs.row(runs.rows_of(run).start)).copied().collect();
         let (Some(learned), Some(smoother)) = (self.learned(), self.smoother()) else { return Ok(first_rows(data)) };
-        let mut leading = Runs::of(data.columns().to_vec());
-        for run in data.iter() {
-            let rows = smoother.window.min(run.times.len()).min(given.unwrap_or(usize::MAX));
-            leading.push_computed(run.label, &run.times[..rows], &run.values[..rows * data.width()]);
-        }
+        let leading = data.leading(smoother.window.min(given.unwrap_or(usize::MAX)));
         let (leading, width) = (self.states(&leading)?, self.columns.len());
         let mut starts: Vec<f64> = first_rows(&leading);
 

@@ -125,9 +125,10 @@ fn dot(slopes: &[f64], changes: &[f64]) -> f64 {
 }
 
 impl<T: Real> Solver<T> {
-    /// How many of the first weights are scalars. Only those can move in a direction of [`forward`](Self::forward).
-    pub fn parameters(&self) -> usize {
-        self.problem.parameters
+    /// The direction of [`forward`](Self::forward) in which one number moves: the start's time, a state, or one of the
+    /// scalars that come first among the weights, counted in that order.
+    pub fn axis(&self, axis: usize) -> Vec<f64> {
+        (0..1 + self.problem.states + self.problem.parameters).map(|at| f64::from(at == axis)).collect()
     }
 
     /// Each solution with its derivatives in the directions that `directions` gives for its index. A direction is a
@@ -178,10 +179,10 @@ impl<T: Real> Solver<T> {
         slopes: impl Fn(usize, &Solution) -> Variation + Sync,
     ) -> (Vec<Solution>, Gradient) {
         let (own, size) = (1 + self.problem.states, 1 + self.problem.states + self.weights.len());
-        if self.parameters() < self.weights.len() || requests.len() * size > FEW_DIRECTIONS {
+        if self.problem.parameters < self.weights.len() || requests.len() * size > FEW_DIRECTIONS {
             return self.reverse(requests, slopes);
         }
-        let axes = |_| (0..size).map(|axis| (0..size).map(|at| f64::from(at == axis)).collect()).collect();
+        let axes = |_| (0..size).map(|axis| self.axis(axis)).collect();
         let (mut solutions, mut gradient) =
             (Vec::new(), Gradient { weights: vec![0.0; size - own], starts: Vec::new() });
         for (run, (solution, changes)) in self.forward(requests, axes).into_iter().enumerate() {

@@ -41,14 +41,32 @@ pub struct Comparison<'a> {
     jumping_columns: Vec<usize>,
     /// For each run, the residuals that are left out for now.
     masked: Vec<Vec<usize>>,
-    drives: Vec<Vec<f64>>,
+    drives: Drives<'a>,
     solver: Solver<f64>,
     /// The observed columns; their tangents; and the cotangents of the state and of the weights.
     observe: [Batch<f64>; 3],
 }
 
+/// The measured inputs of each run, if the model file has any.
+pub struct Drives<'a> {
+    data: &'a Runs,
+    values: Vec<Vec<f64>>,
+}
+
+impl<'a> Drives<'a> {
+    pub fn new(file: &Written, data: &'a Runs) -> Self {
+        let driven = if file.inputs.is_empty() { 0 } else { data.len() };
+        Drives { data, values: (0..driven).map(|run| drive_values(file, data, run)).collect() }
+    }
+
+    pub fn request<'r>(&'r self, run: usize, start: &'r [f64], times: &'r [f64]) -> Request<'r> {
+        let drive = self.values.get(run).map(|values| Drive { times: self.data.run(run).times, values });
+        Request { start, times, drive }
+    }
+}
+
 /// For each row, each input's value and its rate until the next row.
-pub fn drive_values(file: &Written, data: &Runs, run: usize) -> Vec<f64> {
+fn drive_values(file: &Written, data: &Runs, run: usize) -> Vec<f64> {
     let (rows, first) = (data.rows_of(run), data.width() - file.inputs.len());
     let pair = |row: usize, column: usize| {
         let is_linear = file.inputs[column - first].between == Between::Linear && row + 1 < rows.end;
@@ -110,7 +128,7 @@ impl<'a> Comparison<'a> {
                 .filter_map(|(jumps, column)| jumps.then_some(column))
                 .collect(),
             masked: vec![Vec::new(); data.len()],
-            drives: (0..data.len()).map(|run| drive_values(file, data, run)).collect(),
+            drives: Drives::new(file, data),
             solver: Solver::new(&model.system, &model.weights, settings),
             observe: observation_programs(&file.observe, file.parameters.len()).map(|program| Batch::new(&program, 64)),
         }
@@ -118,15 +136,16 @@ impl<'a> Comparison<'a> {
 
     /// The file's weights and start values, but for the states that the data has.
     pub fn first_guess(&self, model: &Model) -> Result<Guess> {
-        let mut random = Random::seed_from_u64(0);
-        let start = |run: saltus_data::Run<'_>| {
-            let given: Vec<_> =
-                self.file.observed_as.iter().map(|column| column.map(|column| run.values[column])).collect();
-            let mut start = self.file.starts.draw(run.times[0], &given, &model.weights, 1, &mut random)?;
-            start.resize(model.system.state_shape().cols, 0.0);
-            Ok(start)
+        let known = |run: saltus_data::Run<'_>| {
+            (
+                run.times[0],
+                self.file.observed_as.iter().map(|column| column.map(|column| run.values[column])).collect::<Vec<_>>(),
+            )
         };
-        Ok(Guess { weights: model.weights.clone(), starts: self.data.iter().map(start).collect::<Result<_>>()? })
+        let rows = self.file.starts.draw(self.data.iter().map(known), &model.weights, &mut Random::seed_from_u64(0))?;
+        let inputs = vec![0.0; model.system.state_shape().cols - model.columns.len()];
+        let starts = rows.chunks(model.columns.len()).map(|row| [row, &inputs].concat()).collect();
+        Ok(Guess { weights: model.weights.clone(), starts })
     }
 
     fn times(&self, run: usize, window: Window) -> &'a [f64] {
@@ -140,12 +159,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn requests<'r>(&'r self, guess: &'r Guess, window: Window) -> Vec<Request<'r>> {
-        let drive = |run: usize| {
-            (!self.file.inputs.is_empty()).then(|| Drive { times: self.data.run(run).times, values: &self.drives[run] })
-        };
-        (0..window.runs)
-            .map(|run| Request { start: &guess.starts[run], times: self.times(run, window), drive: drive(run) })
-            .collect()
+        (0..window.runs).map(|run| self.drives.request(run, &guess.starts[run], self.times(run, window))).collect()
     }
 
     /// The inputs of an observation program: for each row its time, its state, and whatever `more` adds.
@@ -232,9 +246,7 @@ impl<'a> Comparison<'a> {
             .iter()
             .map(|parameter| 1 + states + parameter)
             .chain(self.states.iter().map(|state| 1 + state));
-        let directions: Vec<Vec<f64>> = axes
-            .map(|axis| (0..1 + states + self.file.parameters.len()).map(|at| f64::from(at == axis)).collect())
-            .collect();
+        let directions: Vec<Vec<f64>> = axes.map(|axis| self.solver.axis(axis)).collect();
         let solved = self.solver.forward(&self.requests(guess, window), |_| directions.clone());
         let normal = |(run, (solution, changes)): (usize, (Solution, Vec<Variation>))| {
             let residuals = self.residuals_of(run, window, &solution);

@@ -2,9 +2,9 @@
 
 use saltus_data::{Column, Runs};
 use saltus_engine::{Batch, Program};
-use saltus_solve::{Drive, Request, Solution};
+use saltus_solve::Solution;
 
-use super::comparison::{Comparison, Window, drive_values};
+use super::comparison::{Comparison, Drives, Window};
 use crate::model::Kind;
 use crate::model_file::Written;
 use crate::{Error, Model, Prediction, Progress, Result};
@@ -39,11 +39,10 @@ impl Model {
         given: Option<usize>,
         progress: Progress<'_>,
     ) -> Result<Prediction> {
-        let unknown: Vec<usize> =
-            (0..self.columns.len()).filter(|&k| file.rates[k].is_some() && file.observed_as[k].is_none()).collect();
+        let any_unknown =
+            file.rates.iter().zip(&file.observed_as).any(|(rate, column)| rate.is_some() && column.is_none());
         let observed = data.width() - file.inputs.len();
-        let moving =
-            (0..self.columns.len()).filter(|&k| file.rates[k].is_some() && !unknown.is_empty()).collect::<Vec<_>>();
+        let moving = (0..self.columns.len()).filter(|&k| file.rates[k].is_some() && any_unknown).collect::<Vec<_>>();
         let fewest = moving.len().div_ceil(observed);
         let rows = given.unwrap_or(ROWS_PER_UNKNOWN * fewest).max(1);
         if let Some(run) = data.iter().find(|run| run.times.len().min(rows) < fewest) {
@@ -52,24 +51,15 @@ impl Model {
                 "run {label}: its unobserved start takes {fewest} rows to estimate; give more rows, or raise --given"
             )));
         }
-        let mut leading = Runs::of(data.columns().to_vec());
-        for run in 0..data.len() {
-            let all = data.rows_of(run);
-            let part = data.part(run, all.start..all.end.min(all.start + rows));
-            leading.push_computed(part.label, part.times, part.values);
-        }
+        let leading = data.leading(rows);
         let mut comparison = Comparison::new(self, file, &leading, Vec::new(), moving);
         let mut guess = comparison.first_guess(self)?;
         for rows in std::iter::successors(Some(fewest + 1), |&shorter| (shorter < rows).then_some(2 * shorter)) {
             comparison.descend(&mut guess, Window { runs: data.len(), rows }, 30, 0.0);
         }
 
-        let drives: Vec<Vec<f64>> = (0..data.len()).map(|run| drive_values(file, data, run)).collect();
-        let drive =
-            |run: usize| (!file.inputs.is_empty()).then(|| Drive { times: data.run(run).times, values: &drives[run] });
-        let requests: Vec<_> = (0..data.len())
-            .map(|run| Request { start: &guess.starts[run], times: times[run], drive: drive(run) })
-            .collect();
+        let drives = Drives::new(file, data);
+        let requests: Vec<_> = (0..data.len()).map(|run| drives.request(run, &guess.starts[run], times[run])).collect();
         let hidden =
             (0..self.columns.len()).filter(|&state| !file.measured.contains(&self.columns[state])).collect::<Vec<_>>();
         let columns = file.measured[..observed].iter().chain(hidden.iter().map(|&state| &self.columns[state]));

@@ -58,17 +58,17 @@ impl Starts {
         Starts { function, ..self.clone() }
     }
 
-    /// A row for each run. The first runs are the same however many there are.
+    /// A row for each run, from its time and those of its values that are given. The first runs are the same however
+    /// many there are.
     pub fn draw(
         &self,
-        time: f64,
-        given: &[Option<f64>],
+        known: impl ExactSizeIterator<Item = (f64, impl AsRef<[Option<f64>]>)>,
         weights: &[f64],
-        runs: usize,
         random: &mut Random,
     ) -> Result<Vec<f64>, String> {
-        let mut inputs = Vec::new();
-        for _ in 0..runs {
+        let (runs, states, mut inputs) = (known.len(), self.places.len(), Vec::new());
+        for (time, given) in known {
+            let given = given.as_ref();
             inputs.push(time);
             inputs.extend(given.iter().map(|value| f64::from(value.is_some())));
             inputs.extend(given.iter().map(|value| value.unwrap_or(0.0)));
@@ -78,11 +78,11 @@ impl Starts {
             }));
         }
         let mut batch = Batch::new(&Program::new(self.function.clone(), 3 + self.draws.len()), runs);
-        let size = given.len() * self.function.outputs().len();
+        let size = states * self.function.outputs().len();
         let mut starts = vec![0.0; runs * size];
         batch.share(weights);
         batch.run(&inputs, &mut starts, &mut []);
-        let Some(at) = (0..starts.len()).find(|at| at % size < given.len() && !starts[*at].is_finite()) else {
+        let Some(at) = (0..starts.len()).find(|at| at % size < states && !starts[*at].is_finite()) else {
             return Ok(starts);
         };
         let ((name, line), run) = (&self.places[at % size], at / size);

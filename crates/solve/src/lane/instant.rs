@@ -32,6 +32,11 @@ impl Seen {
         let &[value, rate, bend, rounding, hold, release_side] = values.first_chunk().expect("a guard has these");
         Seen { value, rate, bend, rounding, hold, release_side }
     }
+
+    /// How far the guard goes before its second rate has stopped it.
+    fn height(self) -> f64 {
+        0.5 * self.rate * self.rate / self.bend.abs()
+    }
 }
 
 impl Lane<'_> {
@@ -169,7 +174,7 @@ impl Lane<'_> {
     /// Whether the start lies at rest just beyond a one-sided impact, by no more than the rounding of the fall that
     /// would follow. A row that an earlier run wrote while at rest can.
     fn starts_sunk(&self, index: usize, seen: Seen) -> bool {
-        let depth = seen.value.abs() + 0.5 * seen.rate * seen.rate / seen.bend.abs();
+        let depth = seen.value.abs() + seen.height();
         let is_beyond = |event: &crate::Event| event.update.is_some() && !event.fires_from(seen.value);
         self.clock.attempts == 0
             && seen.value * seen.bend > 0.0
@@ -268,10 +273,11 @@ impl Lane<'_> {
                 {
                     return false;
                 }
-                let height = 0.5 * seen.rate * seen.rate / seen.bend.abs();
+
                 // Elastic bounces do not accumulate, however low they are.
                 let lowest = if (kept - 1.0).abs() < 1e-6 { 0.0 } else { touch_share(tolerance) * guard.peak };
-                if height <= lowest + 1e3 * seen.rounding + if news == News::Unknown { guard.band } else { 0.0 } {
+                if seen.height() <= lowest + 1e3 * seen.rounding + if news == News::Unknown { guard.band } else { 0.0 }
+                {
                     self.hold(index, came_from, regimes);
                     self.pending.push(index);
                     self.role = Some(Role::Settle);
