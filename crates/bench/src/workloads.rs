@@ -1,6 +1,9 @@
 //! The workloads, from the same numbers as the peers'.
 
-use saltus_learn::{Base, Design, Loss, Network, Objective, Optimizer, Pair, Precision, Scaling, Trainer};
+use saltus_learn::{
+    Base, Design, FlowNetwork, Form, Law, Layers, Loss, Network, Objective, Optimizer, Pair, Precision, Scaling,
+    Trainer,
+};
 use saltus_solve::{Method, Projection, Request, Scheme, Settings, Solver, Stepping};
 
 const STATES: usize = 8;
@@ -68,16 +71,12 @@ impl Workload {
 
     fn design(&self) -> Design {
         let pairs = (0..STATES / 2).map(|position| Pair { position, velocity: position + STATES / 2 });
+        let (pairs, layers) = (pairs.filter(|_| self.base == Base::Hnn).collect(), Layers::dense(vec![self.width; 2]));
+        let form = Form::Network { count: INVARIANTS, quadratic: None, layers: Some(layers.clone()) };
         Design {
-            symbols: (0..STATES).map(|index| format!("u{index}")).collect(),
-            scaling: Scaling::identity(STATES),
-            base: self.base,
-            pairs: pairs.filter(|_| self.base == Base::Hnn).collect(),
-            hidden: vec![self.width; 2],
-            still: Vec::new(),
-            known: Vec::new(),
-            quadratics: Vec::new(),
-            learned: if self.projection == Projection::None { 0 } else { INVARIANTS },
+            network: Some(FlowNetwork { base: self.base, layers, pairs, sizes: vec![1.0; STATES] }),
+            laws: (self.projection != Projection::None).then_some(Law { form, is_kept: true }).into_iter().collect(),
+            ..Design::new((0..STATES).map(|index| format!("u{index}")).collect(), Scaling::identity(STATES))
         }
     }
 
@@ -118,7 +117,8 @@ impl Workload {
         let samples = starts.chunks(STATES).zip(increments.chunks(STATES)).flat_map(|(u, du)| [u, du, &[DT]].concat());
         let samples: Vec<T> = samples.map(T::of).collect();
         let objective = Objective { system: &system, projection: self.projection, loss: Loss::Squared };
-        let mut trainer = Trainer::<T>::new(&objective, SCHEME, self.batch, Optimizer::Adam, &weights);
+        let gradient = objective.gradient(SCHEME, 1.0 / self.batch as f64);
+        let mut trainer = Trainer::<T>::new(&gradient, &system.weight_shapes(), self.batch, Optimizer::Adam, &weights);
         Box::new(move || trainer.step(&samples, 1e-3).expect("the gradient is finite"))
     }
 }

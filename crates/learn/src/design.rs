@@ -1,15 +1,15 @@
 //! What a learned system is made of, apart from the values of its weights.
 
-use saltus_data::Runs;
-use saltus_engine::reference;
+use std::f64::consts::TAU;
+
 use saltus_graph::{Axis, Function, Graph, Shape, Var, formula, jacobian};
 use saltus_solve::System;
 use serde::{Deserialize, Serialize};
 
-use crate::sampling::Sampler;
-use crate::{Network, Quadratic, Random, Scaling, Span};
+use crate::equations::Names;
+use crate::{Angle, Equations, Grid, Network, Quadratic, Random, Scaling};
 
-/// The flow before projection.
+/// The kind of network in a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Base {
@@ -17,6 +17,8 @@ pub enum Base {
     Node,
     /// A Hamiltonian network: a network gives the energy, and Hamilton's equations the rates.
     Hnn,
+    /// A convolutional network: the same one gives the rates at each point of a grid.
+    Cnn,
 }
 
 /// Two states, by index: a position, and its velocity or, in a Hamiltonian network, its momentum.
@@ -27,164 +29,298 @@ pub struct Pair {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layers {
+    pub hidden: Vec<usize>,
+    /// The kernels of the first layers. With any, the network runs along the grid.
+    pub kernels: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowNetwork {
+    pub base: Base,
+    pub layers: Layers,
+    /// The positions and momenta of a Hamiltonian network.
+    pub pairs: Vec<Pair>,
+    /// The typical size of what it adds to each standardised rate.
+    pub sizes: Vec<f64>,
+}
+
+/// One invariant or, as a network with several outputs, several.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    Formula(String),
+    /// A quadratic path beside tanh layers, either of which may be missing.
+    Network {
+        count: usize,
+        quadratic: Option<Quadratic>,
+        layers: Option<Layers>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Law {
+    pub form: Form,
+    /// Whether predictions are projected on it. If not, it is only reported.
+    pub is_kept: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Design {
     /// The states' names in formulas.
     pub symbols: Vec<String>,
     pub scaling: Scaling,
-    pub base: Base,
-    pub pairs: Vec<Pair>,
     /// States that never move. They stay as they start, and no network sees them.
     pub still: Vec<usize>,
-    pub hidden: Vec<usize>,
-    /// Invariants given as formulas. They come before the learned ones.
-    pub known: Vec<String>,
-    pub learned: usize,
-    /// The first learned invariants are these, corrected by the network. It gives the rest alone.
-    pub quadratics: Vec<Quadratic>,
+    /// How many measured inputs there are. The last states are the value and the rate of each.
+    pub inputs: usize,
+    pub angles: Vec<Angle>,
+    pub grid: Option<Grid>,
+    /// The flow is these plus the network.
+    pub equations: Equations,
+    pub network: Option<FlowNetwork>,
+    pub laws: Vec<Law>,
+}
+
+impl Form {
+    pub fn count(&self) -> usize {
+        match self {
+            Form::Formula(_) => 1,
+            Form::Network { count, .. } => *count,
+        }
+    }
+
+    pub fn formula(&self) -> Option<&str> {
+        match self {
+            Form::Formula(text) => Some(text),
+            Form::Network { .. } => None,
+        }
+    }
+}
+
+impl Layers {
+    pub fn dense(hidden: Vec<usize>) -> Self {
+        Layers { hidden, kernels: Vec::new() }
+    }
+
+    fn is_sound(&self, has_grid: bool) -> bool {
+        (1..=64).contains(&self.hidden.len())
+            && self.hidden.iter().all(|width| (1..=4096).contains(width))
+            && self.kernels.iter().all(|kernel| has_grid && (1..=64).contains(kernel))
+    }
 }
 
 impl Design {
+    /// A system that stands still.
+    pub fn new(symbols: Vec<String>, scaling: Scaling) -> Self {
+        let (still, angles, laws, equations) = Default::default();
+        Design { symbols, scaling, still, inputs: 0, angles, grid: None, equations, network: None, laws }
+    }
+
     /// Says why the parts do not fit together, if they do not.
     pub fn check(&self) -> Result<(), String> {
-        let states = self.symbols.len();
+        let Some(states) = self.symbols.len().checked_sub(self.inputs.saturating_mul(2)).filter(|&own| own > 0) else {
+            return Err("there are no states besides the inputs".to_owned());
+        };
         let Scaling { mean, scale, rate } = &self.scaling;
-        let mut paired: Vec<usize> = self.pairs.iter().flat_map(|pair| [pair.position, pair.velocity]).collect();
-        paired.extend(&self.still);
-        paired.sort_unstable();
-        let is_scaled = [mean, scale, rate].iter().all(|row| row.len() == states && row.iter().all(|x| x.is_finite()));
-        let fault = if states == 0 || !is_scaled || scale.iter().any(|&scale| scale <= 0.0) {
+        let is_row = |row: &Vec<f64>| row.len() == self.symbols.len() && row.iter().all(|x| x.is_finite());
+        let pairs = self.network.iter().flat_map(|network| &network.pairs);
+        let pairs = pairs.chain(self.equations.mechanics.iter().flat_map(|mechanics| &mechanics.pairs));
+        let named = pairs.flat_map(|pair| [pair.position, pair.velocity]).chain(self.still.iter().copied());
+        let has_grid = self.grid.is_some();
+        let law_is_sound = |law: &Law| match &law.form {
+            Form::Formula(_) => true,
+            Form::Network { count, quadratic: Some(form), .. } => *count == 1 && form.fits(self.moving().len()),
+            Form::Network { count, layers, .. } => (1..=states).contains(count) && layers.is_some(),
+        };
+        let network_is_sound = |network: &FlowNetwork| {
+            is_row(&network.sizes)
+                && network.sizes.iter().any(|&size| size != 0.0)
+                && (network.base == Base::Cnn) != network.layers.kernels.is_empty()
+        };
+        let fault = if ![mean, scale, rate].into_iter().all(is_row) || scale.iter().any(|&scale| scale <= 0.0) {
             "the states are too large or too small to standardise; change their units"
-        } else if paired.windows(2).any(|two| two[0] == two[1]) || paired.last().is_some_and(|&last| last >= states) {
-            "a column is named twice among the positions and velocities"
-        } else if self.base == Base::Hnn && paired.len() != states {
-            "a Hamiltonian network needs each column to be a position or a momentum; list --positions and --velocities, or pass --order 2 to estimate velocities"
-        } else if self.hidden.len() > 64 || self.hidden.iter().any(|width| !(1..=4096).contains(width)) {
+        } else if !self.layers().all(|layers| layers.is_sound(has_grid)) {
             "a network has up to 64 hidden layers of 1 to 4096 units; change --width or --depth"
-        } else if self.quadratics.len() > self.learned
-            || !self.quadratics.iter().all(|form| form.fits(self.moving().len()))
+        } else if named.chain(self.angles.iter().map(|angle| angle.state)).any(|state| state >= states)
+            || self.moving().is_empty()
+            || self.grid.is_some_and(|grid| grid.points.checked_mul(grid.fields) != Some(self.symbols.len()))
+            || !self.laws.iter().all(law_is_sound)
+            || !self.network.iter().all(network_is_sound)
         {
-            "the invariants do not fit the states"
-        } else if self.learned >= self.moving().len() {
-            let (learned, moving) = (self.learned, self.moving().len());
-            return Err(format!(
-                "{learned} invariants of {moving} moving states leave no freedom to move; ask for fewer"
-            ));
+            "the model's parts do not fit its states"
         } else {
             return Ok(());
         };
         Err(fault.to_owned())
     }
 
-    fn moving(&self) -> Vec<usize> {
-        (0..self.symbols.len()).filter(|state| !self.still.contains(state)).collect()
+    /// The states that are neither still nor inputs.
+    pub fn moving(&self) -> Vec<usize> {
+        (0..self.symbols.len() - 2 * self.inputs).filter(|state| !self.still.contains(state)).collect()
     }
 
-    /// The flow's network, and then the invariants' if there is one.
+    fn law_layers(&self) -> impl Iterator<Item = (&Layers, usize)> {
+        self.laws.iter().filter_map(|law| match &law.form {
+            Form::Network { count, layers: Some(layers), .. } => Some((layers, *count)),
+            _ => None,
+        })
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &Layers> {
+        self.network.iter().map(|network| &network.layers).chain(self.law_layers().map(|(layers, _)| layers))
+    }
+
+    /// The flow's network if there is one, and then those of the laws.
     pub fn networks(&self) -> Vec<Network> {
-        let states = self.moving().len();
-        let rates = if self.base == Base::Hnn { 1 } else { states - self.pairs.len() };
-        [rates, self.learned].into_iter().filter(|&n| n > 0).map(|n| Network::new(states, &self.hidden, n)).collect()
+        let fields = self.grid.map_or(0, |grid| grid.fields);
+        let build = |Layers { hidden, kernels }: &Layers, inputs: usize, outputs| {
+            let seen = if kernels.is_empty() { self.moving().len() + self.angles.len() + inputs } else { fields };
+            Network::new(seen, hidden, outputs).with_kernels(kernels)
+        };
+        let flow = self.network.iter().map(|network| {
+            let outputs = match network.base {
+                Base::Node => network.sizes.iter().filter(|&&size| size != 0.0).count(),
+                Base::Hnn => 1,
+                Base::Cnn => fields,
+            };
+            build(&network.layers, self.inputs, outputs)
+        });
+        flow.chain(self.law_layers().map(|(layers, count)| build(layers, 0, count))).collect()
     }
 
     pub fn initial_weights(&self, random: &mut Random) -> Vec<f64> {
-        let mut weights: Vec<f64> =
-            self.networks().iter().flat_map(|network| network.initial_weights(random)).collect();
-        // Those invariants that have a quadratic start as it.
-        let last_layer = weights.len() - (self.hidden[self.hidden.len() - 1] + 1) * self.learned;
-        weights[last_layer..].chunks_mut(self.learned.max(1)).for_each(|row| row[..self.quadratics.len()].fill(0.0));
-        weights
+        self.networks().iter().flat_map(|network| network.initial_weights(random)).collect()
     }
 
-    /// Starts the learned invariants from the quadratics that the spans conserve best.
-    pub fn start_invariants(&mut self, runs: &Runs, spans: &[Span], random: &mut Random) -> Result<(), formula::Error> {
-        const PAIRS: usize = 4000;
-        if self.learned == 0 {
-            return Ok(());
-        }
-        let known = Design { learned: 0, ..self.clone() }.system()?;
-        let jacobian = known.invariants.as_ref().map(|invariants| {
-            Function::build(&[known.state_shape()], |graph, state| {
-                let unused = known.weight_shapes().into_iter().map(|shape| graph.zeros(shape));
-                let inputs: Vec<Var<'_>> = state.iter().copied().chain(unused).collect();
-                vec![jacobian(invariants.call(graph, &inputs)[0], state[0])]
-            })
-        });
-        let moving = self.moving();
-        let seen = |row: &[f64]| moving.iter().map(|&state| row[state]).collect::<Vec<f64>>();
-        let gradients = |point: &[f64]| {
-            let mut state = vec![0.0; self.symbols.len()];
-            moving.iter().zip(point).for_each(|(&index, &value)| state[index] = value);
-            let rows = jacobian.as_ref().map_or(Vec::new(), |jacobian| reference::evaluate(jacobian, &state));
-            rows.chunks(state.len()).flat_map(seen).collect()
-        };
-        let pairs = Sampler::new(runs, spans, &self.scaling, true).distant_pairs(PAIRS, random);
-        let pairs: Vec<_> = pairs.iter().map(|[a, b]| [seen(a), seen(b)]).collect();
-        self.quadratics = Quadratic::best_conserved(&pairs, gradients, self.learned);
-        Ok(())
-    }
-
-    /// The system, of the standardised state.
+    /// The system, of the standardised state, with the laws that are kept.
     pub fn system(&self) -> Result<System, formula::Error> {
+        self.system_with(0, |law| law.is_kept)
+    }
+
+    /// The system with some of the laws. Its first weights are `parameters` numbers, which formulas call by
+    /// [`parameter`](Self::parameter).
+    pub fn system_with(&self, parameters: usize, takes: impl Fn(&Law) -> bool) -> Result<System, formula::Error> {
         let (graph, networks, states) = (Graph::new(), self.networks(), self.symbols.len());
         let (time, state) = (graph.input(Shape::SCALAR), graph.input(Shape::row(states)));
+        let numbers = graph.inputs(&vec![Shape::SCALAR; parameters]);
         let weights: Vec<Vec<Var<'_>>> =
             networks.iter().map(|network| graph.inputs(&network.weight_shapes())).collect();
-        let seen =
-            Var::concat(Axis::Cols, &self.moving().into_iter().map(|index| state.col(index)).collect::<Vec<_>>());
-        let outputs: Vec<Var<'_>> =
-            networks.iter().zip(&weights).map(|(network, own)| network.apply(seen, own)).collect();
-        let flow = match self.base {
-            Base::Node => self.node_flow(state, outputs[0]),
-            Base::Hnn => self.hamiltonian_flow(jacobian(outputs[0], state)),
-        };
         let measured = state * graph.row(&self.scaling.scale) + graph.row(&self.scaling.mean);
-        let scope: Vec<_> = self.symbols.iter().cloned().zip(measured.columns()).collect();
-        let mut invariants =
-            self.known.iter().map(|text| formula::parse(text, &graph, &scope)).collect::<Result<Vec<_>, _>>()?;
-        if let Some(network) = outputs.get(1) {
-            let (started, part) =
-                (self.quadratics.len(), |first, count| (count > 0).then(|| network.slice(Axis::Cols, first, count)));
-            invariants.extend(part(0, started).map(|network| Quadratic::corrected(&self.quadratics, seen, network)));
-            invariants.extend(part(started, self.learned - started));
+        let mut names: Names<'_> = self.symbols.iter().cloned().zip(measured.columns()).collect();
+        names.extend((0..).map(Self::parameter).zip(numbers.iter().copied()));
+        let mut own = networks.iter().zip(&weights);
+        let mut apply = |layers: &Layers, inputs: usize| {
+            let (network, weights) = own.next().expect("each set of layers has its network");
+            let grid = self.grid.filter(|_| !layers.kernels.is_empty());
+            network.apply(grid.map_or_else(|| self.seen(state, inputs), |grid| grid.fold(state)), weights)
+        };
+
+        let mut rates = self.equations.rates(&names, states)?;
+        (states - 2 * self.inputs..states).step_by(2).for_each(|input| rates[input] = Some(names[input + 1].1));
+        let mut flow = graph.zeros(state.shape());
+        if rates.iter().any(Option::is_some) {
+            let rates: Vec<Var<'_>> = rates.iter().map(|rate| rate.unwrap_or(graph.number(0.0))).collect();
+            let shrink: Vec<f64> = self.scaling.scale.iter().map(|scale| scale.recip()).collect();
+            flow = Var::concat(Axis::Cols, &rates) * graph.row(&shrink);
         }
-        let inputs = [vec![time, state], weights.concat()].concat();
+        if let Some(network) = &self.network {
+            flow = flow + self.learned_rates(network, state, apply(&network.layers, self.inputs));
+        }
+        let mut invariants = Vec::new();
+        for law in &self.laws {
+            let value = match &law.form {
+                Form::Formula(text) => formula::parse(text, &graph, &names)?,
+                Form::Network { quadratic, layers, .. } => {
+                    let quadratic = quadratic.as_ref().map(|form| form.value(columns(state, &self.moving())));
+                    let network = layers.as_ref().map(|layers| apply(layers, 0).sum(Axis::Rows));
+                    quadratic.into_iter().chain(network).fold(graph.number(0.0), |sum, part| sum + part)
+                }
+            };
+            invariants.extend(takes(law).then_some(value));
+        }
+        let inputs = [vec![time, state], numbers, weights.concat()].concat();
         Ok(System {
             flow: Function::new(&inputs, &[flow]),
             invariants: (!invariants.is_empty())
                 .then(|| Function::new(&inputs[1..], &[Var::concat(Axis::Cols, &invariants)])),
             events: Vec::new(),
-            positions: (0..states).map(|index| self.velocity_of(index).is_some()).collect(),
+            positions: (0..states).map(|index| self.is_position(index)).collect(),
         })
     }
 
-    pub fn velocity_of(&self, state: usize) -> Option<usize> {
-        self.pairs.iter().find(|pair| pair.position == state).map(|pair| pair.velocity)
+    /// No column has such a symbol, as it is too long to type by chance.
+    pub fn parameter(index: usize) -> String {
+        format!("_saltus_coefficient_{index}")
     }
 
-    fn node_flow<'g>(&self, state: Var<'g>, learned: Var<'g>) -> Var<'g> {
-        let Scaling { mean, scale, rate } = &self.scaling;
-        let mut learned = learned.columns().into_iter();
-        let term = |index: usize| match self.velocity_of(index) {
-            Some(velocity) => (state.col(velocity), (scale[velocity] / scale[index], mean[velocity] / scale[index])),
-            None if self.still.contains(&index) => (state.graph().number(0.0), (0.0, 0.0)),
-            None => (learned.next().expect("the network gives every other rate"), (rate[index], 0.0)),
+    /// Whether the flow has formulas, beyond a position's rate being its velocity.
+    pub fn has_formulas(&self) -> bool {
+        self.equations.mechanics.is_some()
+            || self.equations.rates.iter().flatten().any(|rate| !self.symbols.contains(rate))
+    }
+
+    fn is_position(&self, state: usize) -> bool {
+        matches!(self.equations.rates.get(state), Some(Some(rate)) if self.symbols.contains(rate))
+            || self.network.iter().flat_map(|network| &network.pairs).any(|pair| pair.position == state)
+    }
+
+    /// Each state's rate as a formula, where no network has a part in it and it is short enough to print.
+    pub fn printed_rates(&self) -> Vec<Option<String>> {
+        let (graph, states) = (Graph::new(), self.symbols.len());
+        let names: Names<'_> = self.symbols.iter().cloned().zip(graph.inputs(&vec![Shape::SCALAR; states])).collect();
+        let rates = self.equations.rates(&names, states).unwrap_or_default();
+        let printed = |(state, rate): (usize, Option<Var<'_>>)| match self.equations.rates.get(state) {
+            _ if self.network.as_ref().is_some_and(|network| network.sizes[state] != 0.0) => None,
+            Some(Some(text)) => Some(text.clone()),
+            _ => rate.map_or(Some("0".to_owned()), |rate| formula::print(rate, &names)),
         };
-        let (sources, (factors, offsets)): (Vec<_>, (Vec<_>, Vec<_>)) = (0..rate.len()).map(term).unzip();
-        Var::concat(Axis::Cols, &sources) * state.graph().row(&factors) + state.graph().row(&offsets)
+        rates.into_iter().take(states - 2 * self.inputs).enumerate().map(printed).collect()
+    }
+
+    /// What a dense network sees: the moving states, with each angle as its sine and cosine, and some inputs.
+    fn seen<'g>(&self, state: Var<'g>, inputs: usize) -> Var<'g> {
+        let first_input = self.symbols.len() - 2 * self.inputs;
+        let features = |index: usize| match self.angles.iter().find(|angle| angle.state == index) {
+            Some(angle) => {
+                let phase = state.col(index) * (self.scaling.scale[index] * TAU / angle.period);
+                vec![phase.sin(), phase.cos()]
+            }
+            None => vec![state.col(index)],
+        };
+        let all = self.moving().into_iter().chain((0..inputs).map(|input| first_input + 2 * input));
+        Var::concat(Axis::Cols, &all.flat_map(features).collect::<Vec<_>>())
+    }
+
+    fn learned_rates<'g>(&self, network: &FlowNetwork, state: Var<'g>, output: Var<'g>) -> Var<'g> {
+        let graph = state.graph();
+        match (network.base, self.grid) {
+            (Base::Hnn, _) => self.hamiltonian_flow(network, jacobian(output, state)),
+            (Base::Cnn, Some(grid)) => grid.unfold(output) * graph.row(&network.sizes),
+            _ => {
+                let mut outputs = output.columns().into_iter();
+                let rate = |&size: &f64| (size != 0.0).then(|| outputs.next()).flatten().unwrap_or(graph.number(0.0));
+                Var::concat(Axis::Cols, &network.sizes.iter().map(rate).collect::<Vec<_>>()) * graph.row(&network.sizes)
+            }
+        }
     }
 
     /// Hamilton's equations keep their form in the data's units, so each pair is divided by its two scales.
-    fn hamiltonian_flow<'g>(&self, gradient: Var<'g>) -> Var<'g> {
-        let Scaling { scale, rate, .. } = &self.scaling;
+    fn hamiltonian_flow<'g>(&self, FlowNetwork { pairs, sizes, .. }: &FlowNetwork, gradient: Var<'g>) -> Var<'g> {
+        let scale = &self.scaling.scale;
         let area = |pair: &Pair| scale[pair.position] * scale[pair.velocity];
-        let energy = |pair: &Pair| area(pair) * (rate[pair.position] * rate[pair.velocity]).sqrt();
-        let typical_energy = self.pairs.iter().map(energy).sum::<f64>() / self.pairs.len() as f64;
+        let energy = |pair: &Pair| area(pair) * (sizes[pair.position] * sizes[pair.velocity]).sqrt();
+        let typical_energy = pairs.iter().map(energy).sum::<f64>() / pairs.len() as f64;
         let (mut sources, mut factors) = (gradient.columns(), vec![0.0; scale.len()]);
-        for pair in &self.pairs {
+        for pair in pairs {
             sources.swap(pair.position, pair.velocity);
             factors[pair.position] = typical_energy / area(pair);
             factors[pair.velocity] = -typical_energy / area(pair);
         }
         Var::concat(Axis::Cols, &sources) * gradient.graph().row(&factors)
     }
+}
+
+fn columns<'g>(row: Var<'g>, indices: &[usize]) -> Var<'g> {
+    Var::concat(Axis::Cols, &indices.iter().map(|&index| row.col(index)).collect::<Vec<_>>())
 }

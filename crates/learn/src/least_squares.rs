@@ -58,6 +58,11 @@ fn reduce(runs: &[Normal], shared: usize, damping: f64) -> (Mat<f64>, Vec<Mat<f6
     (reduced, own)
 }
 
+/// The curvature in the shared parameters, with every run's own unknowns following them.
+pub fn information(runs: &[Normal], shared: usize) -> Mat<f64> {
+    reduce(runs, shared, 1e-13).0.subcols(1, shared).to_owned()
+}
+
 pub fn curvature(runs: &[Normal], parameter: usize) -> f64 {
     runs.iter().map(|run| run.curvature(parameter)).sum()
 }
@@ -79,9 +84,9 @@ pub fn step(runs: &[Normal], stiffness: &[f64], damping: f64) -> (Vec<f64>, Vec<
 /// Each shared parameter's standard error for residuals of variance one, or nothing if the data leaves it open; and
 /// the groups of parameters that the data sees only in combination.
 pub fn uncertainty(runs: &[Normal], shared: usize) -> (Vec<Option<f64>>, Vec<Vec<usize>>) {
-    let (reduced, _) = reduce(runs, shared, 1e-13);
+    let information = information(runs, shared);
     let scales: Vec<f64> = (0..shared).map(|k| curvature(runs, k).sqrt().max(f64::MIN_POSITIVE.sqrt())).collect();
-    let scaled = Mat::from_fn(shared, shared, |i, j| reduced[(i, 1 + j)] / scales[i] / scales[j]);
+    let scaled = Mat::from_fn(shared, shared, |i, j| information[(i, j)] / scales[i] / scales[j]);
     let Some(eigen) = (shared > 0).then(|| scaled.self_adjoint_eigen(Side::Lower).ok()).flatten() else {
         return (vec![None; shared], Vec::new());
     };

@@ -1,32 +1,43 @@
 //! Learns a flow and its invariants from runs.
 
 mod design;
+mod equations;
+mod flows;
+mod grid;
+mod judge;
+mod laws;
 pub mod least_squares;
 mod network;
 mod objective;
 mod optimizer;
-mod quadratic;
+mod pace;
 mod recipe;
 mod refinement;
 mod sampling;
 mod scaling;
-mod smoothing;
+mod shooting;
+mod survey;
+pub mod symbolic;
 mod train;
 mod trainer;
-mod velocities;
 
-pub use design::{Base, Design, Pair};
+pub use design::{Base, Design, FlowNetwork, Form, Law, Layers, Pair};
+pub use equations::{Equations, Mechanics};
+pub use flows::{Outcome, Wishes, find_flow, follow_paper, keep_laws};
+pub use grid::Grid;
+pub use judge::{Candidate, Judge, Solving};
+pub use laws::{Decay, Doubt, Finding, Formula, Kind, Laws, Quadratic, Quest, find_laws};
 pub use network::Network;
 pub use objective::{Loss, Objective};
 pub use optimizer::{Optimizer, Precision, minimise};
-pub use quadratic::Quadratic;
+pub use pace::{Pace, Watch};
 pub use recipe::Recipe;
 pub use sampling::{Span, Split};
 pub use scaling::Scaling;
-pub use smoothing::Smoother;
+pub use shooting::{Shooting, Window};
+pub use survey::{Angle, Evidence, Noise, Smoother, Survey, find_velocities, ranges, rows_per_deviation};
 pub use train::{Trained, Training, train};
 pub use trainer::Trainer;
-pub use velocities::find_velocities;
 
 /// The one generator of random numbers. Its stream is the same on every machine.
 pub type Random = rand::rngs::Xoshiro256PlusPlus;

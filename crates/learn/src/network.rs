@@ -1,9 +1,9 @@
-//! Dense networks with tanh between their layers.
+//! Dense and convolutional networks, with tanh between their layers.
 
 use faer::Mat;
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use saltus_graph::{Shape, Var};
+use saltus_graph::{Axis, Shape, Var};
 
 use crate::Random;
 
@@ -11,11 +11,25 @@ use crate::Random;
 pub struct Network {
     /// The inputs, each hidden layer, and the outputs.
     sizes: Vec<usize>,
+    /// How many neighbouring rows of its input each of the first layers sees. The rows are a ring.
+    kernels: Vec<usize>,
 }
 
 impl Network {
     pub fn new(inputs: usize, hidden: &[usize], outputs: usize) -> Self {
-        Network { sizes: [&[inputs], hidden, &[outputs]].concat() }
+        Network { sizes: [&[inputs], hidden, &[outputs]].concat(), kernels: Vec::new() }
+    }
+
+    pub fn with_kernels(self, kernels: &[usize]) -> Self {
+        Network { kernels: kernels.to_vec(), ..self }
+    }
+
+    fn kernel(&self, layer: usize) -> usize {
+        self.kernels.get(layer).copied().unwrap_or(1)
+    }
+
+    pub fn size(&self) -> usize {
+        self.weight_shapes().iter().map(|shape| shape.size()).sum()
     }
 
     pub fn inputs(&self) -> usize {
@@ -24,19 +38,22 @@ impl Network {
 
     /// Each layer's matrix, and then its bias.
     pub fn weight_shapes(&self) -> Vec<Shape> {
-        self.sizes.windows(2).flat_map(|layer| [Shape::new(layer[0], layer[1]), Shape::row(layer[1])]).collect()
+        let shapes = |(layer, sizes): (usize, &[usize])| {
+            [Shape::new(self.kernel(layer) * sizes[0], sizes[1]), Shape::row(sizes[1])]
+        };
+        self.sizes.windows(2).enumerate().flat_map(shapes).collect()
     }
 
     pub fn apply<'g>(&self, input: Var<'g>, weights: &[Var<'g>]) -> Var<'g> {
-        let (hidden, last) = weights.split_at(weights.len() - 2);
-        hidden.chunks(2).fold(input, |x, layer| (x.dot(layer[0]) + layer[1]).tanh()).dot(last[0]) + last[1]
+        weights.chunks(2).enumerate().fold(input, |x, (layer, own)| {
+            neighbours(if layer == 0 { x } else { x.tanh() }, self.kernel(layer)).dot(own[0]) + own[1]
+        })
     }
 
     /// Orthogonal matrices, and biases uniform within 1 / √inputs.
     pub fn initial_weights(&self, random: &mut Random) -> Vec<f64> {
         let mut weights = Vec::new();
-        for layer in self.sizes.windows(2) {
-            let (rows, cols) = (layer[0], layer[1]);
+        for Shape { rows, cols } in self.weight_shapes().into_iter().step_by(2) {
             let qr = Mat::<f64>::from_fn(rows.max(cols), rows.min(cols), |_, _| random.sample(StandardNormal)).qr();
             let (q, r) = (qr.compute_thin_Q(), qr.thin_R());
             // The signs of R's diagonal make Q uniform over orthogonal matrices.
@@ -48,4 +65,14 @@ impl Network {
         }
         weights
     }
+}
+
+/// Each row with those around it, side by side.
+fn neighbours(x: Var<'_>, kernel: usize) -> Var<'_> {
+    let rows = x.shape().rows;
+    let rolled = |tap: usize| match (tap + kernel * rows - kernel / 2) % rows {
+        0 => x,
+        by => Var::concat(Axis::Rows, &[x.slice(Axis::Rows, by, rows - by), x.slice(Axis::Rows, 0, by)]),
+    };
+    Var::concat(Axis::Cols, &(0..kernel).map(rolled).collect::<Vec<_>>())
 }

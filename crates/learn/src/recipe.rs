@@ -1,7 +1,6 @@
 //! The choices that training makes.
 
 use std::f64::consts::PI;
-use std::time::Duration;
 
 use crate::{Design, Loss, Optimizer};
 
@@ -12,34 +11,23 @@ pub struct Recipe {
     pub width: usize,
     pub depth: usize,
     pub optimizer: Optimizer,
-
     /// Weight decay, for each unit of loss. So it smooths a fit to noisy data, and fades from one to clean data.
     pub decay: f64,
     pub batch: usize,
     pub steps: usize,
-    /// With a budget, the schedule follows whichever of the clock and the steps is further on.
-    pub budget: Option<Duration>,
 }
 
 impl Recipe {
     pub fn paper() -> Self {
         let optimizer = Optimizer::Adam;
-        Recipe { is_paper: true, width: 200, depth: 2, optimizer, decay: 0.0, batch: 200, steps: 100_000, budget: None }
+        Recipe { is_paper: true, width: 200, depth: 2, optimizer, decay: 0.0, batch: 200, steps: 100_000 }
     }
 
-    /// A small network under a preconditioned optimiser, trained for longer the more data there is.
-    pub fn standard(states: usize, intervals: usize) -> Self {
-        Recipe {
-            is_paper: false,
-            width: (2 * states).next_multiple_of(16).clamp(64, 512),
-            depth: 3,
-            optimizer: Optimizer::Soap,
-
-            decay: 1.0,
-            batch: 256,
-            steps: (intervals / 2).clamp(4000, 20_000),
-            budget: None,
-        }
+    /// A small network under a preconditioned optimiser.
+    pub fn standard(width: usize, steps: usize) -> Self {
+        // SOAP's products cost the cube of the width, which in a wide layer is more than they gain.
+        let optimizer = if width > 1024 { Optimizer::Adam } else { Optimizer::Soap };
+        Recipe { is_paper: false, width, depth: 3, optimizer, decay: 1.0, batch: 256, steps }
     }
 
     /// The learning rate when a share of training is done.
@@ -63,8 +51,8 @@ impl Recipe {
         }
         let rates = &design.scaling.rate;
         let least = rates.iter().sum::<f64>() / rates.len() as f64 / MOST_EMPHASIS;
-        let mut change: Vec<f64> = rates.iter().map(|rate| rate.max(least) * step).collect();
-        design.still.iter().for_each(|&state| change[state] = f64::INFINITY);
-        Loss::Robust { change, step, with_levels: design.learned > 0 }
+        let mut change = vec![f64::INFINITY; rates.len()];
+        design.moving().into_iter().for_each(|state| change[state] = rates[state].max(least) * step);
+        Loss::Robust { change, step }
     }
 }

@@ -39,10 +39,41 @@ fn median_interval(times: &[f64], count: usize, rows: impl Iterator<Item = usize
     intervals.get(intervals.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
+/// The rows of one run, cut at its gaps.
+pub fn stretches(times: &[f64]) -> Vec<Range<usize>> {
+    let longest = GAP * median_interval(times, times.len(), 0..times.len() - 1);
+    let interval = |row: usize| if row > 0 && row < times.len() { times[row] - times[row - 1] } else { f64::INFINITY };
+    let is_gap =
+        |&row: &usize| interval(row) > longest && interval(row) > SUDDEN * interval(row - 1).min(interval(row + 1));
+    let bounds: Vec<usize> = [0].into_iter().chain((1..times.len()).filter(is_gap)).chain([times.len()]).collect();
+    bounds.windows(2).map(|two| two[0]..two[1]).collect()
+}
+
 impl Span {
     /// The first row of each interval.
     pub fn intervals(&self) -> Range<usize> {
         self.rows.start..self.rows.end - 1
+    }
+
+    /// Up to `most` evenly spread parts of the spans, of `length` rows or of as many as most rows' spans have. Each
+    /// row is in at most `overlap` of them.
+    pub fn windows(spans: &[Span], length: usize, most: usize, overlap: usize) -> Vec<Span> {
+        let mut lengths: Vec<usize> = spans.iter().map(|span| span.rows.len()).collect();
+        lengths.sort_unstable();
+        let mut left = lengths.iter().sum::<usize>() / 2;
+        let typical = lengths.into_iter().find(|&rows| left.checked_sub(rows).map(|rest| left = rest).is_none());
+        let length = typical.map_or(length, |typical| typical.min(length));
+        let firsts = |span: &Span| {
+            (span.rows.start..(span.rows.end + 1).saturating_sub(length)).step_by(length.div_ceil(overlap))
+        };
+        let count: usize = spans.iter().map(|span| firsts(span).len()).sum();
+        // An irrational share, so that the choice does not fall into step with runs of one length.
+        let share = (most as f64 / count as f64 * (1.0 - 0.01 * std::f64::consts::FRAC_1_PI)).min(1.0);
+        let is_taken =
+            |index: usize| count <= most || ((index + 1) as f64 * share).ceil() > (index as f64 * share).ceil();
+        let all =
+            spans.iter().flat_map(|span| firsts(span).map(|first| Span { run: span.run, rows: first..first + length }));
+        all.enumerate().filter(|&(index, _)| is_taken(index)).map(|(_, window)| window).collect()
     }
 }
 
@@ -59,20 +90,11 @@ impl Split {
                 true => end - 1,
                 false => end - 1 - (holdout * (end - 1 - start) as f64) as usize,
             };
-            let longest = GAP * median_interval(runs.times(), end - start, start..end - 1);
+            let stretches = stretches(runs.run(run).times);
+            split.gaps += stretches.len() - 1;
             for (spans, rows) in [(&mut split.training, start..cut + 1), (&mut split.held_out, cut..end)] {
-                let interval = |row: usize| {
-                    if row > start && row < end { runs.times()[row] - runs.times()[row - 1] } else { f64::INFINITY }
-                };
-                let is_gap = |&row: &usize| {
-                    interval(row) > longest && interval(row) > SUDDEN * interval(row - 1).min(interval(row + 1))
-                };
-                let gaps = (rows.start + 1..rows.end).filter(is_gap);
-                let bounds: Vec<usize> = [rows.start].into_iter().chain(gaps).chain([rows.end]).collect();
-                split.gaps += bounds.len() - 2;
-                spans.extend(
-                    bounds.windows(2).filter(|two| two[1] - two[0] > 1).map(|two| Span { run, rows: two[0]..two[1] }),
-                );
+                let within = |own: &Range<usize>| rows.start.max(start + own.start)..rows.end.min(start + own.end);
+                spans.extend(stretches.iter().map(within).filter(|rows| rows.len() > 1).map(|rows| Span { run, rows }));
             }
         }
         split.training.sort_by_key(|span| span.rows.start);
@@ -82,30 +104,36 @@ impl Split {
         split
     }
 
+    /// The spans that models are judged on.
+    pub fn judged(&self) -> &[Span] {
+        if self.held_out.is_empty() { &self.training } else { &self.held_out }
+    }
+
     /// How many intervals there are to train on.
     pub fn intervals(&self) -> usize {
         self.training.iter().map(|span| span.intervals().len()).sum()
     }
 }
 
-/// Draws the samples of an [`Objective`](crate::Objective), each interval being as likely as any other.
+/// Draws the samples of an [`Objective`](crate::Objective), each interval being as likely as any other. A sample
+/// steps over `lag` rows, or as many as its span has left.
 pub struct Sampler<'a> {
     runs: &'a Runs,
     spans: &'a [Span],
     scaling: &'a Scaling,
     /// How many intervals there are up to the end of each span.
     ends: Vec<usize>,
-    with_distant_state: bool,
+    lag: usize,
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(runs: &'a Runs, spans: &'a [Span], scaling: &'a Scaling, with_distant_state: bool) -> Self {
+    pub fn new(runs: &'a Runs, spans: &'a [Span], scaling: &'a Scaling, lag: usize) -> Self {
         let mut total = 0;
         let ends = spans.iter().map(|span| {
             total += span.intervals().len();
             total
         });
-        Sampler { runs, spans, scaling, ends: ends.collect(), with_distant_state }
+        Sampler { runs, spans, scaling, ends: ends.collect(), lag }
     }
 
     pub fn intervals(&self) -> usize {
@@ -114,43 +142,30 @@ impl<'a> Sampler<'a> {
 
     pub fn draw<T: Real>(&self, count: usize, random: &mut Random, samples: &mut Vec<T>) {
         samples.clear();
-
         for _ in 0..count {
-            self.push(random.random_range(0..self.intervals()), random, samples);
+            self.push(random.random_range(0..self.intervals()), samples);
         }
     }
 
     /// Every interval, or `most` of them evenly spread. Returns the samples and their number.
-    pub fn spread<T: Real>(&self, most: usize, random: &mut Random) -> (Vec<T>, usize) {
+    pub fn spread<T: Real>(&self, most: usize) -> (Vec<T>, usize) {
         let (mut samples, count) = (Vec::new(), most.min(self.intervals()));
-        (0..count).for_each(|index| self.push(index * self.intervals() / count, random, &mut samples));
+        (0..count).for_each(|index| self.push(index * self.intervals() / count, &mut samples));
         (samples, count)
     }
 
-    /// Pairs of standardised states from anywhere in one span.
-    pub fn distant_pairs(&self, count: usize, random: &mut Random) -> Vec<[Vec<f64>; 2]> {
-        let pair = |_| {
-            let interval = random.random_range(0..self.intervals());
-            let rows = &self.spans[self.ends.partition_point(|&end| end <= interval)].rows;
-            [(); 2].map(|()| self.scaling.standardise(self.runs.row(random.random_range(rows.clone()))).collect())
-        };
-        (0..count).map(pair).collect()
-    }
-
-    fn push<T: Real>(&self, interval: usize, random: &mut Random, samples: &mut Vec<T>) {
+    fn push<T: Real>(&self, interval: usize, samples: &mut Vec<T>) {
         let index = self.ends.partition_point(|&end| end <= interval);
         let rows = &self.spans[index].rows;
         let row = rows.end - 1 - (self.ends[index] - interval);
-        let (from, to, Scaling { mean, scale, .. }) = (self.runs.row(row), self.runs.row(row + 1), self.scaling);
+        let last = (row + self.lag).min(rows.end - 1);
+        let (from, to, Scaling { mean, scale, .. }) = (self.runs.row(row), self.runs.row(last), self.scaling);
         // The difference is taken in f64, so that f32 keeps all the digits of a small increment.
         let mut push_difference = |a: &[f64], b: &[f64]| {
             samples.extend(a.iter().zip(b).zip(scale).map(|((a, b), scale)| T::of((a - b) / scale)));
         };
         push_difference(from, mean);
         push_difference(to, from);
-        samples.push(T::of(self.runs.times()[row + 1] - self.runs.times()[row]));
-        if self.with_distant_state {
-            samples.extend(self.scaling.standardise(self.runs.row(random.random_range(rows.clone()))).map(T::of));
-        }
+        samples.push(T::of(self.runs.times()[last] - self.runs.times()[row]));
     }
 }

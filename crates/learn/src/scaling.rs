@@ -47,19 +47,19 @@ impl Scaling {
         (0..runs.width()).map(moments).unzip()
     }
 
-    /// Standardises the columns. Those that are `still` have no rate.
-    pub fn of(runs: &Runs, spans: &[Span], still: &[usize]) -> Self {
-        let (mean, scale) = Self::moments(runs);
+    /// Takes the rates from changes over `lag` rows. Columns that are `still` have none.
+    pub fn measure_rates(&mut self, runs: &Runs, spans: &[Span], still: &[usize], lag: usize) {
         let (mut changes, mut durations) = (vec![0.0; runs.width()], 0.0);
-        for row in spans.iter().flat_map(|span| span.rows.start + 1..span.rows.end) {
-            durations += (runs.times()[row] - runs.times()[row - 1]).powi(2);
-            for (sum, (now, before)) in changes.iter_mut().zip(runs.row(row).iter().zip(runs.row(row - 1))) {
+        for rows in Span::windows(spans, lag + 1, 100_000, lag + 1).into_iter().map(|window| window.rows) {
+            let (first, last) = (rows.start, rows.end - 1);
+            durations += (runs.times()[last] - runs.times()[first]).powi(2);
+            for (sum, (now, before)) in changes.iter_mut().zip(runs.row(last).iter().zip(runs.row(first))) {
                 *sum += (now - before).powi(2);
             }
         }
         still.iter().for_each(|&column| changes[column] = 0.0);
-        let rate = changes.iter().zip(&scale).map(|(change, scale)| (change / durations).sqrt() / scale).collect();
-        Scaling { mean, scale, rate }
+        self.rate =
+            changes.iter().zip(&self.scale).map(|(change, scale)| (change / durations).sqrt() / scale).collect();
     }
 
     /// Standardises any number of rows.

@@ -4,15 +4,15 @@ use std::time::Instant;
 
 use saltus_data::Runs;
 use saltus_engine::Batch;
-use saltus_solve::{Projection, Scheme, System};
+use saltus_solve::{Projection, Scheme};
 
 use crate::refinement::Refinement;
 use crate::sampling::Sampler;
-use crate::{Design, Objective, Precision, Random, Recipe, Split, Trainer};
+use crate::{Design, Objective, Pace, Precision, Random, Recipe, Split, Trainer};
 
 /// How often the scheme is checked and the weights are validated.
 const CHECKS: f64 = 50.0;
-const VALIDATION_SAMPLES: usize = 4096;
+const VALIDATION_BATCHES: usize = 16;
 const PROBE_SAMPLES: usize = 256;
 /// Training has broken down after this many gradients in a row that are not finite.
 const MOST_FAILURES: usize = 100;
@@ -21,7 +21,8 @@ pub struct Training<'a> {
     pub runs: &'a Runs,
     pub split: &'a Split,
     pub design: &'a Design,
-    pub system: &'a System,
+    /// A sample steps over this many rows.
+    pub lag: usize,
     /// Where the weights start.
     pub weights: &'a [f64],
     pub projection: Projection,
@@ -32,7 +33,8 @@ pub struct Trained {
     pub weights: Vec<f64>,
     pub scheme: Scheme,
     pub steps: usize,
-    pub interrupted: bool,
+    /// On held-out samples.
+    pub loss: f64,
     pub broke_down: bool,
 }
 
@@ -51,30 +53,33 @@ impl<T: Precision> Validation<T> {
         let mut loss = [T::default()];
         batch.share(weights);
         batch.run(&self.samples.0, &mut [], &mut loss);
-        if loss[0].wide() < self.best.0 {
-            self.best = (loss[0].wide(), weights.to_vec(), scheme);
+        if loss[0].wide() / (self.samples.1 as f64) < self.best.0 {
+            self.best = (loss[0].wide() / self.samples.1 as f64, weights.to_vec(), scheme);
         }
     }
 }
 
-/// `carry_on` is told the share that is done. If it returns false, training stops with its best weights so far.
-pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, carry_on: &dyn Fn(f64) -> bool) -> Trained {
-    let &Training { runs, split, design, system, weights, projection, recipe } = training;
-    let began = Instant::now();
-    let objective = Objective { system, projection, loss: recipe.loss(design, split.step) };
-    let sampler_of = |spans| Sampler::new(runs, spans, &design.scaling, objective.takes_distant_state());
+/// If it is interrupted, training stops with its best weights so far. Under a budget, the schedule follows whichever
+/// of the clock and the steps is further on.
+pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, pace: Pace<'_>) -> Trained {
+    let &Training { runs, split, design, lag, weights, projection, recipe } = training;
+    let (began, budget) = (Instant::now(), pace.left());
+    let system = &design.system().expect("the formulas have been checked");
+    let objective = Objective { system, projection, loss: recipe.loss(design, lag as f64 * split.step) };
+    let sampler_of = |spans| Sampler::new(runs, spans, &design.scaling, lag);
     let sampler = sampler_of(&split.training);
-    let mut refinement = Refinement::<T>::new(recipe.is_paper, sampler.spread(PROBE_SAMPLES, random));
+    let mut refinement = Refinement::<T>::new(recipe.is_paper, sampler.spread(PROBE_SAMPLES.min(2 * recipe.batch)));
 
-    let mut trainer = Trainer::<T>::new(&objective, refinement.scheme, recipe.batch, recipe.optimizer, weights);
-    let judged = if split.held_out.is_empty() { &split.training } else { &split.held_out };
-    let samples = sampler_of(judged).spread(VALIDATION_SAMPLES, random);
+    let gradient = |scheme| objective.gradient(scheme, 1.0 / recipe.batch as f64);
+    let shapes = system.weight_shapes();
+    let mut trainer = Trainer::<T>::new(&gradient(refinement.scheme), &shapes, recipe.batch, recipe.optimizer, weights);
+    let samples = sampler_of(split.judged()).spread(VALIDATION_BATCHES * recipe.batch);
     let mut validation =
         Validation { samples, program: None, best: (f64::INFINITY, trainer.weights.clone(), refinement.scheme) };
 
     let (mut batch, mut steps, mut failures, mut checks, mut interrupted) = (Vec::new(), 0, 0, 0.0, false);
     while !interrupted && failures < MOST_FAILURES {
-        let by_clock = recipe.budget.map_or(0.0, |budget| began.elapsed().div_duration_f64(budget));
+        let by_clock = budget.filter(|_| steps > 0).map_or(0.0, |budget| began.elapsed().div_duration_f64(budget));
         let done = (steps as f64 / recipe.steps as f64).max(by_clock);
         if done >= 1.0 {
             break;
@@ -83,7 +88,7 @@ pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, carry_o
             checks = (done * CHECKS).floor();
             validation.consider(&objective, refinement.scheme, &trainer.weights);
             if refinement.refine(&objective, &trainer.weights) {
-                trainer.use_scheme(&objective, refinement.scheme);
+                trainer.use_program(&gradient(refinement.scheme));
             }
         }
         sampler.draw(recipe.batch, random, &mut batch);
@@ -94,13 +99,13 @@ pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, carry_o
         }
         failures = if loss.is_some() { 0 } else { failures + 1 };
         steps += 1;
-        interrupted = !carry_on(done);
+        interrupted = !pace.report(done);
     }
     let broke_down = failures >= MOST_FAILURES.min(steps).max(1);
     if recipe.is_paper && !interrupted && !broke_down {
         validation.best.0 = f64::INFINITY;
     }
     validation.consider(&objective, refinement.scheme, &trainer.weights);
-    let (_, weights, scheme) = validation.best;
-    Trained { weights: weights.into_iter().map(T::wide).collect(), scheme, steps, interrupted, broke_down }
+    let (loss, weights, scheme) = validation.best;
+    Trained { weights: weights.into_iter().map(T::wide).collect(), scheme, steps, loss, broke_down }
 }

@@ -1,10 +1,10 @@
 //! One step of training: the gradient of a batch, and the optimiser's update.
 
-use saltus_engine::{Batch, InstructionSet};
-use saltus_solve::Scheme;
+use saltus_engine::{Batch, InstructionSet, Program};
+use saltus_graph::Shape;
 
 use crate::optimizer::Update;
-use crate::{Objective, Optimizer, Precision};
+use crate::{Optimizer, Precision};
 
 pub struct Trainer<T> {
     pub weights: Vec<T>,
@@ -16,25 +16,20 @@ pub struct Trainer<T> {
 }
 
 impl<T: Precision> Trainer<T> {
-    pub fn new(
-        objective: &Objective<'_>,
-        scheme: Scheme,
-        batch_size: usize,
-        optimizer: Optimizer,
-        weights: &[f64],
-    ) -> Self {
+    /// `gradient` sums the loss of a batch, and then the gradient of its mean in weights of the given shapes.
+    pub fn new(gradient: &Program, shapes: &[Shape], batch_size: usize, optimizer: Optimizer, weights: &[f64]) -> Self {
         Trainer {
             weights: weights.iter().map(|&weight| T::of(weight)).collect(),
-            batch: compile(objective, scheme, batch_size),
+            batch: Batch::new(gradient, batch_size),
             batch_size,
-            optimizer: optimizer.start(&objective.system.weight_shapes()),
+            optimizer: optimizer.start(shapes),
             sums: vec![T::default(); 1 + weights.len()],
         }
     }
 
-    /// Integrates with another scheme from here on.
-    pub fn use_scheme(&mut self, objective: &Objective<'_>, scheme: Scheme) {
-        self.batch = compile(objective, scheme, self.batch_size);
+    /// Takes gradients from another program from here on.
+    pub fn use_program(&mut self, gradient: &Program) {
+        self.batch = Batch::new(gradient, self.batch_size);
     }
 
     /// Returns the mean loss before the update. If the gradient is not finite, it makes none and returns nothing.
@@ -56,8 +51,4 @@ impl<T: Precision> Trainer<T> {
     pub fn decay(&mut self, share: f64) {
         self.weights.iter_mut().for_each(|weight| *weight *= T::of(1.0 - share));
     }
-}
-
-fn compile<T: Precision>(objective: &Objective<'_>, scheme: Scheme, batch_size: usize) -> Batch<T> {
-    Batch::new(&objective.gradient(scheme, 1.0 / batch_size as f64), batch_size)
 }

@@ -4,7 +4,6 @@
 //! rod is slowly stretching while its length is held too, the contradiction feeds the motion with energy.
 
 use saltus_data::Runs;
-use saltus_engine::Program;
 use saltus_solve::Projection;
 use serde::{Deserialize, Serialize};
 
@@ -24,15 +23,16 @@ pub struct Constraint {
 }
 
 impl Model {
-    /// For each invariant, its level if it is a constraint. Noise in `states` is correlated over `window` rows.
+    /// For each invariant that is kept, its level if it is a constraint. Noise in `states` is correlated over `window` rows.
     pub(crate) fn find_constraints(&self, states: &Runs, window: usize) -> Vec<Option<Constraint>> {
-        let (count, rows) = (self.invariants.len(), states.times().len());
+        let (count, rows) = (self.system.invariant_count(), states.times().len());
         let firsts = (0..rows).step_by(rows / 10_000 + 1);
         let later = |row: usize| (row + window).min(states.rows_of(states.run_of(row)).end - 1);
         let pairs: Vec<f64> = firsts.flat_map(|row| [states.row(row), states.row(later(row))].concat()).collect();
         let mut values = Vec::new();
         if count > 0 {
-            Evaluator::values(self, rows).for_each(&pairs, |_, row| values.extend_from_slice(row));
+            Evaluator::values(&self.system, &self.scaling, &self.weights)
+                .for_each(&pairs, states.width(), |_, row| values.extend_from_slice(row));
         }
         let constraint = |index: usize| {
             let pairs = values.chunks(2 * count).map(|pair| (pair[index], pair[count + index]));
@@ -63,8 +63,8 @@ impl Model {
             };
             vec![(0..NEWTON_STEPS).fold(start[0], newton)]
         });
-        let (measured, width) = (starts.to_vec(), self.columns.len());
-        Evaluator::new(self, &Program::new(function, 1), starts.len() / width).for_each(&measured, |index, moved| {
+        let (measured, width) = (starts.to_vec(), self.scaling.mean.len());
+        Evaluator::new(function, &self.scaling, &self.weights).for_each(&measured, width, |index, moved| {
             if moved.iter().all(|value| value.is_finite()) {
                 let start = &mut starts[index * width..][..width];
                 start.copy_from_slice(moved);

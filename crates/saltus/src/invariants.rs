@@ -2,8 +2,9 @@
 
 use saltus_data::{Column, Runs};
 use saltus_engine::{Batch, Program};
-use saltus_graph::Axis;
-use saltus_solve::Projection;
+use saltus_graph::{Axis, Function};
+use saltus_learn::Scaling;
+use saltus_solve::{Projection, System};
 use serde::Serialize;
 
 use crate::{Model, Result, require};
@@ -31,41 +32,41 @@ pub struct Drift {
 
 /// A program of the standardised state, run on rows in the data's units.
 pub struct Evaluator<'m> {
-    model: &'m Model,
+    scaling: &'m Scaling,
     batch: Batch<f64>,
     outputs: usize,
 }
 
 impl<'m> Evaluator<'m> {
-    pub fn new(model: &'m Model, program: &Program, rows: usize) -> Self {
-        let mut batch = Batch::new(program, rows.min(ROWS_AT_A_TIME));
-        batch.share(&model.weights);
-        Evaluator { model, batch, outputs: program.lane_output_size() }
+    pub fn new(function: Function, scaling: &'m Scaling, weights: &[f64]) -> Self {
+        let program = Program::new(function, 1);
+        let mut batch = Batch::new(&program, ROWS_AT_A_TIME);
+        batch.share(weights);
+        Evaluator { scaling, batch, outputs: program.lane_output_size() }
     }
 
     /// Gives the invariants.
-    pub fn values(model: &'m Model, rows: usize) -> Self {
-        let function = model
-            .system
-            .function(&[model.system.state_shape()], Projection::None, |bound, x| vec![bound.invariants(x[0])]);
-        Self::new(model, &Program::new(function, 1), rows)
+    pub fn values(system: &System, scaling: &'m Scaling, weights: &[f64]) -> Self {
+        let function =
+            system.function(&[system.state_shape()], Projection::None, |bound, x| vec![bound.invariants(x[0])]);
+        Self::new(function, scaling, weights)
     }
 
     /// Gives the squared lengths of their gradients, in states measured by `scale`.
     fn gradients(model: &'m Model, scale: &[f64]) -> Self {
         let stretch: Vec<f64> = scale.iter().zip(&model.scaling.scale).map(|(wanted, own)| wanted / own).collect();
-        let function = model.system.function(&[model.system.state_shape()], Projection::None, |bound, x| {
+        let function = model.gauged.function(&[model.system.state_shape()], Projection::None, |bound, x| {
             vec![(bound.jacobian(x[0]) * bound.graph.row(&stretch)).powf(2.0).sum(Axis::Cols)]
         });
-        Self::new(model, &Program::new(function, 1), GRADIENT_ROWS)
+        Self::new(function, &model.scaling, &model.weights)
     }
 
-    /// Calls `visit` with the index and the outputs of each row of states.
-    pub fn for_each(&mut self, states: &[f64], mut visit: impl FnMut(usize, &[f64])) {
-        let (width, mut inputs, mut outputs) = (self.model.columns.len(), Vec::new(), Vec::new());
+    /// Calls `visit` with the index and the outputs of each row of `width` states. Inputs that they lack are zero.
+    pub fn for_each(&mut self, states: &[f64], width: usize, mut visit: impl FnMut(usize, &[f64])) {
+        let (lacking, mut inputs, mut outputs) = (self.scaling.mean.len() - width, Vec::new(), Vec::new());
         for (chunk, states) in states.chunks(ROWS_AT_A_TIME * width).enumerate() {
             inputs.clear();
-            inputs.extend(self.model.scaling.standardise(states));
+            inputs.extend(states.chunks(width).flat_map(|row| self.scaling.standardise(row).chain(vec![0.0; lacking])));
             outputs.resize(states.len() / width * self.outputs, 0.0);
             self.batch.run(&inputs, &mut outputs, &mut []);
             outputs
@@ -79,14 +80,21 @@ impl<'m> Evaluator<'m> {
 impl Model {
     /// The invariants at each row of the data, as runs with a column for each.
     pub fn invariants(&self, data: &Runs) -> Result<Runs> {
-        require(!self.invariants.is_empty(), "the model has no invariants; fit one with --invariants N or --known")?;
+        require(
+            !self.invariants.is_empty(),
+            "the model has no invariants; its fit found none, or was told to look for none",
+        )?;
         require(
             self.observed().is_none(),
             "the data does not show every state of the model; `predict` estimates them",
         )?;
         let data = self.align(data)?;
         let (states, mut values) = (self.states(&data)?, Vec::new());
-        Evaluator::values(self, states.times().len()).for_each(states.values(), |_, row| values.extend_from_slice(row));
+        Evaluator::values(&self.gauged, &self.scaling, &self.weights).for_each(
+            states.values(),
+            states.width(),
+            |_, row| values.extend_from_slice(row),
+        );
         let names: Vec<&String> = self.invariants.iter().map(|(name, _)| name).collect();
         Ok(states.with_values(Column::all(&names), values))
     }
@@ -99,10 +107,10 @@ impl Model {
         let spread: Vec<f64> =
             (0..rows).step_by(rows / GRADIENT_ROWS + 1).flat_map(|row| measured.row(row)).copied().collect();
         let (mut slopes, count) = (vec![0.0; self.invariants.len()], (spread.len() / measured.width()) as f64);
-        Evaluator::gradients(self, scale).for_each(&spread, |_, squares| {
+        Evaluator::gradients(self, scale).for_each(&spread, measured.width(), |_, squares| {
             slopes.iter_mut().zip(squares).for_each(|(slope, square)| *slope += square / count);
         });
-        let mut evaluator = Evaluator::values(self, rows);
+        let mut evaluator = Evaluator::values(&self.gauged, &self.scaling, &self.weights);
         let [on_data, on_predictions] = [measured, predicted].map(|runs| mean_square_changes(&mut evaluator, runs));
         let drift = |(index, (name, formula)): (usize, &(String, Option<String>))| {
             let distance = |change: f64| if change == 0.0 { 0.0 } else { (change / slopes[index]).sqrt() };
@@ -116,7 +124,7 @@ impl Model {
 fn mean_square_changes(evaluator: &mut Evaluator<'_>, runs: &Runs) -> Vec<f64> {
     let (mut means, mut start) = (vec![0.0; evaluator.outputs], Vec::new());
     let mut firsts = (0..runs.len()).map(|run| runs.rows_of(run).start).peekable();
-    evaluator.for_each(runs.values(), |row, values| {
+    evaluator.for_each(runs.values(), runs.width(), |row, values| {
         if firsts.next_if_eq(&row).is_some() {
             values.clone_into(&mut start);
         }

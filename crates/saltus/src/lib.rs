@@ -8,8 +8,8 @@
 //! let options = SimulateOptions { every: Some(0.1), runs: 20, ..SimulateOptions::until(10.0) };
 //! let data = spring.simulate(&options, &saltus::quiet)?.runs;
 //!
-//! let options = FitOptions { invariants: 1, steps: Some(500), ..Default::default() };
-//! let model = saltus::fit(data.clone(), &options, &saltus::quiet)?.model;
+//! let saltus::Fit { model, summary } = saltus::fit(data.clone(), &FitOptions::default(), &saltus::quiet)?;
+//! assert_eq!(summary.invariants[0].measured.formula.as_deref(), Some("0.5 * v^2 + 0.5 * q^2"));
 //! assert!(model.score(&data, 0, &saltus::quiet)?.vpt > 0.9);
 //!
 //! let future = model.predict(&data, &PredictOptions { until: Some(50.0), ..Default::default() }, &saltus::quiet)?;
@@ -19,11 +19,13 @@
 
 #![warn(missing_docs)]
 
+mod completion;
 mod constraints;
 mod fit;
 mod gradient;
 mod grey_box;
 mod grid;
+mod inputs;
 mod invariants;
 mod model;
 mod model_file;
@@ -33,14 +35,16 @@ mod score;
 mod simulate;
 mod starts;
 
-pub use fit::{Dtype, Fit, FitOptions, Order, Summary, TrainingSummary, Validation, fit};
+pub use fit::{
+    Coefficient, Decaying, Dtype, Fit, FitOptions, Invariant, Order, Summary, TrainingSummary, Validation, fit,
+};
 pub use gradient::{Derivatives, WeightGradient};
 pub use grey_box::fit_model;
 pub use invariants::Drift;
 pub use model::Model;
 pub use predict::{Outcome, PredictOptions, Prediction};
 pub use saltus_data::{Column, Decimal, ReadOptions, Run, Runs, write_csv};
-pub use saltus_learn::Base;
+pub use saltus_learn::{Base, Kind};
 pub use saltus_solve::{Method, Occurrence, Projection, Solution, Status, Variation};
 pub use score::{RunScore, Score};
 pub use simulate::SimulateOptions;

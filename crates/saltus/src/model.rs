@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use saltus_data::{Column, Expected, Origin, ReadOptions, Runs};
-use saltus_learn::{Design, Scaling, Smoother};
-use saltus_solve::{Method, Projection, Scheme, Settings, Stepping, System};
+use saltus_learn::{Design, Scaling, Smoother, Solving};
+use saltus_solve::{Method, Projection, Settings, Stepping, System};
 use serde::{Deserialize, Serialize};
 
+use crate::completion::Completion;
 use crate::constraints::Constraint;
+use crate::inputs::Between;
 use crate::model_file::{self, Written};
 use crate::{Error, Result, saved};
 
@@ -20,6 +22,8 @@ pub struct Model {
     pub(crate) columns: Vec<Column>,
     /// Of the state as `scaling` standardises it.
     pub(crate) system: System,
+    /// The same with every invariant, and not only those that are kept.
+    pub(crate) gauged: System,
     pub(crate) scaling: Scaling,
     pub(crate) weights: Vec<f64>,
     /// The name of each invariant, and its formula if it has one.
@@ -36,19 +40,18 @@ pub enum Kind {
 /// Everything about a learned model but its weights. This is what a saved model describes itself with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Learned {
-    /// The data's columns, and then the velocities that `smoother` estimates.
-    pub columns: Vec<Column>,
+    /// The data's columns: the states, and then the inputs.
+    pub measured: Vec<Column>,
     pub origin: Origin,
-    pub smoother: Option<Smoother>,
-    /// The standard deviation of each of the data's columns in training.
+    pub completion: Completion,
+    /// The standard deviation of each measured state in training.
     pub deviation: Vec<f64>,
+    /// What a miss in each standardised state counts for when a start is estimated.
+    pub emphasis: Vec<f64>,
     pub design: Design,
-    pub projection: Projection,
-    /// For each invariant, the level that an estimated start is moved to. Empty if starts are measured.
+    pub solving: Solving,
+    /// For each invariant that is kept, the level that an estimated start is moved to. Empty if starts are measured.
     pub constraints: Vec<Option<Constraint>>,
-    /// The training data's typical time between rows, and how training integrated across it.
-    pub step: f64,
-    pub scheme: Scheme,
 }
 
 impl Model {
@@ -123,11 +126,13 @@ impl Model {
 
     pub(crate) fn of(learned: Learned, weights: Vec<f64>) -> std::result::Result<Self, String> {
         let design = &learned.design;
-        let known = design.known.iter().map(|formula| Some(formula.clone()));
-        let formulas = known.chain((0..design.learned).map(|_| None));
+        let formulas = design.laws.iter().flat_map(|law| vec![law.form.formula().map(String::from); law.form.count()]);
+        let mut columns = learned.completion.columns(&learned.measured);
+        columns.truncate(columns.len() - 2 * design.inputs);
         Ok(Model {
-            columns: learned.columns.clone(),
-            system: design.system().map_err(|fault| format!("--known: {fault}"))?,
+            columns,
+            system: design.system().map_err(|fault| fault.to_string())?,
+            gauged: design.system_with(0, |_| true).map_err(|fault| fault.to_string())?,
             scaling: design.scaling.clone(),
             weights,
             invariants: formulas
@@ -158,13 +163,24 @@ impl Model {
     }
 
     pub(crate) fn smoother(&self) -> Option<&Smoother> {
-        self.learned()?.smoother.as_ref()
+        self.learned()?.completion.smoother.as_ref()
+    }
+
+    pub(crate) fn inputs(&self) -> Vec<Between> {
+        match &self.kind {
+            Kind::Learned(learned) => learned.completion.inputs.clone(),
+            Kind::Written(file) => file.inputs.iter().map(|input| input.between).collect(),
+        }
+    }
+
+    pub(crate) fn angles(&self) -> &[saltus_learn::Angle] {
+        self.learned().map_or(&[], |learned| &learned.design.angles)
     }
 
     /// The columns that data must have.
     pub(crate) fn measured(&self) -> &[Column] {
         match &self.kind {
-            Kind::Learned(learned) => &self.columns[..learned.deviation.len()],
+            Kind::Learned(learned) => &learned.measured,
             Kind::Written(file) => &file.measured,
         }
     }
@@ -180,30 +196,28 @@ impl Model {
         })
     }
 
-    /// Whole states from aligned data: the same, unless velocities have to be estimated.
+    /// Whole states from aligned data.
     pub(crate) fn states<'a>(&self, data: &'a Runs) -> Result<std::borrow::Cow<'a, Runs>> {
-        let Some(smoother) = self.smoother() else { return Ok(std::borrow::Cow::Borrowed(data)) };
-        if let Some(run) = data.iter().find(|run| run.times.len() < 2) {
+        let wraps = self.angles().iter().any(|angle| angle.wraps_at.is_some());
+        let Some(learned) = self.learned().filter(|learned| wraps || learned.completion.is_needed()) else {
+            return Ok(std::borrow::Cow::Borrowed(data));
+        };
+        if let Some((smoother, run)) = self.smoother().zip(data.iter().find(|run| run.times.len() < 2)) {
             let advice = format!("give it {} rows or at least 2, and leave out any --given 1", smoother.window);
             return Err(Error(format!("run {}: a velocity cannot be estimated from one row; {advice}", run.label)));
         }
         let mut states = data.clone();
-        smoother.complete(&mut states, self.columns[data.width()..].to_vec());
+        self.angles().iter().for_each(|angle| angle.unwrap(&mut states));
+        learned.completion.apply(&mut states);
         Ok(std::borrow::Cow::Owned(states))
     }
 
     /// How the model is solved unless the user says otherwise.
     pub(crate) fn settings(&self) -> Settings {
-        let adaptive =
-            |atol, first_step| Stepping::Adaptive { method: Method::Dop853, rtol: DEFAULT_RTOL, atol, first_step };
+        let adaptive = Stepping::Adaptive { method: Method::Dop853, rtol: DEFAULT_RTOL, atol: None, first_step: None };
         let (stepping, projection) = match self.learned() {
-            None => (adaptive(None, None), Projection::Discrete),
-            // Only the solver's accuracy keeps these invariants.
-            Some(&Learned { projection: projection @ Projection::Continuous, step, .. }) => {
-                (adaptive(Some(DEFAULT_RTOL), Some(step)), projection)
-            }
-            // The network has learned to be right under this scheme and step, and under dFINDE at no other.
-            Some(&Learned { projection, step, scheme, .. }) => (Stepping::Fixed { scheme, step }, projection),
+            None => (adaptive, Projection::Discrete),
+            Some(learned) => (learned.solving.stepping(), learned.solving.projection),
         };
         Settings { stepping, projection, max_steps: DEFAULT_MAX_STEPS }
     }

@@ -3,9 +3,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use saltus_data::{Run, Runs};
-use saltus_solve::{Occurrence, Request, Settings, Solution, Solver, Status, Stepping};
+use saltus_learn::Scaling;
+use saltus_solve::{Drive, Occurrence, Request, Settings, Solution, Solver, Status, Stepping};
 
 use crate::grid::{Grid, check_size};
+use crate::inputs::Drives;
 use crate::model::DEFAULT_MAX_STEPS;
 use crate::{Derivatives, Error, Model, Progress, Result, require, require_positive};
 
@@ -83,11 +85,11 @@ impl Model {
                 progress,
             );
         }
-        let starts = self.starts(&data, options.given)?;
+        let (starts, drives) = (self.starts(&data, options.given)?, Drives::new(&self.inputs(), &data));
         let requests: Vec<_> = starts
-            .chunks(self.columns.len())
+            .chunks(self.scaling.mean.len())
             .enumerate()
-            .map(|(index, start)| Request::new(start, times(index)))
+            .map(|(index, start)| drives.request(index, start, times(index)))
             .collect();
         self.solve(&requests, |index| data.run(index).label.to_owned(), self.settings(), progress)
     }
@@ -97,7 +99,7 @@ impl Model {
         if options.until.is_none() && options.every.is_none() {
             return Ok(Vec::new());
         }
-        let every = options.every.or(self.learned().map(|learned| learned.step));
+        let every = options.every.or(self.learned().map(|learned| learned.solving.step));
         let every = every.ok_or_else(|| Error("a model file has no step of its own; give --every".to_owned()))?;
         let grid =
             |run: Run<'_>| Grid::new(run.times[0], options.until.unwrap_or(run.times[run.times.len() - 1]), every);
@@ -127,18 +129,25 @@ impl Model {
         requests: &[Request<'_>],
         progress: &(dyn Fn(usize) + Sync),
     ) -> Vec<Solution> {
-        let (width, hidden) = (self.columns.len(), self.system.state_shape().cols - self.columns.len());
-        let mut starts = Vec::with_capacity(requests.len() * (width + hidden));
-        for (state, inputs) in requests.iter().map(|request| request.start.split_at(width)) {
-            starts.extend(self.scaling.standardise(state).chain(inputs.iter().copied()));
-        }
-        let standardised = requests.iter().zip(starts.chunks(width + hidden));
-        let standardised: Vec<_> = standardised.map(|(request, start)| Request { start, ..*request }).collect();
-        let mut solutions = solver.solve(&standardised, progress);
-        for (solution, request) in solutions.iter_mut().zip(requests).filter(|_| hidden == 0) {
-            self.scaling.restore(&mut solution.samples);
-            self.scaling.restore(&mut solution.state);
-            solution.samples[..width].copy_from_slice(request.start);
+        let (Scaling { mean, scale, .. }, width) = (&self.scaling, self.scaling.mean.len());
+        let starts: Vec<f64> = requests.iter().flat_map(|request| self.scaling.standardise(request.start)).collect();
+        let of_inputs = |drive: Drive<'_>| {
+            let inputs = (self.columns.len()..width).cycle();
+            drive.values.iter().zip(inputs).map(|(value, k)| (value - mean[k]) / scale[k]).collect::<Vec<f64>>()
+        };
+        let drives: Vec<_> = requests.iter().map(|request| request.drive.map_or(Vec::new(), of_inputs)).collect();
+        let standardised = requests.iter().zip(starts.chunks(width)).zip(&drives).map(|((request, start), values)| {
+            Request { start, times: request.times, drive: request.drive.map(|drive| Drive { values, ..drive }) }
+        });
+        let mut solutions = solver.solve(&standardised.collect::<Vec<_>>(), progress);
+        for (Solution { samples, state, .. }, request) in solutions.iter_mut().zip(requests) {
+            self.scaling.restore(samples);
+            self.scaling.restore(state);
+            samples[..width].copy_from_slice(request.start);
+            for angle in self.angles() {
+                angle.wrap(&mut samples[width..], width);
+                angle.wrap(state, width);
+            }
         }
         solutions
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Kind, Learned};
 use crate::{Model, model_file};
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 /// The one key of the metadata. Several would be written in no fixed order.
 const KEY: &str = "saltus";
 
@@ -43,7 +43,10 @@ fn describe(description: impl Serialize) -> String {
 /// The name and shape of each tensor, in the order of the weights.
 fn tensors(learned: &Learned) -> Vec<(String, Vec<usize>)> {
     let mut tensors = Vec::new();
-    for (name, network) in ["flow", "invariants"].iter().zip(learned.design.networks()) {
+    let laws = (1..).map(|number| format!("law{number}"));
+    for (name, network) in
+        learned.design.network.iter().map(|_| "flow".to_owned()).chain(laws).zip(learned.design.networks())
+    {
         for (layer, shapes) in network.weight_shapes().chunks(2).enumerate() {
             tensors.push((format!("{name}.{layer}.weight"), vec![shapes[0].rows, shapes[0].cols]));
             tensors.push((format!("{name}.{layer}.bias"), vec![shapes[1].cols]));
@@ -87,7 +90,8 @@ pub fn decode(bytes: &[u8]) -> Result<Model, String> {
     let Versioned::<Peek> { format_version: version, description: peek } =
         serde_json::from_str(description).map_err(damaged)?;
     if version != FORMAT_VERSION {
-        return Err(format!("has format version {version}, and this Saltus reads {FORMAT_VERSION}; upgrade Saltus"));
+        let advice = if version > FORMAT_VERSION { "upgrade Saltus" } else { "fit it again" };
+        return Err(format!("has format version {version}, and this Saltus reads {FORMAT_VERSION}; {advice}"));
     }
     if peek.model_file.is_some() {
         let filed: Filed = serde_json::from_str(description).map_err(damaged)?;
@@ -121,25 +125,24 @@ fn weights(bytes: &[u8], tensors: Vec<(String, Vec<usize>)>) -> Result<Vec<f64>,
 }
 
 fn check(learned: &Learned) -> Result<(), String> {
-    learned.design.check()?;
-    let (states, measured) = (learned.design.symbols.len(), learned.deviation.len());
-    let (inferred, smoother_fits) = learned.smoother.as_ref().map_or((0, true), |smoother| {
-        let pairs_fit = smoother.pairs.iter().all(|pair| pair.position < measured && pair.velocity < states);
+    let Learned { measured, completion, deviation, design, solving, .. } = learned;
+    design.check()?;
+    let (states, own) = (design.symbols.len(), deviation.len());
+    let (inferred, smoother_fits) = completion.smoother.as_ref().map_or((0, true), |smoother| {
+        let pairs_fit = smoother.pairs.iter().all(|pair| pair.position < own && pair.velocity < states);
         (smoother.pairs.len(), pairs_fit && (2..10_000).contains(&smoother.window))
     });
-    let is_consistent = learned.columns.len() == states
-        && measured > 0
-        && measured + inferred == states
-        && learned.design.still.iter().all(|&column| column < measured)
+    let kept = design.laws.iter().filter(|law| law.is_kept).map(|law| law.form.count()).sum();
+    let is_consistent = own > 0
+        && design.inputs == completion.inputs.len()
+        && own + design.inputs == measured.len()
+        && own + inferred + 2 * design.inputs == states
+        && learned.emphasis.len() == states
+        && design.still.iter().chain(design.angles.iter().map(|angle| &angle.state)).all(|&column| column < own)
+        && [0, kept].contains(&learned.constraints.len())
         && smoother_fits;
-    let has_steps = learned.step > 0.0 && learned.origin.dt.is_none_or(|dt| dt > 0.0);
-    let invariants = learned.design.known.len() + learned.design.learned;
-    if is_consistent
-        && [0, invariants].contains(&learned.constraints.len())
-        && has_steps
-        && (1..1000).contains(&learned.scheme.substeps)
-    {
-        return Ok(());
-    }
-    Err("its description contradicts itself".to_owned())
+    let has_steps = solving.step > 0.0
+        && learned.origin.dt.is_none_or(|dt| dt > 0.0)
+        && solving.scheme.is_none_or(|scheme| (1..1000).contains(&scheme.substeps));
+    if is_consistent && has_steps { Ok(()) } else { Err("its description contradicts itself".to_owned()) }
 }

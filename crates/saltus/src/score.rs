@@ -53,7 +53,7 @@ impl Model {
             .flat_map(|learned| &learned.design.still)
             .for_each(|&column| deviation[column] = f64::INFINITY);
         // Inputs are not predicted, and one step cannot be taken from a row that shows only part of the state.
-        deviation.truncate(data.width() - self.written().map_or(0, |file| file.inputs.len()));
+        deviation.truncate(data.width() - self.inputs().len());
         let states = self.observed().is_none().then(|| self.states(&data)).transpose()?;
         let squares = match &states {
             Some(states) => self.one_step_squares(&data, states, &|done| progress(0.5 + done / 2.0))?,
@@ -61,15 +61,15 @@ impl Model {
         };
         let run_score = |(index, run): (usize, Run<'_>)| RunScore {
             run: run.label.to_owned(),
-            one_step: squares[index] / (run.values.len() - data.width()) as f64,
-            vpt: valid_share(run, prediction.runs.run(index), &deviation, slack),
+            one_step: squares[index] / ((run.times.len() - 1) * deviation.len()) as f64,
+            vpt: self.valid_share(run, prediction.runs.run(index), &deviation, slack),
             status: prediction.outcomes[index].status,
         };
         let runs: Vec<RunScore> =
             data.iter().enumerate().filter(|(_, run)| run.times.len() > 1).map(run_score).collect();
         let scale = if self.learned().is_some() { &self.scaling.scale } else { &deviation };
         Ok(Score {
-            one_step: squares.iter().sum::<f64>() / (intervals * data.width()) as f64,
+            one_step: squares.iter().sum::<f64>() / (intervals * deviation.len()) as f64,
             vpt: runs.iter().map(|run| run.vpt).sum::<f64>() / runs.len() as f64,
             invariants: states.map_or(Vec::new(), |states| self.drifts(&states, &prediction.runs, scale)),
             runs,
@@ -83,34 +83,43 @@ impl Model {
             *first_step = Some(f64::INFINITY);
         }
         let mut steps = (0..data.len()).flat_map(|run| data.rows_of(run).skip(1).map(move |row| (run, row)));
-        let (mut squares, mut solver) = (vec![0.0; data.len()], None);
+        let duration = |&(_, row): &(usize, usize)| data.times()[row] - data.times()[row - 1];
+        let longest = [0.0, steps.clone().map(|step| duration(&step)).fold(0.0, f64::max)];
+        let solver = &self.solver(&[Request::new(&[], &longest)], settings)?;
+        let (mut squares, measured) = (vec![0.0; data.len()], data.width() - self.inputs().len());
         loop {
             let chunk: Vec<(usize, usize)> = steps.by_ref().take(STEPS_AT_A_TIME).collect();
             let Some(&(_, last_row)) = chunk.last() else { return Ok(squares) };
             let request = |&(_, row): &(usize, usize)| Request::new(states.row(row - 1), &data.times()[row - 1..=row]);
             let requests: Vec<Request<'_>> = chunk.iter().map(request).collect();
-            let solver = match &mut solver {
-                Some(solver) => solver,
-                empty => empty.insert(self.solver(&requests, settings)?),
-            };
             for (solution, &(run, row)) in self.solve_with(solver, &requests, &|_| ()).iter().zip(&chunk) {
-                let square: f64 = solution.state.iter().zip(data.row(row)).map(|(a, b)| (a - b).powi(2)).sum();
+                let square: f64 =
+                    self.misses(&solution.state, data.row(row)).take(measured).map(|miss| miss * miss).sum();
                 squares[run] += if solution.status.is_complete() { square } else { f64::NAN };
             }
             progress(last_row as f64 / data.times().len() as f64);
         }
     }
-}
 
-fn valid_share(measured: Run<'_>, predicted: Run<'_>, deviation: &[f64], slack: usize) -> f64 {
-    let (width, steps) = (deviation.len(), measured.times.len() - 1);
-    let is_valid = |&(row, state): &(usize, &[f64])| {
-        (row.saturating_sub(slack)..=row.saturating_add(slack).min(steps)).any(|other| {
-            let errors =
-                state.iter().zip(&measured.values[other * (measured.values.len() / (steps + 1))..]).zip(deviation);
-            errors.map(|((a, b), deviation)| ((a - b) / deviation).powi(2)).sum::<f64>() < VALID_ERROR * width as f64
-        })
-    };
-    let rows = predicted.values.chunks(predicted.values.len() / predicted.times.len());
-    rows.enumerate().skip(1).take_while(is_valid).count() as f64 / steps as f64
+    /// The differences between two rows, the short way round for an angle that wraps.
+    fn misses<'a>(&'a self, a: &'a [f64], b: &'a [f64]) -> impl Iterator<Item = f64> + 'a {
+        let angle = |state: usize| self.angles().iter().find(|angle| angle.state == state);
+        a.iter()
+            .zip(b)
+            .enumerate()
+            .map(move |(state, (a, b))| angle(state).map_or(a - b, |angle| angle.shortest(a - b)))
+    }
+
+    fn valid_share(&self, measured: Run<'_>, predicted: Run<'_>, deviation: &[f64], slack: usize) -> f64 {
+        let (width, steps) = (deviation.len(), measured.times.len() - 1);
+        let is_valid = |&(row, state): &(usize, &[f64])| {
+            (row.saturating_sub(slack)..=row.saturating_add(slack).min(steps)).any(|other| {
+                let misses = self.misses(state, &measured.values[other * (measured.values.len() / (steps + 1))..]);
+                misses.zip(deviation).map(|(miss, deviation)| (miss / deviation).powi(2)).sum::<f64>()
+                    < VALID_ERROR * width as f64
+            })
+        };
+        let rows = predicted.values.chunks(predicted.values.len() / predicted.times.len());
+        rows.enumerate().skip(1).take_while(is_valid).count() as f64 / steps as f64
+    }
 }

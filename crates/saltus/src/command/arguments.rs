@@ -78,6 +78,9 @@ pub struct Data {
     /// The state's columns [default: all the others]
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Reading data")]
     columns: Vec<String>,
+    /// Columns that drive the flow, and are not predicted [default: those of the model]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Reading data")]
+    inputs: Vec<String>,
     /// Lines to ignore at the top of each file
     #[arg(long, value_name = "N", help_heading = "Reading data")]
     skip: Option<usize>,
@@ -88,7 +91,10 @@ pub struct Data {
 
 impl Data {
     pub fn options(&self) -> ReadOptions {
-        let (time, run, columns) = (self.time.clone(), self.run.clone(), self.columns.clone());
+        let (time, run, mut columns) = (self.time.clone(), self.run.clone(), self.columns.clone());
+        if !columns.is_empty() {
+            columns.extend(self.inputs.iter().filter(|input| !self.columns.contains(input)).cloned());
+        }
         ReadOptions { time, dt: self.dt, run, columns, skip: self.skip, decimal: self.decimal, expected: None }
     }
 }
@@ -101,17 +107,20 @@ pub struct Fit {
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// A model file whose marked parameters and networks are to be learned
-    #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["invariants", "known", "base", "order", "positions", "velocities", "projection", "preset", "holdout", "dtype", "width", "depth"])]
+    #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["invariants", "known", "base", "order", "positions", "velocities", "angles", "library", "projection", "preset", "holdout", "dtype", "width", "depth"])]
     pub model: Option<PathBuf>,
-    /// How many invariants to learn
-    #[arg(long, value_name = "N", default_value = "0", value_parser = count_of_invariants)]
-    invariants: usize,
+    /// How many invariants to learn: auto, for as many as the data bears out, or their number
+    #[arg(long, value_name = "N", default_value = "auto", value_parser = count_of_invariants)]
+    invariants: Auto<usize>,
+    /// Whether to look for formulas; off leaves the flow and the invariants to networks
+    #[arg(long, default_value = "on", value_parser = ["on", "off"])]
+    library: String,
     /// An invariant that is known, as a formula of the columns; may be repeated
     #[arg(long, value_name = "FORMULA", allow_hyphen_values = true)]
     known: Vec<String>,
-    /// The flow: node (a neural ODE, which auto also means) or hnn (a Hamiltonian network)
+    /// The flow: auto, or a network of the kind node (a neural ODE), hnn (Hamiltonian) or cnn (on a grid)
     #[arg(long, default_value = "auto", value_parser = base)]
-    base: Base,
+    base: Auto<Base>,
     /// auto, 1 or 2; at 2 only accelerations are learned, and missing velocities are estimated
     #[arg(long, default_value = "auto", value_parser = named::<Order>)]
     order: Order,
@@ -121,6 +130,9 @@ pub struct Fit {
     /// Their velocities or momenta, in the same order
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     velocities: Vec<String>,
+    /// Columns that are angles
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    angles: Vec<String>,
     /// How invariants are kept: discrete (dFINDE), continuous (cFINDE) or none
     #[arg(long, default_value = "discrete", value_parser = named::<Projection>)]
     projection: Projection,
@@ -130,10 +142,10 @@ pub struct Fit {
     /// The share of the data that is kept out of training
     #[arg(long, value_name = "FRACTION", default_value_t = FitOptions::default().holdout, allow_hyphen_values = true)]
     holdout: f64,
-    /// The precision of training: f32 or f64 [default: f32, or f64 with --known]
+    /// The precision of training: f32 or f64 [default: f32, or f64 beside formulas]
     #[arg(long, value_parser = named::<Dtype>)]
     dtype: Option<Dtype>,
-    /// The most time to train for
+    /// The most time to take
     #[arg(long, value_name = "SECONDS", allow_hyphen_values = true)]
     budget: Option<f64>,
     /// Seeds the weights, the held-out runs and the batches
@@ -157,6 +169,9 @@ impl Fit {
         let paper = self.preset.is_some();
         FitOptions {
             invariants,
+            library: self.library == "on",
+            angles: self.angles.clone(),
+            inputs: self.data.inputs.clone(),
             known,
             base,
             order,
@@ -200,7 +215,7 @@ pub struct Predict {
     /// The grid's spacing [default: that of the training data]
     #[arg(long, value_name = "X", allow_hyphen_values = true)]
     pub every: Option<f64>,
-    /// How many leading rows may be looked at [default: as many as the model needs]
+    /// How many leading rows to estimate the start from [default: the fewest that the model needs]
     #[arg(long, value_name = "N")]
     pub given: Option<usize>,
     /// The CSV file to write the events to
@@ -308,12 +323,15 @@ fn named<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     T::deserialize(StrDeserializer::new(text))
 }
 
-fn base(text: &str) -> Result<Base, Error> {
-    if text == "auto" { Ok(Base::Node) } else { named(text) }
+/// Nothing stands for `auto`. The alias keeps clap from taking the option for one that may be absent.
+type Auto<T> = Option<T>;
+
+fn base(text: &str) -> Result<Auto<Base>, Error> {
+    (text != "auto").then(|| named(text)).transpose()
 }
 
-fn count_of_invariants(text: &str) -> Result<usize, &'static str> {
-    text.parse().map_err(|_| "give their number, such as 0, 1 or 2")
+fn count_of_invariants(text: &str) -> Result<Auto<usize>, &'static str> {
+    (text != "auto").then(|| text.parse().map_err(|_| "give auto, or their number, such as 0, 1 or 2")).transpose()
 }
 
 fn decimal(text: &str) -> Result<Decimal, &'static str> {

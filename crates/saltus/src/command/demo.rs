@@ -30,10 +30,8 @@ pub fn demo(folder: &Path, common: &Common) -> Result<Ending> {
     };
     let (training, test) = (simulate(&swings, 100, 5.0, 0)?, simulate(&new, 5, 100.0, 1)?);
 
-    show("fit swings.csv --invariants 1");
-    let (model, summary) = fit::fit_into(&fitted, |progress| {
-        saltus::fit(training, &FitOptions { invariants: 1, ..Default::default() }, progress)
-    })?;
+    show("fit swings.csv");
+    let (model, summary) = fit::fit_into(&fitted, |progress| saltus::fit(training, &FitOptions::default(), progress))?;
     output::tell(findings::describe(&summary, &fitted));
     show("predict swings.fit new.csv --out future.csv");
     save(&future, &model.predict(&test, &PredictOptions::default(), &quiet)?.runs)?;

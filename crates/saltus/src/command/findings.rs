@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use saltus::{Base, Drift, Summary, TrainingSummary};
+use saltus::{Base, Drift, Invariant, Kind, Summary, TrainingSummary};
 
-use crate::{Ending, output, solve};
+use crate::{Ending, output};
 
 /// An invariant that drifts by more than this in the data is pointed out.
 const MOST_DRIFT: f64 = 0.05;
@@ -12,21 +12,31 @@ const MOST_DRIFT: f64 = 0.05;
 const POOR_VPT: f64 = 0.1;
 
 const MOST_MISFIT: f64 = 5.0;
+/// Longer formulas, and more equations, are left to the summary's file.
+const MOST_CHARACTERS: usize = 300;
+const MOST_EQUATIONS: usize = 16;
 
 type Lines = Vec<(String, String)>;
 
 /// Says what went wrong or is in doubt.
 pub fn ending(summary: &Summary) -> Ending {
-    for Drift { name, data_drift, .. } in
-        summary.invariants.iter().filter(|invariant| invariant.data_drift > MOST_DRIFT)
+    let confirmed = summary.invariants.iter().filter(|invariant| invariant.confirmed).count();
+    for Invariant { measured: Drift { name, data_drift, .. }, confirmed: is_confirmed, kept, coefficients, .. } in
+        &summary.invariants
     {
-        output::tell(format!(
-            "{name} drifts by {data_drift:.2} in the data; it may need more --steps, or not be conserved"
-        ));
+        if !is_confirmed {
+            let use_ = if *kept { "does held-out predictions no harm" } else { "is left out of predictions" };
+            output::tell(format!(
+                "--invariants asks for more than the {confirmed} that the data bears out: {name} drifts by {data_drift:.1e}, and {use_}"
+            ));
+        } else if coefficients.is_empty() && *data_drift > MOST_DRIFT {
+            output::tell(format!("{name} drifts by {data_drift:.2} in the data; check --known, or lower --invariants"));
+        }
     }
     if summary.validation.vpt < POOR_VPT
         && !summary.interrupted
-        && summary.training.as_ref().is_some_and(|training| training.pairs.is_empty())
+        && summary.undecided.is_empty()
+        && summary.training.as_ref().is_some_and(|training| training.pairs.is_empty() && training.base.is_some())
     {
         output::tell("predictions soon fail; if the columns are positions alone, try --order 2");
     }
@@ -57,9 +67,10 @@ pub fn one_step(error: f64) -> String {
 
 pub fn describe(summary: &Summary, folder: &Path) -> String {
     let Summary { validation, seconds, .. } = summary;
-    let mut lines = vec![("states".to_owned(), summary.flow.keys().cloned().collect::<Vec<_>>().join(", "))];
-    lines.extend(summary.training.as_ref().map_or_else(|| model_file(summary), networks));
-    lines.last_mut().expect("the states come first").1 += &solve::drifts(&summary.invariants);
+    let states: Vec<String> = summary.flow.keys().cloned().collect();
+    let mut lines = vec![("states".to_owned(), listed(&states))];
+    lines.extend(summary.training.as_ref().map_or_else(|| model_file(summary), |training| learned(summary, training)));
+    lines.extend(laws(summary));
     let judged = if validation.held_out { "held out" } else { "on training" };
     lines.push((
         judged.to_owned(),
@@ -69,27 +80,83 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     lines.iter().map(|(label, text)| format!("{label:<13} {text}")).collect::<Vec<_>>().join("\n")
 }
 
-fn networks(training: &TrainingSummary) -> Lines {
+fn listed(names: &[String]) -> String {
+    match names {
+        [first, second, .., last] if names.len() > MOST_EQUATIONS => {
+            format!("{first}, {second}, … {last} ({})", names.len())
+        }
+        _ => names.join(", "),
+    }
+}
+
+pub fn readable(formula: &str) -> &str {
+    if formula.len() <= MOST_CHARACTERS { formula } else { "a long formula, which summary.json has" }
+}
+
+fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
     let pairs: Vec<String> =
         training.pairs.iter().map(|[position, velocity]| format!("{position} with {velocity}")).collect();
-    let flow = match training.base {
-        _ if pairs.is_empty() => "a neural ODE".to_owned(),
-        Base::Node => format!("a neural ODE of second order, pairing {}", pairs.join(", ")),
-        Base::Hnn => format!("a Hamiltonian network, pairing {}", pairs.join(", ")),
-    };
-    let estimated = format!("{}, from {} rows at a time", training.estimated.join(", "), training.given);
+    let formulas =
+        if training.mechanical { "Lagrange's equations of the energy and any constraints" } else { "formulas" };
+    let network = training.base.map(|base| match base {
+        Base::Node => "a neural ODE",
+        Base::Hnn => "a Hamiltonian network",
+        Base::Cnn => "a convolutional network",
+    });
+    let network = network.map(|network| format!("{network}, trained for {} steps", training.steps));
+    let flow: Vec<String> = training.formulas.then(|| formulas.to_owned()).into_iter().chain(network).collect();
+    let noise = training.noise.iter().map(|(name, size)| format!("{name}: {:.1e}", size.as_f64().unwrap_or(0.0)));
+    let estimated = format!("{}, from {} rows at a time", listed(&training.estimated), training.given);
     let lines = [
-        (
-            true,
-            "data",
-            format!("rows: {}, runs: {}, steps of training: {}", training.rows, training.runs, training.steps),
-        ),
+        (true, "data", format!("rows: {}, runs: {}", training.rows, training.runs)),
         (training.gaps > 0, "gaps", format!("{} long intervals were not trained on", training.gaps)),
+        (training.noisy, "noise", listed(&noise.collect::<Vec<_>>())),
+        (!training.inputs.is_empty(), "inputs", listed(&training.inputs)),
+        (!training.angles.is_empty(), "angles", listed(&training.angles)),
+        (training.grid.is_some(), "grid", format!("a ring of {} points", training.grid.unwrap_or(0))),
+        (!pairs.is_empty(), "pairs", listed(&pairs)),
         (!training.estimated.is_empty(), "estimated", estimated),
-        (!training.still.is_empty(), "fixed", format!("{}: too little motion was seen", training.still.join(", "))),
-        (true, "flow", flow),
+        (!training.still.is_empty(), "fixed", format!("{}: too little motion was seen", listed(&training.still))),
+        (true, "flow", flow.join(", and ")),
     ];
-    lines.into_iter().filter(|line| line.0).map(|(_, label, text)| (label.to_owned(), text)).collect()
+    let mut lines: Lines =
+        lines.into_iter().filter(|line| line.0).map(|(_, label, text)| (label.to_owned(), text)).collect();
+    if training.base.is_none() {
+        // On a grid, one point's equations say it all.
+        let step = training.grid.filter(|_| summary.flow.len() > MOST_EQUATIONS).unwrap_or(1);
+        let equation = |(state, rate): (&String, &serde_json::Value)| {
+            (String::new(), format!("{state}' = {}", rate.as_str().map_or("a formula too long to write out", readable)))
+        };
+        lines.extend(summary.flow.iter().step_by(step).take(MOST_EQUATIONS).map(equation));
+        let more = if step > 1 { "and likewise at every point" } else { "and the others, which summary.json has" };
+        lines.extend((summary.flow.len() > MOST_EQUATIONS).then(|| (String::new(), more.to_owned())));
+    }
+    lines
+}
+
+fn laws(summary: &Summary) -> Lines {
+    let mut lines = Lines::new();
+    for Invariant { measured: Drift { name, formula, data_drift, .. }, kind, kept, stencil, .. } in &summary.invariants
+    {
+        let sum = stencil.as_ref().map(|stencil| format!("the sum over the grid of {stencil}"));
+        let kind = match kind {
+            Some(Kind::Constraint) => "the same in every run; ",
+            Some(Kind::Varying) => "differs between runs; ",
+            _ => "",
+        };
+        lines.push((name.clone(), readable(sum.as_deref().or(formula.as_deref()).unwrap_or("a network")).to_owned()));
+        let use_ = if *kept { "" } else { "; not projected on" };
+        lines.push((String::new(), format!("({kind}drifts {data_drift:.1e} in the data{use_})")));
+    }
+    if lines.is_empty() && summary.training.is_some() {
+        lines.push(("invariants".to_owned(), "none".to_owned()));
+    }
+    for decaying in &summary.decaying {
+        lines.push(("decaying".to_owned(), readable(&decaying.formula).to_owned()));
+        lines.extend(decaying.rate.as_ref().map(|rate| (String::new(), format!("(at the rate {})", readable(rate)))));
+    }
+    lines.extend(summary.undecided.iter().map(|doubt| ("undecided".to_owned(), doubt.clone())));
+    lines
 }
 
 fn model_file(summary: &Summary) -> Lines {

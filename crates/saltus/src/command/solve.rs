@@ -62,9 +62,9 @@ pub fn score(arguments: &Score, common: &Common) -> Result<Ending> {
 }
 
 /// A line for each invariant, each after a line break.
-pub fn drifts(invariants: &[Drift]) -> String {
+fn drifts(invariants: &[Drift]) -> String {
     invariants.iter().fold(String::new(), |mut text, Drift { name, formula, drift, data_drift }| {
-        let what = formula.as_deref().unwrap_or("a network");
+        let what = crate::findings::readable(formula.as_deref().unwrap_or("a network"));
         _ = write!(text, "\n{name:<13} {what}; drifts {data_drift:.1e} in the data, {drift:.1e} in predictions");
         text
     })

@@ -4,20 +4,19 @@ mod options;
 mod structure;
 mod summary;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
 use saltus_data::Runs;
-use saltus_learn::{Design, Random, Scaling, Span, Split, Training, train};
-use saltus_solve::{Method, Projection, Scheme};
+use saltus_learn::{Design, Evidence, Form, Judge, Law, Laws, Quest, Random, Scaling, Span, Split, Watch};
+use saltus_learn::{find_flow, find_laws, follow_paper, keep_laws};
 
 pub use options::{Dtype, FitOptions, Order};
-pub use summary::{Summary, TrainingSummary, Validation};
+pub use summary::{Coefficient, Decaying, Invariant, Summary, TrainingSummary, Validation};
 
 use crate::invariants::Evaluator;
 use crate::model::Learned;
 use crate::{Error, Model, Progress, Result, require};
-use structure::Structure;
 
 const FEWEST_INTERVALS: usize = 8;
 /// The summary's figures come from at most this many held-out runs, and this many numbers of them.
@@ -37,66 +36,50 @@ pub struct Fit {
 pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     options.check()?;
+    let watch = Watch::new(progress, options.budget.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
     let mut random = Random::seed_from_u64(options.seed);
     let split = Split::new(&data, options.holdout, &mut random);
     let intervals = split.intervals();
     let shortage =
         format!("there are {intervals} steps between rows to learn from, and a fit needs {FEWEST_INTERVALS}");
     require(intervals >= FEWEST_INTERVALS, &format!("{shortage}; give more rows, or check --run"))?;
-    let judged = excerpt(&data, if split.held_out.is_empty() { &split.training } else { &split.held_out });
-    let (_, deviation) = Scaling::moments(&data);
+    let inputs = structure::order_inputs(&mut data, options)?;
+    let (judged, measured, origin) = (excerpt(&data, split.judged()), data.columns().to_vec(), data.origin().clone());
+    let mut deviation = Scaling::moments(&data).1;
+    deviation.truncate(measured.len() - inputs.len());
 
-    let Structure { pairs, smoother, still } = Structure::complete(&mut data, &split, options)?;
-    let scaling = Scaling::of(&data, &split.training, &still);
-    require(scaling.rate.iter().any(|&rate| rate != 0.0), "no column changes within a run; check --columns and --run")?;
-    let recipe = options.recipe(data.width(), intervals);
-    let mut design = Design {
-        symbols: data.columns().iter().map(|column| column.symbol.clone()).collect(),
-        scaling: if recipe.is_paper { Scaling::identity(data.width()) } else { scaling },
-        base: options.base,
-        pairs,
-        still,
-        hidden: vec![recipe.width; recipe.depth],
-        known: options.known.clone(),
-        learned: options.invariants,
-        quadratics: Vec::new(),
+    let (completion, evidence) = structure::survey(&mut data, &split, inputs, options)?;
+    check_laws(&evidence, options)?;
+    let (judge, wishes, pace) = (Judge::new(&evidence), options.wishes(), watch.pace());
+    let (outcome, laws) = if options.paper {
+        let laws = (&options.known[..], options.invariants.unwrap_or(0));
+        (follow_paper(&judge, laws, options.projection, &wishes, &mut random, pace.part(0.0, 0.95)), Laws::default())
+    } else {
+        let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library };
+        let laws = find_laws(&evidence, &quest, &mut random, pace.part(0.0, 0.25));
+        let mut outcome = find_flow(&judge, &laws, &wishes, &mut random, pace.part(0.25, 0.9));
+        keep_laws(&judge, &mut outcome, &laws, options.projection);
+        (outcome, laws)
     };
-    design.check()?;
-    if !recipe.is_paper {
-        design.start_invariants(&data, &split.training, &mut random).map_err(|fault| format!("--known: {fault}"))?;
-    }
-    let projection = if design.learned + design.known.len() > 0 { options.projection } else { Projection::None };
-    let (columns, origin, scheme) = (data.columns().to_vec(), data.origin().clone(), Scheme::new(Method::Rk4, 1));
-    let mut learned = Learned {
-        columns,
-        origin,
-        smoother,
-        deviation,
-        design,
-        projection,
-        constraints: Vec::new(),
-        step: split.step,
-        scheme,
-    };
-    let untrained = Model::of(learned.clone(), learned.design.initial_weights(&mut random))?;
-    check_known(&untrained, &data, &options.known)?;
 
-    let (design, system, weights) = (&learned.design, &untrained.system, &untrained.weights);
-    let training = Training { runs: &data, split: &split, design, system, weights, projection, recipe: &recipe };
-    let trained = match options.dtype() {
-        Dtype::F32 => train::<f32>(&training, &mut random, progress),
-        Dtype::F64 => train::<f64>(&training, &mut random, progress),
-    };
-    learned.scheme = trained.scheme;
-    let report = TrainingSummary::new(&learned, &data, &split, options, &trained);
-    if let Some(smoother) = learned.smoother.as_ref().filter(|_| projection != Projection::None) {
-        learned.constraints =
-            Model::of(learned.clone(), trained.weights.clone())?.find_constraints(&data, smoother.window);
+    let (design, solving, emphasis) = (outcome.model.design.clone(), outcome.model.solving, evidence.emphasis());
+    let mut learned =
+        Learned { measured, origin, completion, deviation, emphasis, design, solving, constraints: vec![] };
+    let report = TrainingSummary::new(&learned, &evidence, &outcome, options);
+    if let Some(smoother) = &learned.completion.smoother {
+        let model = Model::of(learned.clone(), outcome.model.weights.clone())?;
+        learned.constraints = model.find_constraints(evidence.runs, smoother.window);
     }
-    let model = Model::of(learned, trained.weights)?;
+    let model = Model::of(learned, outcome.model.weights)?;
     let score = model.score(&judged, 0, &crate::quiet)?;
-    let summary = Summary::new(&model, score, !split.held_out.is_empty(), report, began.elapsed());
-    Ok(Fit { model, summary: Summary { interrupted: trained.interrupted, broke_down: trained.broke_down, ..summary } })
+    let summary = Summary {
+        training: Some(report),
+        interrupted: watch.is_interrupted(),
+        broke_down: outcome.broke_down,
+        seconds: began.elapsed().as_secs_f64(),
+        ..Summary::new(&outcome.model.design, &laws, score, !split.held_out.is_empty())
+    };
+    Ok(Fit { model, summary })
 }
 
 /// The longest spans, or their beginnings, as runs of their own.
@@ -113,15 +96,19 @@ fn excerpt(data: &Runs, spans: &[Span]) -> Runs {
     excerpt
 }
 
-fn check_known(model: &Model, data: &Runs, known: &[String]) -> Result<()> {
+fn check_laws(Evidence { runs: data, design, .. }: &Evidence<'_>, options: &FitOptions) -> Result<()> {
+    let (count, moving) = (options.invariants.unwrap_or(0), design.moving().len());
+    let advice = format!("--invariants {count} leaves {moving} moving states no freedom to move; ask for fewer");
+    require(count < moving, &advice)?;
+    let laws = options.known.iter().map(|text| Law { form: Form::Formula(text.clone()), is_kept: true }).collect();
+    let system = Design { laws, ..design.clone() }.system().map_err(|fault| format!("--known: {fault}"))?;
     let mut fault = None;
-    if !known.is_empty() {
-        Evaluator::values(model, data.times().len()).for_each(data.values(), |row, values| {
-            fault =
-                fault.or(values[..known.len()].iter().position(|value| !value.is_finite()).map(|index| (row, index)));
+    if !options.known.is_empty() {
+        Evaluator::values(&system, &design.scaling, &[]).for_each(data.values(), data.width(), |row, values| {
+            fault = fault.or(values.iter().position(|value| !value.is_finite()).map(|index| (row, index)));
         });
     }
     let Some((row, index)) = fault else { return Ok(()) };
-    let (formula, time, run) = (&known[index], data.times()[row], data.run(data.run_of(row)).label);
+    let (formula, time, run) = (&options.known[index], data.times()[row], data.run(data.run_of(row)).label);
     Err(Error(format!("--known: `{formula}` is not a finite number at time {time} of run {run}; check the formula")))
 }

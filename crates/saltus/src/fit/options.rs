@@ -1,8 +1,6 @@
 //! What a user can ask of a fit.
 
-use std::time::Duration;
-
-use saltus_learn::{Base, Recipe};
+use saltus_learn::{Base, Wishes};
 use saltus_solve::Projection;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +9,7 @@ use crate::{Result, require, require_positive};
 /// The order of the differential equation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
-    /// The second if positions are listed, and otherwise the first.
+    /// Velocities are recognised, and estimated if the columns leave their own rates open.
     #[serde(rename = "auto")]
     Auto,
     /// The rate of every column is learned.
@@ -35,27 +33,33 @@ pub enum Dtype {
 /// The options of [`fit`](crate::fit()). Those that are `None` are chosen by the recipe.
 #[derive(Clone, Debug)]
 pub struct FitOptions {
-    /// How many invariants to learn.
-    pub invariants: usize,
+    /// How many invariants to learn, besides the known ones. By default, as many as the data bears out.
+    pub invariants: Option<usize>,
+    /// Whether to look for formulas. Without them, networks do everything.
+    pub library: bool,
     /// Invariants that are known, as formulas of the columns.
     pub known: Vec<String>,
-    /// The flow before projection.
-    pub base: Base,
+    /// The flow's kind of network. By default, formulas and networks compete.
+    pub base: Option<Base>,
     /// The order of the equation.
     pub order: Order,
     /// Columns that are positions.
     pub positions: Vec<String>,
     /// Their velocities or momenta, in the same order. Without them, velocities are found or estimated.
     pub velocities: Vec<String>,
+    /// Columns that are angles, besides those that the data shows to be.
+    pub angles: Vec<String>,
+    /// Columns that drive the flow, and are not predicted.
+    pub inputs: Vec<String>,
     /// How the invariants are kept.
     pub projection: Projection,
     /// Whether to follow the recipe of the FINDE paper.
     pub paper: bool,
     /// The share of the data that is kept out of training, to choose the weights and to score them.
     pub holdout: f64,
-    /// By default f32, or f64 with known invariants, whose formulas may need its range.
+    /// By default f32, or f64 where a network is trained beside formulas, which may need its range.
     pub dtype: Option<Dtype>,
-    /// The most seconds to train for. A fit that it shortens depends on the machine's speed.
+    /// The most seconds to take. A fit that it shortens depends on the machine's speed.
     pub budget: Option<f64>,
     /// Seeds the weights, the held-out runs and the batches.
     pub seed: u64,
@@ -70,12 +74,15 @@ pub struct FitOptions {
 impl Default for FitOptions {
     fn default() -> Self {
         FitOptions {
-            invariants: 0,
+            invariants: None,
+            library: true,
             known: Vec::new(),
-            base: Base::Node,
+            base: None,
             order: Order::Auto,
             positions: Vec::new(),
             velocities: Vec::new(),
+            angles: Vec::new(),
+            inputs: Vec::new(),
             projection: Projection::Discrete,
             paper: false,
             holdout: 0.1,
@@ -96,31 +103,34 @@ impl FitOptions {
         require(self.steps != Some(0), "--steps must be at least 1")?;
         require(self.depth.is_none_or(|depth| (1..=64).contains(&depth)), "--depth must be from 1 to 64")?;
         require(
+            self.width.is_none_or(|width| (1..=4096).contains(&width)),
+            "a layer has 1 to 4096 units; change --width",
+        )?;
+        require(!self.paper || self.inputs.is_empty(), "the paper's recipe has no inputs; drop --preset or --inputs")?;
+        require(
             self.velocities.is_empty() || self.velocities.len() == self.positions.len(),
             "--velocities needs --positions with as many columns, in the same order",
         )?;
         require(
-            self.order != Order::First || self.base == Base::Hnn || self.positions.is_empty(),
+            self.order != Order::First || self.base == Some(Base::Hnn) || self.positions.is_empty(),
             "--positions makes the equation one of second order; drop it or --order 1",
         )?;
         require(
-            !(self.paper && self.invariants > 0 && self.projection == Projection::None),
+            !(self.paper && self.invariants > Some(0) && self.projection == Projection::None),
             "the paper's recipe learns invariants through the projection alone; choose another --projection",
         )
     }
 
-    pub(super) fn dtype(&self) -> Dtype {
-        self.dtype.unwrap_or(if self.known.is_empty() { Dtype::F32 } else { Dtype::F64 })
-    }
-
-    pub(super) fn recipe(&self, states: usize, intervals: usize) -> Recipe {
-        let recipe = if self.paper { Recipe::paper() } else { Recipe::standard(states, intervals) };
-        Recipe {
-            width: self.width.unwrap_or(recipe.width),
-            depth: self.depth.unwrap_or(recipe.depth),
-            steps: self.steps.unwrap_or(recipe.steps),
-            budget: self.budget.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
-            ..recipe
+    pub(super) fn wishes(&self) -> Wishes {
+        let FitOptions { base, library: has_library, paper: is_paper, steps, width, depth, .. } = *self;
+        Wishes {
+            base,
+            has_library,
+            is_paper,
+            is_double: self.dtype.map(|dtype| dtype == Dtype::F64),
+            steps,
+            width,
+            depth,
         }
     }
 }

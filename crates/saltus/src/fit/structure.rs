@@ -1,71 +1,185 @@
-//! Pairs positions with velocities, and estimates the velocities that were not measured.
+//! What the columns are: angles, positions and velocities, fields on a grid, and inputs.
 
-use saltus_data::{Column, Runs, find_column};
-use saltus_learn::{Base, Pair, Smoother, Split, find_velocities};
+use saltus_data::{Runs, find_column};
+use saltus_learn::{Angle, Base, Design, Evidence, Noise, Pair, Scaling, Smoother, Split, Survey};
+use saltus_learn::{find_velocities, ranges, rows_per_deviation};
 
-use crate::{Error, FitOptions, Order, Result};
+use crate::completion::Completion;
+use crate::inputs::Between;
+use crate::{Error, FitOptions, Order, Result, require};
 
-pub struct Structure {
-    pub pairs: Vec<Pair>,
-    pub smoother: Option<Smoother>,
-    /// Columns that are constant, or positions that barely move.
-    pub still: Vec<usize>,
+/// With more states than this, no column is tested for being an angle that turns.
+const MOST_TESTED_STATES: usize = 8;
+
+pub fn find(data: &Runs, option: &str, names: &[String]) -> Result<Vec<usize>> {
+    let one = |name: &String| find_column(data.columns(), name).map_err(|fault| Error(format!("{option}: {fault}")));
+    names.iter().map(one).collect()
 }
 
-impl Structure {
-    /// Adds a column to `data` for each velocity that has to be estimated.
-    pub fn complete(data: &mut Runs, split: &Split, options: &FitOptions) -> Result<Self> {
-        let (mut pairs, unpaired) = measured_pairs(data, split, options)?;
-        let is_paired = |column: usize| pairs.iter().any(|pair| pair.position == column || pair.velocity == column);
-        let mut still: Vec<usize> =
-            (0..data.width()).filter(|&column| data.is_constant(column) && !is_paired(column)).collect();
-        if unpaired.is_empty() {
-            return Ok(Structure { pairs, smoother: None, still });
-        }
-        let (smoother, quiet) =
-            Smoother::choose(data, &unpaired, options.positions.is_empty() && options.base == Base::Node);
-        let velocity = |&Pair { position, .. }: &Pair| {
-            let mut name = format!("v_{}", data.columns()[position].symbol);
-            while data.columns().iter().any(|column| column.symbol == name) {
-                name.insert(0, 'v');
+/// Puts the inputs after the states, and says how each goes between rows.
+pub fn order_inputs(data: &mut Runs, options: &FitOptions) -> Result<Vec<Between>> {
+    let inputs = find(data, "--inputs", &options.inputs)?;
+    let mut order: Vec<usize> = (0..data.width()).filter(|column| !inputs.contains(column)).collect();
+    require(!order.is_empty(), "--inputs leaves no column to be a state; list fewer")?;
+    require(order.len() + inputs.len() == data.width(), "--inputs names a column twice")?;
+    order.extend(&inputs);
+    if !order.is_sorted() {
+        *data = data.select(&order);
+    }
+    Ok((data.width() - inputs.len()..data.width()).map(|column| Between::of(data, column)).collect())
+}
+
+fn is_in(pairs: &[Pair], column: usize) -> bool {
+    pairs.iter().any(|pair| pair.position == column || pair.velocity == column)
+}
+
+/// Completes `data` to whole states.
+pub fn survey<'a>(
+    data: &'a mut Runs,
+    split: &'a Split,
+    inputs: Vec<Between>,
+    options: &FitOptions,
+) -> Result<(Completion, Evidence<'a>)> {
+    let (states, spans) = (data.width() - inputs.len(), &split.training);
+    let changes = |column: &usize| {
+        let first = |span: &saltus_learn::Span| data.row(span.rows.start)[*column];
+        spans.iter().any(|span| span.rows.clone().any(|row| data.row(row)[*column] != first(span)))
+    };
+    let changing: Vec<usize> = (0..states).filter(changes).collect();
+    require(!changing.is_empty(), "no column changes within a run; check --columns and --run")?;
+    let mut angles = given_and_wrapped_angles(data, states, options)?;
+    let mut noise = Noise::measure(data, spans);
+    let survey = Survey::new(data, spans, &noise, changing.iter().copied().chain(states..data.width()).collect());
+    if states <= MOST_TESTED_STATES && !options.paper {
+        let turning =
+            ranges(data).into_iter().take(states).enumerate().flat_map(|(state, range)| Angle::turning(state, range));
+        for angle in turning {
+            if angles.iter().all(|known| known.state != angle.state) && survey.is_angle(angle, &angles) {
+                angles.push(angle);
             }
-            Column { symbol: name.clone(), name }
-        };
-        let columns = smoother.pairs.iter().map(velocity).collect();
-        smoother.complete(data, columns);
-        pairs.extend(&smoother.pairs);
+        }
+    }
+
+    let is_convolutional = options.base == Some(Base::Cnn);
+    let may_be_grid =
+        changing.len() == data.width() && angles.is_empty() && (options.base.is_none() || is_convolutional);
+    let grid = may_be_grid.then(|| survey.grid(states, is_convolutional)).flatten();
+    let (mut couplings, mut pairs, mut unpaired) = measured_pairs(data, split, &survey, states, options)?;
+    let is_open = options.order == Order::Auto && options.positions.is_empty() && !options.paper && grid.is_none();
+    if is_open && options.base != Some(Base::Hnn) {
+        let alone: Vec<usize> = changing.iter().copied().filter(|&column| !is_in(&couplings, column)).collect();
+        if !alone.is_empty() && survey.lacks_velocities(&alone, &angles) {
+            unpaired = alone;
+        }
+    }
+    let mut still: Vec<usize> = (0..states).filter(|&k| data.is_constant(k) && !is_in(&couplings, k)).collect();
+    let (mut completion, may_be_still) = (Completion { smoother: None, inputs }, options.base != Some(Base::Hnn));
+    noise.deviation.truncate(states);
+    if !unpaired.is_empty() {
+        let (smoother, quiet) = Smoother::choose(data, &unpaired, states, options.positions.is_empty() && may_be_still);
         still.retain(|column| !quiet.contains(column));
         still.extend(quiet);
-        Ok(Structure { pairs, smoother: (!smoother.pairs.is_empty()).then_some(smoother), still })
+        [&mut couplings, &mut pairs].into_iter().for_each(|pairs| pairs.extend(&smoother.pairs));
+        smoother.pass_on(&mut noise, split.step);
+        completion.smoother = (!smoother.pairs.is_empty()).then_some(smoother);
     }
+    completion.apply(data);
+    let own = noise.deviation.len();
+    noise.deviation.resize(data.width(), 0.0);
+    let grid = grid.filter(|_| own == states);
+    require(
+        grid.is_some() || !is_convolutional,
+        "--base cnn needs the columns to be the points of a ring, three or more, all moving; leave out --base, or any --inputs and --order 2",
+    )?;
+    require(
+        options.base != Some(Base::Hnn) || 2 * couplings.len() + still.len() == own,
+        "a Hamiltonian network needs each column to be a position or a momentum; list --positions and --velocities, or pass --order 2 to estimate velocities",
+    )?;
+
+    let (mean, mut scale) = Scaling::moments(data);
+    // An angle that goes round and round is no larger for that.
+    angles.iter().for_each(|angle| scale[angle.state] = scale[angle.state].min(0.3 * angle.period));
+    let symbols = data.columns().iter().map(|column| column.symbol.clone()).collect();
+    let scaling = Scaling { mean, scale, rate: Vec::new() };
+    let design = Design { still, inputs: completion.inputs.len(), angles, grid, ..Design::new(symbols, scaling) };
+    require(!design.moving().is_empty(), "no column moves by more than its noise; check --columns and --run")?;
+    let held = completion.inputs.iter().zip((own..).step_by(2)).filter(|(between, _)| **between == Between::Hold);
+    let mut evidence = Evidence {
+        runs: data,
+        split,
+        stride: rows_per_deviation(data, spans, &design.moving(), &design.scaling.scale, &noise),
+        design,
+        noise,
+        couplings,
+        pairs,
+        estimated: (states..own).collect(),
+        held: held.map(|(_, state)| state).collect(),
+        ranges: ranges(data),
+    };
+    let (lag, Design { scaling, still, .. }) = (evidence.lag(), &mut evidence.design);
+    scaling.measure_rates(data, spans, still, lag);
+    if let Some(grid) = grid {
+        [&mut scaling.mean, &mut scaling.scale, &mut scaling.rate].into_iter().for_each(|values| grid.pool(values));
+    }
+    if options.paper {
+        *scaling = Scaling::identity(data.width());
+    }
+    evidence.design.check()?;
+    Ok((completion, evidence))
 }
 
-/// The pairs among the data's columns, and the positions that have no velocity there.
-fn measured_pairs(data: &Runs, split: &Split, options: &FitOptions) -> Result<(Vec<Pair>, Vec<usize>)> {
-    let find = |option: &str, names: &[String]| {
-        let one =
-            |name: &String| find_column(data.columns(), name).map_err(|fault| Error(format!("{option}: {fault}")));
-        names.iter().map(one).collect::<Result<Vec<usize>>>()
+/// Unwraps them in `data`.
+fn given_and_wrapped_angles(data: &mut Runs, states: usize, options: &FitOptions) -> Result<Vec<Angle>> {
+    let given = find(data, "--angles", &options.angles)?;
+    require(given.iter().all(|&column| column < states), "--angles names an input; list states only")?;
+    let angle = |(state, range)| {
+        if given.contains(&state) { Some(Angle::named(data, state, range)) } else { Angle::wrapped(data, state, range) }
     };
-    let (listed, velocities) = (find("--positions", &options.positions)?, find("--velocities", &options.velocities)?);
-    let zipped = |positions: &[usize], velocities: &[usize]| {
+    let angles: Vec<Angle> = ranges(data).into_iter().take(states).enumerate().filter_map(angle).collect();
+    angles.iter().for_each(|angle| angle.unwrap(data));
+    Ok(angles)
+}
+
+/// Among the data's columns: the positions with a velocity or a momentum, those of them with a velocity, and the
+/// positions that are said to have neither.
+fn measured_pairs(
+    data: &Runs,
+    split: &Split,
+    survey: &Survey,
+    states: usize,
+    options: &FitOptions,
+) -> Result<(Vec<Pair>, Vec<Pair>, Vec<usize>)> {
+    let (listed, velocities) =
+        (find(data, "--positions", &options.positions)?, find(data, "--velocities", &options.velocities)?);
+    let mut named = [&listed[..], &velocities].concat();
+    named.sort_unstable();
+    require(
+        named.windows(2).all(|two| two[0] != two[1]),
+        "a column is named twice among the positions and velocities",
+    )?;
+    require(named.iter().all(|&column| column < states), "an input cannot be a position or a velocity")?;
+    let zipped = |positions: &[usize], velocities: &[usize]| -> Vec<Pair> {
         positions.iter().zip(velocities).map(|(&position, &velocity)| Pair { position, velocity }).collect()
     };
     if !velocities.is_empty() {
-        return Ok((zipped(&listed, &velocities), Vec::new()));
+        return Ok((zipped(&listed, &velocities), zipped(&listed, &velocities), Vec::new()));
     }
-    let all: Vec<usize> = (0..data.width()).collect();
-    let mut pairs = find_velocities(data, &split.training, options.base == Base::Hnn);
+    let (all, is_hamiltonian) = ((0..states).collect::<Vec<_>>(), options.base == Some(Base::Hnn));
+    let [mut pairs, momenta] = find_velocities(data, &split.training, states);
+    let mut couplings = pairs.clone();
+    couplings.extend(momenta.into_iter().filter(|pair| !is_in(&pairs, pair.position) && !is_in(&pairs, pair.velocity)));
+    couplings.sort_by_key(|pair| pair.position);
     if !listed.is_empty() || options.order == Order::Second {
+        pairs = if is_hamiltonian { couplings } else { pairs };
         pairs.retain(|pair| listed.is_empty() || listed.contains(&pair.position) && !listed.contains(&pair.velocity));
         let mut unpaired = if listed.is_empty() { all } else { listed };
-        unpaired.retain(|&column| !pairs.iter().any(|pair| pair.position == column || pair.velocity == column));
-        return Ok((pairs, unpaired));
+        unpaired.retain(|&column| !is_in(&pairs, column));
+        return Ok((pairs.clone(), pairs, unpaired));
     }
-    let (first_half, second_half) = all.split_at(data.width() / 2);
-    match options.base {
-        Base::Node => Ok((Vec::new(), Vec::new())),
-        Base::Hnn if 2 * pairs.len() == data.width() => Ok((pairs, Vec::new())),
-        Base::Hnn => Ok((zipped(first_half, second_half), Vec::new())),
+    pairs.retain(|&pair| options.order == Order::Auto && !options.paper && survey.is_velocity(pair));
+    if is_hamiltonian && 2 * couplings.len() != states {
+        let (first_half, second_half) = all.split_at(states / 2);
+        couplings = zipped(first_half, second_half);
     }
+    Ok((couplings, pairs, Vec::new()))
 }

@@ -1,21 +1,23 @@
 //! What a fit found, as `summary.json` has it.
 
-use std::time::Duration;
-
-use saltus_data::Runs;
-use saltus_learn::{Base, Split, Trained};
+use saltus_learn::symbolic::Term;
+use saltus_learn::{Base, Design, Doubt, Evidence, Finding, Kind, Laws, Outcome};
 use saltus_solve::Projection;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::model::Learned;
-use crate::{Drift, Dtype, FitOptions, Model, Score};
+use crate::{Drift, Dtype, FitOptions, Score};
 
 /// What a fit found.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     /// The known invariants, and then the learned ones.
-    pub invariants: Vec<Drift>,
+    pub invariants: Vec<Invariant>,
+    /// Quantities that would be conserved, but that they decay.
+    pub decaying: Vec<Decaying>,
+    /// What the data cannot tell, in words.
+    pub undecided: Vec<String>,
     /// A model file's events, each with its `name`, its guard `when` and its `count` in the fit.
     pub events: Vec<Value>,
     /// Each state's rate as a formula, or null where a network gives it.
@@ -32,7 +34,7 @@ pub struct Summary {
     pub runs: Vec<Value>,
     /// How well the model predicts.
     pub validation: Validation,
-    /// How the networks were trained, unless they are a model file's.
+    /// How the model was made, unless it is a model file.
     pub training: Option<TrainingSummary>,
     /// Whether the fit was stopped early.
     pub interrupted: bool,
@@ -40,6 +42,46 @@ pub struct Summary {
     pub broke_down: bool,
     /// How long the fit took.
     pub seconds: f64,
+}
+
+/// An invariant of a fit.
+#[derive(Clone, Debug, Serialize)]
+pub struct Invariant {
+    /// Its name, its formula, and how well it holds on held-out data.
+    #[serde(flatten)]
+    pub measured: Drift,
+    /// Whether it differs between runs, if that was looked at.
+    pub kind: Option<Kind>,
+    /// False if it was asked for, and the data does not bear it out.
+    pub confirmed: bool,
+    /// Whether predictions are projected on it.
+    pub kept: bool,
+    /// If it is a sum over a grid, its part at the first point.
+    pub stencil: Option<String>,
+    /// Those of a formula that was found.
+    pub coefficients: Vec<Coefficient>,
+}
+
+/// The factor of one term in a formula.
+#[derive(Clone, Debug, Serialize)]
+pub struct Coefficient {
+    /// The term or, in a sum over a grid, its part at the first point.
+    pub term: String,
+    /// As the formula has it.
+    pub value: f64,
+    /// Before it was rounded.
+    pub estimate: f64,
+    /// The estimate's standard error. It is zero for the term that sets the formula's scale.
+    pub stderr: f64,
+}
+
+/// A quantity that decays.
+#[derive(Clone, Debug, Serialize)]
+pub struct Decaying {
+    /// The quantity.
+    pub formula: String,
+    /// Its rate, if that was found.
+    pub rate: Option<String>,
 }
 
 /// The figures of a [`Score`] on the held-out data.
@@ -62,8 +104,24 @@ pub struct TrainingSummary {
     pub runs: usize,
     /// Intervals that were too long to train on.
     pub gaps: usize,
-    /// The flow before projection.
-    pub base: Base,
+    /// The flow's kind of network, if it has one.
+    pub base: Option<Base>,
+    /// Whether the flow has formulas, beyond a position's rate being its velocity.
+    pub formulas: bool,
+    /// Whether those are Lagrange's equations of the energy and the constraints.
+    pub mechanical: bool,
+    /// The standard deviation of each column's noise. It is zero where none can be seen.
+    pub noise: Map<String, Value>,
+    /// Whether that is more than rounding.
+    pub noisy: bool,
+    /// The rows that a sample of training steps over.
+    pub lag: usize,
+    /// The states that are angles.
+    pub angles: Vec<String>,
+    /// The columns that drive the flow.
+    pub inputs: Vec<String>,
+    /// The number of points, if the states are fields on a ring.
+    pub grid: Option<usize>,
     /// Each position with its velocity or momentum.
     pub pairs: Vec<[String; 2]>,
     /// The states that were estimated from the data's columns.
@@ -85,43 +143,92 @@ pub struct TrainingSummary {
 }
 
 impl TrainingSummary {
-    pub(super) fn new(learned: &Learned, data: &Runs, split: &Split, options: &FitOptions, trained: &Trained) -> Self {
-        let design = &learned.design;
+    pub(super) fn new(learned: &Learned, evidence: &Evidence<'_>, outcome: &Outcome, options: &FitOptions) -> Self {
+        let (design, measured) = (&learned.design, learned.deviation.len());
         let symbol = |state: usize| design.symbols[state].clone();
+        let network = design.network.as_ref();
+        let pairs =
+            network.filter(|network| network.base == Base::Hnn).map_or(&evidence.pairs, |network| &network.pairs);
         TrainingSummary {
-            rows: data.times().len(),
-            runs: data.len(),
-            gaps: split.gaps,
-            base: design.base,
-            pairs: design.pairs.iter().map(|pair| [pair.position, pair.velocity].map(symbol)).collect(),
-            estimated: design.symbols[learned.deviation.len()..].to_vec(),
+            rows: evidence.runs.times().len(),
+            runs: evidence.runs.len(),
+            gaps: evidence.split.gaps,
+            base: network.map(|network| network.base),
+            formulas: network.is_none() || design.has_formulas(),
+            mechanical: design.equations.mechanics.is_some(),
+            noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
+            noisy: evidence.is_noisy(),
+            lag: if options.paper || design.inputs > 0 { 1 } else { evidence.lag() },
+            angles: design.angles.iter().map(|angle| symbol(angle.state)).collect(),
+            inputs: learned.measured[measured..].iter().map(|column| column.symbol.clone()).collect(),
+            grid: design.grid.map(|grid| grid.points),
+            pairs: pairs.iter().map(|pair| [pair.position, pair.velocity].map(symbol)).collect(),
+            estimated: evidence.estimated.iter().copied().map(symbol).collect(),
             still: design.still.iter().copied().map(symbol).collect(),
-            given: learned.smoother.as_ref().map_or(1, |smoother| smoother.window),
-            projection: learned.projection,
-            hidden: design.hidden.clone(),
-            dtype: options.dtype(),
+            given: learned.completion.smoother.as_ref().map_or(1, |smoother| smoother.window),
+            projection: learned.solving.projection,
+            hidden: network.map_or(Vec::new(), |network| network.layers.hidden.clone()),
+            dtype: if outcome.is_double { Dtype::F64 } else { Dtype::F32 },
             seed: options.seed,
-            steps: trained.steps,
+            steps: outcome.steps,
         }
     }
 }
 
+impl From<Drift> for Invariant {
+    fn from(measured: Drift) -> Self {
+        Invariant { measured, kind: None, confirmed: true, kept: true, stencil: None, coefficients: Vec::new() }
+    }
+}
+
+impl Invariant {
+    fn describe(&mut self, finding: &Finding, kept: bool, symbols: &[String]) {
+        (self.kind, self.confirmed, self.kept) = (Some(finding.kind), finding.is_confirmed, kept);
+        let Some(formula) = &finding.formula else { return };
+        let local =
+            |term: &Term| Term::new(term.stencil.as_ref().unwrap_or(&term.pattern)).text(&|k| symbols[k].clone());
+        let terms = formula.sum.terms.iter().zip(&formula.sum.coefficients).zip(&formula.estimates);
+        self.stencil = formula.sum.terms[0].stencil.as_ref().map(|_| formula.sum.written(local));
+        self.coefficients = terms
+            .map(|((term, &value), &(estimate, stderr))| Coefficient { term: local(term), value, estimate, stderr })
+            .collect();
+    }
+}
+
+fn explain(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::NoCourse => {
+            "the rows follow no course above their noise, so no law can be told; check their order, or sample faster"
+                .to_owned()
+        }
+        Doubt::TooShort(rows) => {
+            format!(
+                "the runs are too short to tell a law from a curve that merely fits; that takes about {rows} rows like these"
+            )
+        }
+        Doubt::OneCurve(formula) => format!(
+            "{formula} is steady, but on one closed curve alone, as it would be on a limit cycle; runs from other starts would tell"
+        ),
+    }
+}
+
 impl Summary {
-    pub(super) fn new(model: &Model, score: Score, held_out: bool, training: TrainingSummary, took: Duration) -> Self {
-        let rate = |symbol: &String| {
-            let pair = training.pairs.iter().find(|[position, _]| position == symbol && training.base == Base::Node);
-            let formula =
-                pair.map(|[_, velocity]| velocity.as_str()).or(training.still.contains(symbol).then_some("0"));
-            (symbol.clone(), formula.into())
-        };
+    pub(super) fn new(design: &Design, laws: &Laws, score: Score, held_out: bool) -> Self {
+        let (symbols, mut invariants) =
+            (&design.symbols, score.invariants.into_iter().map(Invariant::from).collect::<Vec<_>>());
+        for ((invariant, finding), law) in invariants.iter_mut().zip(&laws.found).zip(&design.laws) {
+            invariant.describe(finding, law.is_kept || finding.is_still, symbols);
+        }
+        let decaying = laws.decaying.iter().map(|decay| Decaying {
+            formula: decay.quantity.text(symbols),
+            rate: decay.rate.as_ref().map(|rate| rate.text(symbols)),
+        });
         Summary {
-            invariants: score.invariants,
-
-            flow: model.columns.iter().map(|column| rate(&column.symbol)).collect(),
-
+            invariants,
+            decaying: decaying.collect(),
+            undecided: laws.doubts.iter().map(explain).collect(),
+            flow: symbols.iter().cloned().zip(design.printed_rates().into_iter().map(Value::from)).collect(),
             validation: Validation { one_step: score.one_step, vpt: score.vpt, held_out },
-            training: Some(training),
-            seconds: took.as_secs_f64(),
             ..Default::default()
         }
     }

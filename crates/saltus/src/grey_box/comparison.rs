@@ -6,9 +6,10 @@ use saltus_engine::{Batch, Program};
 use saltus_graph::{Function, Shape, forward, reverse};
 use saltus_learn::least_squares::Normal;
 use saltus_learn::{Random, Scaling};
-use saltus_solve::{Drive, Request, Settings, Solution, Solver, Variation};
+use saltus_solve::{Request, Settings, Solution, Solver, Variation};
 
-use crate::model_file::{Between, Written};
+use crate::inputs::Drives;
+use crate::model_file::Written;
 use crate::{Model, Result};
 
 /// A guess that needs more steps than this for each row is given up.
@@ -45,35 +46,6 @@ pub struct Comparison<'a> {
     solver: Solver<f64>,
     /// The observed columns; their tangents; and the cotangents of the state and of the weights.
     observe: [Batch<f64>; 3],
-}
-
-/// The measured inputs of each run, if the model file has any.
-pub struct Drives<'a> {
-    data: &'a Runs,
-    values: Vec<Vec<f64>>,
-}
-
-impl<'a> Drives<'a> {
-    pub fn new(file: &Written, data: &'a Runs) -> Self {
-        let driven = if file.inputs.is_empty() { 0 } else { data.len() };
-        Drives { data, values: (0..driven).map(|run| drive_values(file, data, run)).collect() }
-    }
-
-    pub fn request<'r>(&'r self, run: usize, start: &'r [f64], times: &'r [f64]) -> Request<'r> {
-        let drive = self.values.get(run).map(|values| Drive { times: self.data.run(run).times, values });
-        Request { start, times, drive }
-    }
-}
-
-/// For each row, each input's value and its rate until the next row.
-fn drive_values(file: &Written, data: &Runs, run: usize) -> Vec<f64> {
-    let (rows, first) = (data.rows_of(run), data.width() - file.inputs.len());
-    let pair = |row: usize, column: usize| {
-        let is_linear = file.inputs[column - first].between == Between::Linear && row + 1 < rows.end;
-        let rate = || (data.row(row + 1)[column] - data.row(row)[column]) / (data.times()[row + 1] - data.times()[row]);
-        [data.row(row)[column], if is_linear { rate() } else { 0.0 }]
-    };
-    rows.clone().flat_map(|row| (first..data.width()).flat_map(move |column| pair(row, column))).collect()
 }
 
 fn observation_programs(observe: &Function, parameters: usize) -> [Program; 3] {
@@ -128,7 +100,7 @@ impl<'a> Comparison<'a> {
                 .filter_map(|(jumps, column)| jumps.then_some(column))
                 .collect(),
             masked: vec![Vec::new(); data.len()],
-            drives: Drives::new(file, data),
+            drives: Drives::new(&model.inputs(), data),
             solver: Solver::new(&model.system, &model.weights, settings),
             observe: observation_programs(&file.observe, file.parameters.len()).map(|program| Batch::new(&program, 64)),
         }

@@ -32,8 +32,10 @@ const NETWORK_START: f64 = 0.1;
 pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     require_positive("--budget", options.budget)?;
+    // A model that has been fitted goes on from its weights.
+    let fresh = model.written().filter(|file| file.origin.is_none());
+    let last_layers = fresh.map(|file| file.last_layers.clone()).unwrap_or_default();
     let mut model = model.observing(data)?;
-    let last_layers = model.written().map(|file| file.last_layers.clone()).unwrap_or_default();
     last_layers
         .into_iter()
         .for_each(|layer| model.weights[layer].iter_mut().for_each(|weight| *weight *= NETWORK_START));
@@ -81,7 +83,7 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     let score = model.score(&data, 0, &crate::quiet)?;
     summary.validation = Validation { one_step: score.one_step, vpt: score.vpt, held_out: false };
     (summary.invariants, summary.interrupted, summary.seconds) =
-        (score.invariants, interrupted, began.elapsed().as_secs_f64());
+        (score.invariants.into_iter().map(Into::into).collect(), interrupted, began.elapsed().as_secs_f64());
     Ok(Fit { model, summary })
 }
 

@@ -4,7 +4,8 @@ use saltus_data::{Column, Runs};
 use saltus_engine::{Batch, Program};
 use saltus_solve::Solution;
 
-use super::comparison::{Comparison, Drives, Window};
+use super::comparison::{Comparison, Window};
+use crate::inputs::Drives;
 use crate::model::Kind;
 use crate::model_file::Written;
 use crate::{Error, Model, Prediction, Progress, Result};
@@ -58,7 +59,7 @@ impl Model {
             comparison.descend(&mut guess, Window { runs: data.len(), rows }, 30, 0.0);
         }
 
-        let drives = Drives::new(file, data);
+        let drives = Drives::new(&self.inputs(), data);
         let requests: Vec<_> = (0..data.len()).map(|run| drives.request(run, &guess.starts[run], times[run])).collect();
         let hidden =
             (0..self.columns.len()).filter(|&state| !file.measured.contains(&self.columns[state])).collect::<Vec<_>>();

@@ -1,5 +1,6 @@
 //! Model files: a system written as formulas in TOML.
 
+mod grid;
 mod names;
 mod starts;
 mod syntax;
@@ -17,8 +18,8 @@ use crate::Model;
 use crate::model::Kind;
 use names::Names;
 use starts::Starts;
-pub use syntax::{Between, Input, Parameter};
 use syntax::{File, Formula};
+pub use syntax::{Input, Parameter};
 
 /// What a model file has beyond its system.
 #[derive(Clone, Debug)]
@@ -156,8 +157,9 @@ pub fn parse(text: &str) -> Result<Model, String> {
     };
     Ok(Model {
         columns: Column::all(&file.state.iter().map(|state| &state.name).collect::<Vec<_>>()),
+        gauged: system.clone(),
         system,
-        scaling: Scaling::identity(file.state.len()),
+        scaling: Scaling::identity(file.state.len() + 2 * file.inputs.len()),
         weights,
         invariants: file.invariants.iter().map(|formula| (formula.name.clone(), Some(formula.text.clone()))).collect(),
         kind: Kind::Written(Box::new(written)),

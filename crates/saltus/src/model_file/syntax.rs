@@ -9,6 +9,9 @@ use saltus_solve::Direction;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::grid;
+use crate::inputs::Between;
+
 const VERSION: i64 = 1;
 const WIDEST_LAYER: usize = 4096;
 const MOST_LAYERS: usize = 64;
@@ -19,6 +22,7 @@ type Table<T> = BTreeMap<Spanned<String>, T>;
 #[serde(default, deny_unknown_fields)]
 struct Tables {
     version: Option<i64>,
+    grid: Option<GridTable>,
     state: Table<Value>,
     parameters: Table<Value>,
     definitions: Table<Value>,
@@ -42,12 +46,10 @@ struct EventTable {
     stop: Option<Value>,
 }
 
-/// How an input goes between its samples.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Between {
-    Linear,
-    Hold,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GridTable {
+    points: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -140,13 +142,21 @@ impl File {
             return Err("has no states; list them with their start values under [state]".to_owned());
         }
         let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let points = tables.grid.map(|grid| grid.points);
+        if points.is_some_and(|points| !(1..=grid::MOST_POINTS).contains(&points)) {
+            return Err(format!("[grid] must have from 1 to {} points", grid::MOST_POINTS));
+        }
+        let formulas = |table| match points {
+            Some(points) => grid::expand(entries(table, &line_ends, formula)?, points),
+            None => entries(table, &line_ends, formula),
+        };
         Ok(File {
-            state: entries(tables.state, &line_ends, formula)?,
+            state: formulas(tables.state)?,
             parameters: entries(tables.parameters, &line_ends, parameter)?,
-            definitions: entries(tables.definitions, &line_ends, formula)?,
+            definitions: formulas(tables.definitions)?,
             networks: entries(tables.networks, &line_ends, network)?,
-            flow: entries(tables.flow, &line_ends, formula)?,
-            invariants: entries(tables.invariants, &line_ends, formula)?,
+            flow: formulas(tables.flow)?,
+            invariants: formulas(tables.invariants)?,
             events: tables
                 .events
                 .into_iter()
@@ -154,7 +164,7 @@ impl File {
                 .map(|(table, number)| event(table, number, &line_ends))
                 .collect::<Result<_, _>>()?,
             inputs: entries(tables.inputs, &line_ends, |name, line, between| Ok(Input { name, line, between }))?,
-            observe: entries(tables.observe, &line_ends, formula)?,
+            observe: formulas(tables.observe)?,
         })
     }
 }

@@ -10,8 +10,9 @@ const INTERVALS: usize = 2000;
 /// Changes are compared over this many rows: one for coarse samples, and more to rise above noise.
 const LAGS: [usize; 3] = [1, 8, 32];
 
-/// For each position and each velocity, the share of the squared changes over `lag` rows that is left unexplained.
-fn misses(runs: &Runs, spans: &[Span], lag: usize, any_mass: bool) -> Vec<f64> {
+/// For each position and each velocity, the share of the squared changes over `lag` rows that is left unexplained:
+/// by the velocity as it is, and by its best positive multiple.
+fn misses(runs: &Runs, spans: &[Span], lag: usize) -> Vec<[f64; 2]> {
     let (width, times) = (runs.width(), runs.times());
     let firsts = || spans.iter().flat_map(|span| span.rows.start..span.rows.end.saturating_sub(lag));
     let (mut changes, mut areas, mut overlaps) = (vec![0.0; width], vec![0.0; width], vec![0.0; width * width]);
@@ -31,20 +32,22 @@ fn misses(runs: &Runs, spans: &[Span], lag: usize, any_mass: bool) -> Vec<f64> {
     }
     let miss = |(at, &overlap): (usize, &f64)| {
         let (change, area) = (changes[at / width], areas[at % width]);
-        let factor = if any_mass { (overlap / area).max(0.0) } else { 1.0 };
-        1.0 + factor * (factor * area - 2.0 * overlap) / change
+        [1.0, (overlap / area).max(0.0)].map(|factor| 1.0 + factor * (factor * area - 2.0 * overlap) / change)
     };
     overlaps.iter().enumerate().map(miss).collect()
 }
 
-/// Each position whose changes are those that the trapezoid rule gives from another column. With `any_mass`, that
-/// column may be a positive multiple of the velocity, as a momentum is.
-pub fn find_velocities(runs: &Runs, spans: &[Span], any_mass: bool) -> Vec<Pair> {
-    let width = runs.width();
-    let misses = LAGS.map(|lag| misses(runs, spans, lag, any_mass));
-    let miss = |pair: &Pair| {
-        misses.iter().map(|misses| misses[pair.position * width + pair.velocity]).fold(f64::INFINITY, f64::min)
-    };
+/// Among the first `states` columns, each position whose changes are those that the trapezoid rule gives from another
+/// column. And the same where that column may be a positive multiple of the velocity, as a momentum is.
+pub fn find_velocities(runs: &Runs, spans: &[Span], states: usize) -> [Vec<Pair>; 2] {
+    let misses = LAGS.map(|lag| misses(runs, spans, lag));
+    [0, 1].map(|kind| {
+        let at = |pair: &Pair| pair.position * runs.width() + pair.velocity;
+        best_pairs(states, |pair| misses.iter().map(|misses| misses[at(pair)][kind]).fold(f64::INFINITY, f64::min))
+    })
+}
+
+fn best_pairs(width: usize, miss: impl Fn(&Pair) -> f64) -> Vec<Pair> {
     let all = (0..width).flat_map(|position| (0..width).map(move |velocity| Pair { position, velocity }));
     let mut candidates: Vec<Pair> =
         all.filter(|pair| pair.position != pair.velocity && miss(pair) < TOLERANCE.powi(2)).collect();

@@ -1,8 +1,10 @@
 //! Estimates velocities from positions, by fitting a polynomial to the rows around each row.
 
-use saltus_data::{Column, Runs};
+use saltus_data::Runs;
 use serde::{Deserialize, Serialize};
 
+use super::Noise;
+use crate::sampling::stretches;
 use crate::{Pair, Scaling};
 
 const TERMS: usize = 6;
@@ -73,9 +75,9 @@ fn dot(weights: &[f64], values: impl Iterator<Item = f64>) -> f64 {
 }
 
 impl Smoother {
-    /// The smoother for those of `positions` that move, whose velocities will follow the present columns, and the
+    /// The smoother for those of `positions` that move, whose velocities will be the columns from `first` on, and the
     /// positions that stand still: a fixed point that a tracker follows along with the moving ones shows only noise.
-    pub fn choose(runs: &Runs, positions: &[usize], may_be_still: bool) -> (Self, Vec<usize>) {
+    pub fn choose(runs: &Runs, positions: &[usize], first: usize, may_be_still: bool) -> (Self, Vec<usize>) {
         let errors = WINDOWS.map(|window| leave_one_out(runs, positions, window));
         let deviation = Scaling::moments(runs).1;
         let least = |index: usize| errors.iter().map(|errors| errors[index]).fold(f64::INFINITY, f64::min);
@@ -98,24 +100,43 @@ impl Smoother {
         let score =
             |trial: usize| moving.iter().map(|&index| errors[trial][index].max(f64::MIN_POSITIVE).ln()).sum::<f64>();
         let best = (0..WINDOWS.len()).min_by(|&a, &b| score(a).total_cmp(&score(b))).expect("there are windows");
-        let pairs =
-            moving.iter().zip(runs.width()..).map(|(&index, velocity)| Pair { position: positions[index], velocity });
+        let pairs = moving.iter().zip(first..).map(|(&index, velocity)| Pair { position: positions[index], velocity });
         // Training averages noise away but not bias, so it is best served by a shorter window than a single row is.
         let window = WINDOWS[best.saturating_sub(1)];
         (Smoother { window, pairs: pairs.collect() }, still.into_iter().map(|index| positions[index]).collect())
     }
 
-    /// Smooths the positions, and adds their velocities as the given columns.
-    pub fn complete(&self, runs: &mut Runs, velocities: Vec<Column>) {
-        runs.widen(velocities);
+    /// Smooths some columns where they are, and estimates nothing.
+    pub fn denoise(runs: &mut Runs, columns: &[usize]) {
+        let pairs = columns.iter().map(|&position| Pair { position, velocity: position }).collect();
+        Smoother { pairs, ..Self::choose(runs, columns, 0, false).0 }.apply(runs);
+    }
+
+    /// Smooths the positions, and fills in their velocities' columns.
+    pub fn apply(&self, runs: &mut Runs) {
         let width = runs.width();
         for run in 0..runs.len() {
             let (times, values) = runs.run_mut(run);
-            self.apply(times, values, width);
+            for rows in stretches(times).into_iter().filter(|rows| rows.len() > 1) {
+                self.smooth(&times[rows.clone()], &mut values[rows.start * width..rows.end * width], width);
+            }
         }
     }
 
-    fn apply(&self, times: &[f64], values: &mut [f64], width: usize) {
+    /// The noise of the completed states, from that of the columns and the time between rows.
+    pub fn pass_on(&self, noise: &mut Noise, step: f64) {
+        let (mut stencil, times) =
+            (Stencil::default(), (0..self.window).map(|row| row as f64 * step).collect::<Vec<_>>());
+        stencil.centre(&times, self.window / 2, self.window);
+        let gain = |weights: &[f64]| dot(weights, weights.iter().copied()).sqrt();
+        for pair in &self.pairs {
+            noise.deviation.push(noise.deviation[pair.position] * gain(&stencil.slope));
+            noise.deviation[pair.position] *= gain(&stencil.value);
+        }
+        noise.memory = self.window;
+    }
+
+    fn smooth(&self, times: &[f64], values: &mut [f64], width: usize) {
         let (mut stencil, count) = (Stencil::default(), self.pairs.len());
         // The raw positions of the last window of rows, which smoothing has overwritten in part.
         let (mut raw, mut loaded) = (vec![0.0; self.window * count], 0);
@@ -129,8 +150,8 @@ impl Smoother {
             for (index, pair) in self.pairs.iter().enumerate() {
                 let own = raw[row % self.window * count + index];
                 let around = || (first..).map(|row| raw[row % self.window * count + index] - own);
-                values[row * width + pair.position] = own + dot(&stencil.value, around());
                 values[row * width + pair.velocity] = dot(&stencil.slope, around());
+                values[row * width + pair.position] = own + dot(&stencil.value, around());
             }
         }
     }

@@ -1,0 +1,131 @@
+//! Finds the flow: formulas, networks or both, whichever predicts held-out runs best.
+
+mod draft;
+mod formulas;
+mod networks;
+
+use saltus_solve::Projection;
+
+use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Layers, Pace, Random};
+use draft::Draft;
+use networks::School;
+
+/// Formulas that leave more than this share of the rates are no help to a network.
+const MOST_LEFT: f64 = 0.5;
+
+/// What the user has decided.
+pub struct Wishes {
+    pub base: Option<Base>,
+    pub has_library: bool,
+    pub is_paper: bool,
+    pub is_double: Option<bool>,
+    pub steps: Option<usize>,
+    pub width: Option<usize>,
+    pub depth: Option<usize>,
+}
+
+pub struct Outcome {
+    pub model: Candidate,
+    /// As the [`Judge`] has it.
+    pub error: f64,
+    pub steps: usize,
+    pub is_double: bool,
+    pub broke_down: bool,
+}
+
+/// Two errors whose ratio is below this are as good. Noise is in both, and brings them closer.
+fn margin(evidence: &Evidence<'_>) -> f64 {
+    if evidence.is_noisy() { 1.05 } else { 1.3 }
+}
+
+/// The flow, with no laws yet.
+pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut Random, pace: Pace<'_>) -> Outcome {
+    let (evidence, mut best) = (judge.evidence, None::<(Draft, Outcome)>);
+    if wishes.has_library && wishes.base.is_none() {
+        let early = pace.part(0.0, 0.05);
+        let stencil = std::iter::once_with(|| formulas::by_stencil(evidence, early)).flatten();
+        let regression = std::iter::once_with(|| formulas::by_regression(evidence, early));
+        let mechanics = std::iter::once_with(|| formulas::by_mechanics(evidence, laws, early)).flatten();
+        for mut draft in stencil.chain(regression).chain(mechanics) {
+            let is_near = draft.left.iter().all(|&left| left < MOST_LEFT);
+            let explains_all = is_near && draft.polish(evidence);
+            let model = draft.candidate(evidence);
+            let outcome = Outcome { error: judge.error(&model), model, steps: 0, is_double: true, broke_down: false };
+            let is_best = best.as_ref().is_none_or(|(_, best)| outcome.error < best.error);
+            if explains_all && (is_best || outcome.error < 3.0 * evidence.noise_level()) && outcome.error < 0.3 {
+                return outcome;
+            }
+            if is_best {
+                best = Some((draft, outcome));
+            }
+        }
+    }
+    let (draft, formulas) = best.unzip();
+    let helpful = draft.filter(|draft| draft.left.iter().all(|&left| left < MOST_LEFT));
+    let is_conservative = laws.decaying.is_empty() && laws.found.iter().any(|law| law.kind != Kind::Constraint);
+    let school = School::new(judge, wishes);
+    let networks = school.compete(school.entries(helpful, is_conservative), random, pace.part(0.05, 1.0));
+    formulas
+        .filter(|formulas| formulas.error < 0.5 && formulas.error <= margin(evidence) * networks.error)
+        .unwrap_or(networks)
+}
+
+/// The paper's way: the flow and `count` invariants are trained together, through the projection.
+pub fn follow_paper(
+    judge: &Judge<'_>,
+    (given, count): (&[String], usize),
+    projection: Projection,
+    wishes: &Wishes,
+    random: &mut Random,
+    pace: Pace<'_>,
+) -> Outcome {
+    let school = School::new(judge, wishes);
+    let entry = &school.entries(None, false)[0];
+    let recipe = school.recipe(entry, 1);
+    let mut design = school.design(entry, &recipe);
+    let layers: Option<Layers> = design.network.as_ref().map(|network| network.layers.clone());
+    let learned = (count > 0).then_some(Form::Network { count, quadratic: None, layers });
+    let forms = given.iter().cloned().map(Form::Formula).chain(learned);
+    design.laws = forms.map(|form| Law { form, is_kept: true }).collect();
+    let projection = if design.laws.is_empty() { Projection::None } else { projection };
+    school.train(design, &recipe, projection, random, pace)
+}
+
+/// Gives a flow the laws. It keeps those that were given, and those that do not harm held-out predictions.
+pub fn keep_laws(judge: &Judge<'_>, outcome: &mut Outcome, laws: &Laws, projection: Projection) {
+    let model = &mut outcome.model;
+    model.design.laws = laws.found.iter().map(|law| Law { form: law.form.clone(), is_kept: law.is_given }).collect();
+    model.weights.extend(laws.found.iter().flat_map(|law| &law.weights));
+    let optional: Vec<usize> =
+        (0..laws.found.len()).filter(|&k| !laws.found[k].is_given && !laws.found[k].is_still).collect();
+    if projection == Projection::None {
+        return model.design.laws.iter_mut().for_each(|law| law.is_kept = false);
+    }
+    model.solving.projection = projection;
+    // A law's use shows over longer times than are held out, so a confirmed one has only to do little harm.
+    let room = |&index: &usize| match &laws.found[index] {
+        law if !law.is_confirmed => 1.0,
+        law if law.kind != Kind::Varying && !judge.evidence.estimated.is_empty() => 3.0,
+        _ => margin(judge.evidence).max(1.15),
+    };
+    let mut attempt = |indices: &[usize], error: f64| {
+        indices.iter().for_each(|&index| model.design.laws[index].is_kept = true);
+        let now = judge.error(model);
+        let is_fine = now <= error * indices.iter().map(room).fold(f64::INFINITY, f64::min);
+        indices.iter().for_each(|&index| model.design.laws[index].is_kept = is_fine);
+        is_fine.then_some(now)
+    };
+    let (confirmed, mut rest): (Vec<usize>, Vec<usize>) =
+        optional.into_iter().partition(|&k| laws.found[k].is_confirmed);
+    match (!confirmed.is_empty()).then(|| attempt(&confirmed, outcome.error)).flatten() {
+        Some(error) => outcome.error = error,
+        None if confirmed.len() > 1 => drop(rest.splice(..0, confirmed.into_iter().take(16))),
+        None => {}
+    }
+    for index in rest {
+        outcome.error = attempt(&[index], outcome.error).unwrap_or(outcome.error);
+    }
+    if !model.design.laws.iter().any(|law| law.is_kept) {
+        model.solving.projection = Projection::None;
+    }
+}

@@ -1,0 +1,188 @@
+//! Finds what the runs conserve: formulas from a library first, and networks for the rest.
+
+mod coefficients;
+mod columns;
+mod decay;
+mod inspection;
+mod network;
+mod quadratic;
+mod search;
+mod tuning;
+mod verdict;
+
+use saltus_graph::{Graph, Shape, formula, forward};
+
+pub use coefficients::Formula;
+pub use decay::Decay;
+pub use quadratic::Quadratic;
+pub use verdict::Kind;
+
+use crate::symbolic::{Sum, Term};
+use crate::{Evidence, Form, Pace, Random};
+use inspection::{Inspection, Inspector};
+use verdict::{Claim, Verdict};
+
+/// Noise above this share of the motion within runs hides whatever is conserved.
+const MOST_NOISE: f64 = 0.4;
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub form: Form,
+    pub weights: Vec<f64>,
+    /// The terms of a formula that was found.
+    pub formula: Option<Formula>,
+    pub kind: Kind,
+    /// Whether held-out data bears it out. One that it does not is here because it was given or asked for.
+    pub is_confirmed: bool,
+    pub is_given: bool,
+    /// Whether it is a column that never changes.
+    pub is_still: bool,
+}
+
+/// What the data cannot tell.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    /// Successive rows are about as far apart as any two.
+    NoCourse,
+    /// It takes this many rows like these.
+    TooShort(usize),
+    /// A formula that holds on the one closed curve that the data shows.
+    OneCurve(String),
+}
+
+#[derive(Default)]
+pub struct Laws {
+    pub found: Vec<Finding>,
+    pub decaying: Vec<Decay>,
+    pub doubts: Vec<Doubt>,
+}
+
+pub struct Quest<'a> {
+    /// Formulas that have been checked.
+    pub given: &'a [String],
+    /// How many more to find. By default, as many as there are.
+    pub count: Option<usize>,
+    pub has_library: bool,
+}
+
+struct Finder<'a> {
+    inspector: Inspector<'a>,
+    laws: Laws,
+    /// The most laws that there may be.
+    most: usize,
+    has_library: bool,
+}
+
+pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random, pace: Pace<'_>) -> Laws {
+    let inspector = Inspector::new(evidence);
+    let mut finder = Finder { inspector, laws: Laws::default(), most: 0, has_library: quest.has_library };
+    for form in quest.given.iter().cloned().map(Form::Formula) {
+        let inspection = finder.inspector.inspect(&form, &[]);
+        finder.add(form, Vec::new(), None, &inspection, true).is_given = true;
+    }
+    let room = evidence.design.moving().len() - 1;
+    finder.most = quest.count.map_or(room, |count| quest.given.len() + count);
+    let has_course = evidence.noise_level() < MOST_NOISE * finder.inspector.motion;
+    if has_course && quest.has_library {
+        finder.search_library(pace.part(0.0, 0.4));
+    }
+    let is_energy = |law: &Finding| law.formula.iter().any(|formula| evidence.is_kinetic(&formula.sum.terms[0]));
+    if has_course && quest.has_library && !finder.laws.found.iter().any(is_energy) && pace.carry_on(0.4) {
+        finder.laws.decaying = decay::drained_energy(evidence).map_or(finder.laws.decaying, |decay| vec![decay]);
+    }
+    // Under friction, what a network could find is a phase that winds ever faster.
+    let may_have_more = has_course && finder.laws.decaying.is_empty() && evidence.design.inputs == 0;
+    let (is_owed, mut from) = (quest.count.is_some(), 0.4);
+    while finder.wants_more() && (is_owed || may_have_more && pace.carry_on(from)) {
+        let to = 0.5 * (from + 1.0);
+        if !finder.search_networks(is_owed, random, pace.part(from, to)) {
+            break;
+        }
+        from = to;
+    }
+    if !has_course {
+        finder.laws.doubts = vec![Doubt::NoCourse];
+    } else if finder.wants_more() && finder.inspector.path() < Inspector::path_for(2) {
+        finder.doubt_length(Inspector::path_for(4) / finder.inspector.path());
+    }
+    if !is_owed {
+        finder.add_constant_columns();
+    }
+    finder.laws
+}
+
+impl Finder<'_> {
+    fn wants_more(&self) -> bool {
+        self.laws.found.len() < self.most
+    }
+
+    fn add(
+        &mut self,
+        form: Form,
+        weights: Vec<f64>,
+        formula: Option<Formula>,
+        inspection: &Inspection,
+        is_confirmed: bool,
+    ) -> &mut Finding {
+        self.inspector.admit(inspection);
+        let (kind, count) = (self.inspector.kind(inspection.training), self.laws.found.len());
+        self.laws.found.push(Finding { form, weights, formula, kind, is_confirmed, is_given: false, is_still: false });
+        &mut self.laws.found[count]
+    }
+
+    fn consider(&mut self, formula: Formula, claim: Claim) -> Verdict {
+        let text = formula.sum.text(&self.inspector.evidence.design.symbols);
+        let form = Form::Formula(text.clone());
+        let inspection = self.inspector.inspect(&form, &[]);
+        let verdict = self.inspector.verdict(&inspection, claim);
+        match verdict {
+            Verdict::Holds => _ = self.add(form, Vec::new(), Some(formula), &inspection, true),
+            Verdict::Decays if self.laws.decaying.is_empty() => {
+                self.laws.decaying.push(Decay { quantity: formula.sum, rate: None })
+            }
+            Verdict::TooShort(factor) => self.doubt_length(factor),
+            Verdict::OneCurve if self.laws.doubts.is_empty() => self.laws.doubts.push(Doubt::OneCurve(text)),
+            _ => {}
+        }
+        verdict
+    }
+
+    fn doubt_length(&mut self, factor: f64) {
+        if !self.laws.doubts.iter().any(|doubt| matches!(doubt, Doubt::TooShort(_))) {
+            let rows = factor * self.inspector.evidence.runs.times().len() as f64;
+            self.laws.doubts.push(Doubt::TooShort(crate::symbolic::simplest(1.1 * rows, 0.1 * rows).1 as usize));
+        }
+    }
+
+    /// A function of the positions that keeps its value has a rate of zero, however noisy the velocities are.
+    fn add_rate_of(&mut self, sum: &Sum) {
+        let (evidence, graph) = (self.inspector.evidence, Graph::new());
+        let states = graph.inputs(&vec![Shape::SCALAR; evidence.runs.width()]);
+        let names: Vec<_> = evidence.design.symbols.iter().cloned().zip(states.iter().copied()).collect();
+        let value = formula::parse(&sum.text(&evidence.design.symbols), &graph, &names).expect("a sum is a formula");
+        let motion: Vec<_> = evidence.pairs.iter().map(|pair| (states[pair.position], states[pair.velocity])).collect();
+        let Some(form) = formula::print(forward(&[value], &motion)[0], &names).map(Form::Formula) else { return };
+        let inspection = self.inspector.inspect(&form, &[]);
+        if self.wants_more() && inspection.novelty > 0.2 {
+            self.add(form, Vec::new(), None, &inspection, true);
+        }
+    }
+
+    fn add_constant_columns(&mut self) {
+        let evidence = self.inspector.evidence;
+        for &state in evidence.design.still.iter().filter(|&&state| evidence.runs.is_constant(state)) {
+            let (form, formula) = (Form::Formula(evidence.design.symbols[state].clone()), Sum::of(Term::state(state)));
+            let (formula, kind) = (Some(Formula::exact(formula)), Kind::Constraint);
+            let (is_confirmed, is_given, is_still) = (true, false, true);
+            self.laws.found.push(Finding {
+                form,
+                weights: Vec::new(),
+                formula,
+                kind,
+                is_confirmed,
+                is_given,
+                is_still,
+            });
+        }
+    }
+}

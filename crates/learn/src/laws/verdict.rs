@@ -1,0 +1,121 @@
+//! Whether the data bears a law out.
+
+use serde::Serialize;
+
+use super::inspection::{Conduct, Inspection, Inspector};
+
+/// A drift below this share of the states' own motion is the error of a solver, or of a file's digits.
+pub const EXACT: f64 = 1e-6;
+/// Beside noise, a law may stray by this share of it.
+const EXCESS_SHARE: f64 = 0.15;
+/// A trend below this share of the motion may be a careless solver's.
+const SLIGHT_TREND: f64 = 1e-4;
+/// An inexact law must differ between runs by this many times its excess.
+const CONTRAST: f64 = 30.0;
+
+/// How a law's value compares between runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// It is the same in every run.
+    Constraint,
+    /// Each run has its own.
+    Varying,
+    /// There is only one run.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Holds,
+    Decays,
+    /// A curve this short would fit some such formula anyway. It takes this many times the rows.
+    TooShort(f64),
+    /// It holds, roughly, on one closed curve, as it would on a limit cycle.
+    OneCurve,
+    Fails,
+}
+
+/// What is claimed of a quantity.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    /// The excess that it may have, as a share of the motion.
+    pub tolerance: f64,
+    /// How many numbers were fitted to make it.
+    pub terms: usize,
+    /// Whether it may be a constraint without being exact. Richer forms can fit any attractor.
+    pub is_plain: bool,
+}
+
+impl Conduct {
+    /// Whether the drift is what noise alone gives.
+    pub fn is_noise(&self) -> bool {
+        self.drift <= 2.0 * self.noise && self.excess <= self.resolution.max(EXCESS_SHARE * self.drift)
+    }
+}
+
+impl Inspector<'_> {
+    /// The least novelty that noise does not explain.
+    pub fn least_novelty(&self) -> f64 {
+        (5.0 * self.evidence.noise_level()).clamp(1e-4, 0.2)
+    }
+
+    /// How far the training runs go in all, in deviations.
+    pub fn path(&self) -> f64 {
+        self.evidence.split.intervals() as f64 / self.evidence.stride
+    }
+
+    /// The path that it takes to tell a law of so many terms from a curve that merely fits.
+    pub fn path_for(terms: usize) -> f64 {
+        10.0 + 6.0 * terms as f64
+    }
+
+    pub fn kind(&self, Conduct { drift, excess, spread, .. }: Conduct) -> Kind {
+        let training = &self.evidence.split.training;
+        let chance = drift * (self.training.groups.len() as f64 / self.training.rows.len() as f64).sqrt();
+        if training.iter().all(|span| span.run == training[0].run) {
+            Kind::Unknown
+        } else if spread > 3.0 * excess.max(chance).max(1e-12) {
+            Kind::Varying
+        } else {
+            Kind::Constraint
+        }
+    }
+
+    pub fn verdict(&self, inspection: &Inspection, claim: Claim) -> Verdict {
+        let (own, other) = (inspection.training, inspection.held_out);
+        let is_within = |tolerance: f64| {
+            // A quantity that is mostly a known law is judged by what it adds.
+            let allowed = tolerance * self.motion * (3.0 * inspection.novelty).min(1.0);
+            let holds = |c: Conduct, room: f64| c.drift <= room * allowed + 2.0 * c.noise && c.excess <= room * allowed;
+            (holds(own, 1.0) || own.is_noise()) && (holds(other, 3.0) || other.is_noise())
+        };
+        let is_exact = own.drift.max(other.drift / 3.0) <= EXACT * self.motion;
+        let varies = self.kind(own) == Kind::Varying;
+        let freedom =
+            self.evidence.design.moving().len() - self.points[0].1.len().min(self.evidence.design.moving().len());
+        let least_trend = (5.0 * (self.evidence.noise.memory as f64 / self.training.freedom()).sqrt()).max(0.05);
+        let is_trend = own.trend > (least_trend * own.drift).max(0.5 * own.excess).max(SLIGHT_TREND * self.motion);
+        let is_short = self.path() < Self::path_for(claim.terms);
+        // Each run is a fresh test, however short it is.
+        let has_many_runs = self.training.groups.len() >= 3 * claim.terms.max(3);
+        let is_sure = is_exact && claim.terms <= 4 || own.drift.max(other.drift) < 1e-14 || has_many_runs && is_exact;
+        if inspection.novelty < self.least_novelty() || !is_within(claim.tolerance) {
+            Verdict::Fails
+        } else if is_short && !is_sure {
+            Verdict::TooShort(Self::path_for(claim.terms) / self.path())
+        } else if is_exact {
+            Verdict::Holds
+        } else if is_trend {
+            Verdict::Decays
+        } else if varies {
+            if own.is_noise() || own.spread > CONTRAST * own.excess { Verdict::Holds } else { Verdict::Fails }
+        } else if freedom <= 2 && claim.terms <= 6 {
+            Verdict::OneCurve
+        } else if claim.is_plain && freedom > 2 {
+            Verdict::Holds
+        } else {
+            Verdict::Fails
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Progress, interruption and the clock, for work that comes in stages.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+/// The whole work's progress, which does not go back, and whether it was told to stop.
+pub struct Watch<'a> {
+    report: &'a dyn Fn(f64) -> bool,
+    began: Instant,
+    budget: Option<Duration>,
+    done: Cell<f64>,
+    interrupted: Cell<bool>,
+}
+
+/// A stage of the work. Under a budget, it is to end when its share of the budget does.
+#[derive(Clone, Copy)]
+pub struct Pace<'a> {
+    watch: &'a Watch<'a>,
+    from: f64,
+    to: f64,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(report: &'a dyn Fn(f64) -> bool, budget: Option<Duration>) -> Self {
+        Watch { report, began: Instant::now(), budget, done: Cell::new(0.0), interrupted: Cell::new(false) }
+    }
+
+    pub fn pace(&'a self) -> Pace<'a> {
+        Pace { watch: self, from: 0.0, to: 1.0 }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.get()
+    }
+}
+
+impl Pace<'_> {
+    /// The part of this stage between two shares of it.
+    pub fn part(self, from: f64, to: f64) -> Self {
+        let at = |share: f64| self.from + share * (self.to - self.from);
+        Pace { from: at(from), to: at(to), ..self }
+    }
+
+    /// The time until this stage is to end.
+    pub fn left(self) -> Option<Duration> {
+        self.watch.budget.map(|budget| budget.mul_f64(self.to).saturating_sub(self.watch.began.elapsed()))
+    }
+
+    /// Reports the share of this stage that is done, and says whether the work is still wanted.
+    pub fn report(self, done: f64) -> bool {
+        let Watch { report, done: whole, interrupted, .. } = self.watch;
+        whole.set(whole.get().max(self.part(done, done).from));
+        interrupted.set(interrupted.get() || !report(whole.get()));
+        !interrupted.get()
+    }
+
+    /// As [`report`](Self::report), and there is time for it too.
+    pub fn carry_on(self, done: f64) -> bool {
+        self.report(done) && self.left().is_none_or(|left| !left.is_zero())
+    }
+}

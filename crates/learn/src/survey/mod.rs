@@ -1,0 +1,90 @@
+//! What the data shows of itself before anything is learned: its noise, its pace, and what its columns are.
+
+mod angles;
+mod noise;
+mod recognition;
+mod smoothing;
+mod velocities;
+
+use saltus_data::Runs;
+
+pub use angles::Angle;
+pub use noise::{Noise, rows_per_deviation};
+pub use recognition::Survey;
+pub use smoothing::Smoother;
+pub use velocities::find_velocities;
+
+use crate::symbolic::{Term, Windows};
+use crate::{Design, Pair, Span, Split};
+
+/// Whole states to learn from, with what is known of them.
+pub struct Evidence<'a> {
+    pub runs: &'a Runs,
+    pub split: &'a Split,
+    /// It has no flow and no laws yet.
+    pub design: Design,
+    pub noise: Noise,
+    /// Each position with a column that its rate is, or nearly is, a multiple of.
+    pub couplings: Vec<Pair>,
+    /// The pairs in which that rate is simply the velocity.
+    pub pairs: Vec<Pair>,
+    /// The states that were estimated.
+    pub estimated: Vec<usize>,
+    /// The inputs that are held between rows.
+    pub held: Vec<usize>,
+    /// The least and the greatest value of each state.
+    pub ranges: Vec<[f64; 2]>,
+    /// The rows in which the states typically move by a standard deviation.
+    pub stride: f64,
+}
+
+impl Evidence<'_> {
+    /// The noise of each standardised state.
+    pub fn noise_shares(&self) -> Vec<f64> {
+        self.noise.deviation.iter().zip(&self.design.scaling.scale).map(|(noise, scale)| noise / scale).collect()
+    }
+
+    /// Their root mean square over the moving states.
+    pub fn noise_level(&self) -> f64 {
+        let (shares, moving) = (self.noise_shares(), self.design.moving());
+        (moving.iter().map(|&state| shares[state].powi(2)).sum::<f64>() / moving.len() as f64).sqrt()
+    }
+
+    /// Whether the noise is more than rounding, or the error of a careful solver.
+    pub fn is_noisy(&self) -> bool {
+        self.noise_level() > 1e-6
+    }
+
+    /// Whether a term is the square of a velocity.
+    pub fn is_kinetic(&self, term: &Term) -> bool {
+        self.couplings.iter().any(|pair| Term::state(pair.velocity).times(&Term::state(pair.velocity)) == *term)
+    }
+
+    /// The spans less their ends, where estimated velocities are poor.
+    pub fn inner(&self, spans: &[Span]) -> Vec<Span> {
+        let trim = |span: &Span| {
+            let margin = (self.noise.memory / 2).min(span.rows.len() / 4);
+            Span { run: span.run, rows: span.rows.start + margin..span.rows.end - margin }
+        };
+        spans.iter().map(trim).collect()
+    }
+
+    /// Windows of the training data, in which the states move by about `reach` deviations.
+    pub fn windows(&self, reach: f64, most: usize) -> Windows {
+        let length = ((reach * self.stride) as usize).clamp(12, 400);
+        let most = most.min(MOST_WINDOW_NUMBERS / length / self.runs.width());
+        let mut windows = Windows::new(self.runs, &self.inner(&self.split.training), length, most);
+        self.held.iter().for_each(|&input| windows.centre_held(input));
+        windows
+    }
+}
+
+const MOST_WINDOW_NUMBERS: usize = 10_000_000;
+
+pub fn ranges(runs: &Runs) -> Vec<[f64; 2]> {
+    let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; runs.width()];
+    for row in runs.values().chunks(runs.width()) {
+        ranges.iter_mut().zip(row).for_each(|([low, high], &x)| (*low, *high) = (low.min(x), high.max(x)));
+    }
+    ranges
+}

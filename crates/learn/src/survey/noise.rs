@@ -1,0 +1,76 @@
+//! How noisy the columns are, and how fast they move beneath that.
+
+use saltus_data::Runs;
+
+use crate::Span;
+
+const SAMPLES: usize = 8000;
+/// The largest twentieth of the differences is left out, as jumps and outliers are among them.
+const KEPT: f64 = 0.95;
+/// The root mean square of what that keeps of normal numbers.
+const KEPT_SIZE: f64 = 0.8712;
+/// Noise looks the same in differences of every order, where a smooth signal fades by more than this.
+const PLATEAU: f64 = 0.72;
+
+#[derive(Clone, Debug)]
+pub struct Noise {
+    /// For each column. It is zero where the signal hides any noise.
+    pub raw: Vec<f64>,
+    /// For each state, after any smoothing.
+    pub deviation: Vec<f64>,
+    /// Rows this far apart have independent noise.
+    pub memory: usize,
+}
+
+impl Noise {
+    pub fn measure(runs: &Runs, spans: &[Span]) -> Self {
+        let high = Span::windows(spans, 13, SAMPLES, 13);
+        let order = high[0].rows.len() - 1;
+        let [low, high] = [order - order.div_ceil(3), order].map(|order| roughness(runs, &high, order));
+        let noise = |(low, high): (&f64, &f64)| if order > 2 && *high >= PLATEAU * low { *high } else { 0.0 };
+        let raw: Vec<f64> = low.iter().zip(&high).map(noise).collect();
+        Noise { deviation: raw.clone(), raw, memory: 1 }
+    }
+}
+
+/// The size of each column's divided differences, scaled so that white noise gives its own deviation.
+fn roughness(runs: &Runs, windows: &[Span], order: usize) -> Vec<f64> {
+    let mut squares = vec![Vec::new(); runs.width()];
+    for first in windows.iter().map(|window| window.rows.start) {
+        let times = &runs.times()[first..=first + order];
+        let spacing = |k: usize, other: usize| (times[k] - times[other]) / (times[order] - times[0]);
+        let weight = |k: usize| (0..=order).filter(|&j| j != k).map(|j| spacing(k, j)).product::<f64>().recip();
+        let weights: Vec<f64> = (0..=order).map(weight).collect();
+        let size: f64 = weights.iter().map(|weight| weight * weight).sum();
+        for (column, squares) in squares.iter_mut().enumerate() {
+            let change = |k: usize| runs.row(first + k)[column] - runs.row(first)[column];
+            squares.push(weights.iter().enumerate().map(|(k, weight)| weight * change(k)).sum::<f64>().powi(2) / size);
+        }
+    }
+    let size = |mut squares: Vec<f64>| {
+        squares.sort_by(f64::total_cmp);
+        squares.truncate((KEPT * squares.len() as f64).ceil() as usize);
+        (squares.iter().sum::<f64>() / squares.len() as f64).sqrt() / KEPT_SIZE
+    };
+    squares.into_iter().map(size).collect()
+}
+
+/// The rows in which some columns move by their `scale`, in root mean square and apart from their noise.
+pub fn rows_per_deviation(runs: &Runs, spans: &[Span], columns: &[usize], scale: &[f64], noise: &Noise) -> f64 {
+    const FAR_ENOUGH: f64 = 0.4;
+    let mut wanted = 1;
+    loop {
+        let windows = Span::windows(spans, wanted + 1, 2000, wanted + 1);
+        let lag = windows[0].rows.len() - 1;
+        let square = |Span { rows, .. }: &Span, k: usize| {
+            let change = runs.row(rows.end - 1)[k] - runs.row(rows.start)[k];
+            (change * change - 2.0 * noise.deviation[k].powi(2)) / scale[k].powi(2)
+        };
+        let sum: f64 = windows.iter().flat_map(|window| columns.iter().map(|&k| square(window, k))).sum();
+        let moved = (sum / (windows.len() * columns.len()) as f64).max(1e-12).sqrt();
+        if moved >= FAR_ENOUGH || lag < wanted {
+            return lag as f64 / moved;
+        }
+        wanted *= 2;
+    }
+}

@@ -1,0 +1,346 @@
+//! The terms that laws and flows are sought among.
+//!
+//! They come in families, the simplest first. In one large library, smooth terms would imitate each other.
+
+use std::f64::consts::TAU;
+
+use super::{Term, number, simplest};
+use crate::{Evidence, Grid};
+
+/// No family is larger than this.
+const MOST_TERMS: usize = 720;
+/// Up to this many coordinates, every way of making points of them is tried.
+const FEW_COORDINATES: usize = 6;
+/// A state this many deviations from zero is measured from its mean, or its powers could not be told apart.
+const FAR_FROM_ZERO: f64 = 20.0;
+/// A stencil reaches this many points to each side.
+const REACH: usize = 2;
+
+pub struct Family {
+    pub terms: Vec<Term>,
+    /// Whether it has polynomials of degree two at most.
+    pub is_plain: bool,
+}
+
+pub struct Library<'a> {
+    evidence: &'a Evidence<'a>,
+    states: Vec<usize>,
+    /// The positions if there are any, and otherwise every state.
+    coordinates: Vec<usize>,
+    velocities: Vec<usize>,
+}
+
+fn pairs_of<T: Copy>(items: &[T]) -> Vec<(T, T)> {
+    items.iter().enumerate().flat_map(|(k, &a)| items[k + 1..].iter().map(move |&b| (a, b))).collect()
+}
+
+fn products(left: &[Term], right: &[Term]) -> Vec<Term> {
+    left.iter().flat_map(|a| right.iter().map(move |b| a.times(b))).collect()
+}
+
+/// Each function, in which `#` stands for the argument, of each argument.
+fn applied(functions: &[&str], arguments: &[Term]) -> Vec<Term> {
+    let apply = |function: &str, Term { pattern, .. }: &Term| {
+        let bare = pattern.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).filter(|rest| !rest.contains('('));
+        Term::new(function.replace("(#)", &format!("({})", bare.unwrap_or(pattern))).replace('#', pattern))
+    };
+    functions.iter().flat_map(|function| arguments.iter().map(move |argument| apply(function, argument))).collect()
+}
+
+/// The monomials of one degree, those of fewer variables first. There are none if they would be too many.
+fn monomials(variables: &[Term], degree: usize) -> Vec<Term> {
+    if (0..degree).fold(1.0, |count, k| count * (variables.len() + k) as f64 / (k + 1) as f64) > MOST_TERMS as f64 {
+        return Vec::new();
+    }
+    let longer = |factors: Vec<usize>| {
+        (factors.last().copied().unwrap_or(0)..variables.len()).map(move |next| [&factors[..], &[next]].concat())
+    };
+    let mut all = (0..degree).fold(vec![Vec::new()], |all, _| all.into_iter().flat_map(longer).collect());
+    all.sort_by_key(|factors| factors.chunk_by(|a, b| a == b).count());
+    let power = |same: &[usize]| match same.len() {
+        1 => variables[same[0]].pattern.clone(),
+        count => format!("{}^{count}", variables[same[0]].pattern),
+    };
+    all.iter().map(|all| Term::new(all.chunk_by(|a, b| a == b).map(power).collect::<Vec<_>>().join(" * "))).collect()
+}
+
+/// A coordinate of one point, less that of another or of the origin.
+type Component = (usize, Option<usize>);
+
+fn component((state, other): Component) -> Term {
+    other.map_or(Term::state(state), |other| Term::new(format!("({{{state}}} - {{{other}}})")))
+}
+
+fn dot(a: &[Component], b: &[Component]) -> Term {
+    let parts: Vec<String> = a.iter().zip(b).map(|(&a, &b)| component(a).times(&component(b)).pattern).collect();
+    Term::new(format!("({})", parts.join(" + ")))
+}
+
+impl<'a> Library<'a> {
+    pub fn new(evidence: &'a Evidence<'a>, states: Vec<usize>) -> Self {
+        let pairs = evidence.couplings.iter().filter(|pair| states.contains(&pair.position));
+        let velocities: Vec<usize> = pairs.map(|pair| pair.velocity).filter(|state| states.contains(state)).collect();
+        let coordinates = states.iter().copied().filter(|state| !velocities.contains(state)).collect();
+        Library { evidence, states, coordinates, velocities }
+    }
+
+    fn variables(&self, states: &[usize]) -> Vec<Term> {
+        let variable = |&state: &usize| {
+            let (mean, scale) = (self.evidence.design.scaling.mean[state], self.evidence.design.scaling.scale[state]);
+            let (origin, sign) = (number(simplest(mean.abs(), scale).1), if mean > 0.0 { '-' } else { '+' });
+            let is_far = mean.abs() > FAR_FROM_ZERO * scale;
+            if is_far { Term::new(format!("({{{state}}} {sign} {origin})")) } else { Term::state(state) }
+        };
+        states.iter().map(variable).collect()
+    }
+
+    pub fn linear(&self) -> Vec<Term> {
+        self.variables(&self.states)
+    }
+
+    /// The states, and as many of their products as a family can hold.
+    pub fn quadratic(&self) -> Vec<Term> {
+        let linear = self.linear();
+        let mut squares = monomials(&linear, 2);
+        if squares.is_empty() {
+            let neighbours = linear.windows(2).map(|two| two[0].times(&two[1]));
+            squares = applied(&["#^2"], &linear).into_iter().chain(neighbours).collect();
+        }
+        [linear, squares].concat()
+    }
+
+    /// The quadratic terms if they leave room for others, and otherwise the states and their squares.
+    fn base(&self) -> Vec<Term> {
+        let mut terms = self.quadratic();
+        terms.truncate(if terms.len() > MOST_TERMS / 3 { 2 * self.states.len() } else { terms.len() });
+        terms
+    }
+
+    fn differences(&self) -> Vec<Component> {
+        let all = &self.coordinates;
+        let ring = || all.iter().copied().zip(all.iter().copied().cycle().skip(1)).collect();
+        let pairs: Vec<_> = if all.len() <= FEW_COORDINATES { pairs_of(all) } else { ring() };
+        pairs.into_iter().map(|(a, b)| (b, Some(a))).collect()
+    }
+
+    fn difference_terms(&self) -> Vec<Term> {
+        self.differences().into_iter().map(component).collect()
+    }
+
+    /// The coordinates and their differences.
+    fn arguments(&self) -> Vec<Term> {
+        [self.variables(&self.coordinates), self.difference_terms()].concat()
+    }
+
+    /// The vectors between points, and from the origin to points, that the coordinates might make.
+    fn vectors(&self) -> Vec<Vec<Component>> {
+        let (all, mut vectors) = (&self.coordinates, Vec::new());
+        for dimension in [2, 3].into_iter().filter(|&d| all.len().is_multiple_of(d) && all.len() <= 18) {
+            let count = all.len() / dimension;
+            for [point_step, axis_step] in [[dimension, 1], [1, count]] {
+                let point = |k: usize| (0..dimension).map(move |axis| all[k * point_step + axis * axis_step]);
+                vectors.extend((0..count).map(|k| point(k).map(|state| (state, None)).collect()));
+                let between = |(a, b)| point(b).zip(point(a).map(Some)).collect::<Vec<Component>>();
+                vectors.extend(pairs_of(&(0..count).collect::<Vec<_>>()).into_iter().map(between));
+            }
+        }
+        if all.len() <= FEW_COORDINATES {
+            let is_apart =
+                |&(a, b): &(Component, Component)| ![Some(a.0), a.1].iter().any(|&x| x == Some(b.0) || x == b.1);
+            vectors.extend(pairs_of(&self.differences()).into_iter().filter(is_apart).map(|(a, b)| vec![a, b]));
+            vectors.extend(pairs_of(all).into_iter().map(|(a, b)| vec![(a, None), (b, None)]));
+        }
+        let mut seen = std::collections::HashSet::new();
+        vectors.retain(|vector| seen.insert(vector.clone()));
+        vectors
+    }
+
+    fn squared_distances(&self) -> Vec<Term> {
+        self.vectors().iter().map(|vector| dot(vector, vector)).collect()
+    }
+
+    /// Squared distances and their rates, each of which may be a law by itself.
+    pub fn rods(&self) -> Vec<Term> {
+        let velocity =
+            |state| self.evidence.couplings.iter().find(|pair| pair.position == state).map(|pair| pair.velocity);
+        let rate = |vector: &Vec<Component>| {
+            let moved =
+                |&(a, b): &Component| Some((velocity(a)?, if let Some(b) = b { Some(velocity(b)?) } else { None }));
+            Some(dot(vector, &vector.iter().map(moved).collect::<Option<Vec<_>>>()?))
+        };
+        [self.squared_distances(), self.vectors().iter().filter_map(rate).collect()].concat()
+    }
+
+    fn waves(&self) -> Vec<Term> {
+        let phase = |component: Component| {
+            let period =
+                self.evidence.design.angles.iter().find(|angle| angle.state == component.0).map(|angle| angle.period);
+            let argument = self::component(component);
+            match period.filter(|&period| period != TAU) {
+                Some(period) => Term::new(format!("pi * {} / {}", argument.pattern, number(period / 2.0))),
+                None => argument,
+            }
+        };
+        let components = self.coordinates.iter().map(|&state| (state, None)).chain(self.differences());
+        applied(&["cos(#)", "sin(#)"], &components.map(phase).collect::<Vec<_>>())
+    }
+
+    /// The states that keep one sign, each with that sign taken off.
+    pub fn magnitudes(&self) -> Vec<Term> {
+        let magnitude = |&state: &usize| match self.evidence.ranges[state] {
+            [low, _] if low > 0.0 => Some(Term::state(state)),
+            [_, high] if high < 0.0 => Some(Term::new(format!("(-{{{state}}})"))),
+            _ => None,
+        };
+        self.states.iter().filter_map(magnitude).collect()
+    }
+
+    fn exponentials(&self) -> Vec<Term> {
+        applied(&["exp(#)", "exp(-#)"], &self.arguments())
+    }
+
+    fn powers(&self) -> Vec<Term> {
+        applied(&["#^3", "#^4"], &[self.linear(), self.difference_terms()].concat())
+    }
+
+    /// Polynomials from degree two up to `degree`, or nothing if there are too many.
+    fn polynomials(variables: &[Term], degree: usize) -> Vec<Term> {
+        let all: Vec<Vec<Term>> = (2..=degree).map(|degree| monomials(variables, degree)).collect();
+        if all.iter().any(Vec::is_empty) { Vec::new() } else { all.concat() }
+    }
+
+    /// Products of two velocities with a function of the coordinates, as a kinetic energy in angles has.
+    fn kinetic(&self, functions: &[Term]) -> Vec<Term> {
+        products(&monomials(&self.variables(&self.velocities), 2), functions)
+    }
+
+    /// Families for laws. `tuned` terms join all those that are not plain.
+    pub fn for_laws(&self, tuned: &[Term]) -> Vec<Family> {
+        let (linear, distances, magnitudes) = (self.linear(), self.squared_distances(), self.magnitudes());
+        let (waves, exponentials, powers) = (self.waves(), self.exponentials(), self.powers());
+        let inverse = applied(&["1 / sqrt(#)"], &distances);
+        let logarithms = applied(&["log(#)"], &[&magnitudes[..], &distances].concat());
+        let roots = applied(&["1 / #", "1 / #^2", "sqrt(#)", "# * log(#)"], &magnitudes);
+        let (coordinates, cubic) = (self.variables(&self.coordinates), monomials(&linear, 3));
+        let own_waves = applied(&["#^2"], &waves);
+        let extras = [
+            tuned.to_vec(),
+            waves.clone(),
+            inverse.clone(),
+            logarithms.clone(),
+            powers.clone(),
+            exponentials.clone(),
+            applied(&["sqrt(#)", "1 / #"], &distances),
+            [&logarithms[..], &roots].concat(),
+            cubic.clone(),
+            [waves.clone(), self.kinetic(&waves), own_waves.clone()].concat(),
+            [waves.clone(), self.kinetic(&own_waves), products(&self.variables(&self.velocities), &own_waves)].concat(),
+            [waves.clone(), products(&linear, &waves)].concat(),
+            [self.kinetic(&coordinates), products(&coordinates, &inverse), inverse.clone()].concat(),
+            [cubic.clone(), exponentials.clone(), products(&linear, &exponentials)].concat(),
+            [&waves[..], &inverse, &logarithms, &powers, &exponentials, &roots].concat(),
+            [cubic.clone(), monomials(&linear, 4)].concat(),
+            [roots.clone(), products(&self.quadratic(), &applied(&["1 / #", "1 / #^2"], &magnitudes)), cubic].concat(),
+            Self::polynomials(&linear, 6),
+        ];
+        let plain = [linear, self.quadratic()].map(|terms| Family { terms, is_plain: true });
+        let others = extras.into_iter().filter(|extra| !extra.is_empty());
+        let others = others.map(|extra| distinct([&self.base()[..], tuned, &extra].concat()));
+        let others = others.filter(|terms| terms.len() <= MOST_TERMS).map(|terms| Family { terms, is_plain: false });
+        plain.into_iter().filter(|family| family.terms.len() <= 2 * MOST_TERMS).chain(others).collect()
+    }
+
+    /// Families for an energy.
+    pub fn for_energy(&self) -> Vec<Vec<Term>> {
+        let (waves, inverse) = (self.waves(), applied(&["1 / sqrt(#)"], &self.squared_distances()));
+        let coordinates = self.variables(&self.coordinates);
+        let base = [monomials(&self.variables(&self.velocities), 2), coordinates.clone(), monomials(&coordinates, 2)];
+        let extras = [
+            Vec::new(),
+            waves.clone(),
+            inverse,
+            applied(&["#^3", "#^4"], &self.arguments()),
+            [waves.clone(), self.kinetic(&waves)].concat(),
+        ];
+        let families = extras.into_iter().map(|extra| [base.concat(), extra].concat());
+        families.filter(|terms| terms.len() <= MOST_TERMS).collect()
+    }
+
+    /// Families for rates.
+    pub fn for_flows(&self) -> Vec<Vec<Term>> {
+        let (linear, waves, velocities) = (self.linear(), self.waves(), self.variables(&self.velocities));
+        let drag = applied(&["# * abs(#)"], &velocities);
+        let forces = |law: &str| -> Vec<Term> {
+            let force = |vector: &Vec<Component>| {
+                let parts: Vec<Term> = vector.iter().copied().map(component).collect();
+                products(&parts, &applied(&[law], &[dot(vector, vector)]))
+            };
+            self.vectors().iter().flat_map(force).collect()
+        };
+        let squares = self.quadratic().split_off(linear.len());
+        let inverses = applied(&["1 / #", "1 / #^2", "1 / #^3", "sqrt(#)", "log(#)"], &self.magnitudes());
+        let extras = [
+            squares.clone(),
+            [waves.clone(), drag.clone()].concat(),
+            [applied(&["#^2", "#^3"], &[&linear[..], &self.difference_terms()].concat()), drag].concat(),
+            forces("1 / #^1.5"),
+            [forces("1 / #"), forces("1 / sqrt(#)")].concat(),
+            self.exponentials(),
+            Self::polynomials(&linear, 3),
+            [&squares[..], &waves, &products(&linear, &waves), &self.kinetic(&waves)].concat(),
+            [&squares[..], &inverses, &products(&linear, &inverses), &applied(&["tanh(#)"], &linear)].concat(),
+            Self::polynomials(&linear, 5),
+        ];
+        let extras = [Vec::new()].into_iter().chain(extras.into_iter().filter(|extra| !extra.is_empty()));
+        let families = extras.map(|extra| distinct([vec![Term::new("1")], linear.clone(), extra].concat()));
+        families.filter(|terms| terms.len() <= 2 * MOST_TERMS).collect()
+    }
+
+    /// The states at some offsets from a grid's first point.
+    fn stencil(grid: &Grid, offsets: impl Iterator<Item = usize>) -> Vec<Term> {
+        offsets.flat_map(|by| (0..grid.fields).map(move |field| Term::state(grid.state(field, by)))).collect()
+    }
+
+    /// Families for the rates at a grid's first point.
+    pub fn for_grid_flows(grid: &Grid) -> Vec<Vec<Term>> {
+        let linear = Self::stencil(grid, grid.points - REACH..=grid.points + REACH);
+        let near = Self::stencil(grid, grid.points - 1..=grid.points + 1);
+        let base = [vec![Term::new("1")], linear.clone(), monomials(&linear, 2)].concat();
+        let extras = [Vec::new(), applied(&["sin(#)", "cos(#)", "tanh(#)"], &near), monomials(&near, 3)];
+        extras.into_iter().map(|extra| [&base[..], &extra].concat()).collect()
+    }
+
+    /// Families of sums over a grid.
+    pub fn for_grid_laws(grid: &Grid) -> Vec<Family> {
+        let (own, wide) = (Self::stencil(grid, 0..1), Self::stencil(grid, 0..=REACH));
+        let slope = |field| component((grid.state(field, 1), Some(grid.state(field, 0))));
+        let slopes: Vec<Term> = (0..grid.fields).map(slope).collect();
+        let begins_here = |term: &Term| term.states().any(|state| own.contains(&Term::state(state)));
+        let mut quadratic =
+            [own.clone(), applied(&["#^2"], &own), applied(&["#^2"], &slopes), monomials(&wide, 2)].concat();
+        quadratic.retain(begins_here);
+        let arguments = [&own[..], &slopes].concat();
+        let extras = [
+            Vec::new(),
+            applied(&["#^3", "#^4"], &arguments),
+            applied(&["cos(#)", "sin(#)", "exp(#)", "exp(-#)", "log(#)"], &arguments),
+            Self::polynomials(&Self::stencil(grid, 0..2), 4).into_iter().filter(begins_here).collect(),
+        ];
+        let family = |extra: Vec<Term>| Family {
+            is_plain: extra.is_empty(),
+            terms: distinct([&quadratic[..], &extra].concat()).iter().map(|term| term.summed(grid)).collect(),
+        };
+        extras.into_iter().map(family).collect()
+    }
+
+    /// The coordinates as they enter formulas, each with its state.
+    pub fn tunable(&self) -> Vec<(usize, Term)> {
+        self.coordinates.iter().copied().zip(self.variables(&self.coordinates)).collect()
+    }
+}
+
+fn distinct(mut terms: Vec<Term>) -> Vec<Term> {
+    let mut seen = std::collections::HashSet::new();
+    terms.retain(|term| seen.insert(term.pattern.clone()));
+    terms
+}

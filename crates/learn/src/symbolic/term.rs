@@ -1,0 +1,99 @@
+//! Terms and their sums, as the text of formulas.
+
+use crate::Grid;
+
+/// A formula in which `{k}` stands for state `k`. It binds as tightly as a product.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    pub pattern: String,
+    /// If this is a sum over a grid, its part at the first point.
+    pub stencil: Option<String>,
+}
+
+impl Term {
+    pub fn new(pattern: impl Into<String>) -> Self {
+        Term { pattern: pattern.into(), stencil: None }
+    }
+
+    pub fn state(state: usize) -> Self {
+        Term::new(format!("{{{state}}}"))
+    }
+
+    pub fn times(&self, other: &Term) -> Term {
+        match other.pattern.strip_prefix("1 /") {
+            _ if self == other => Term::new(format!("{}^2", self.pattern)),
+            Some(divisor) => Term::new(format!("{} /{divisor}", self.pattern)),
+            None => Term::new(format!("{} * {}", self.pattern, other.pattern)),
+        }
+    }
+
+    /// The states in it, once for each time that they are written.
+    pub fn states(&self) -> impl Iterator<Item = usize> {
+        self.pattern.split(['{', '}']).skip(1).step_by(2).map(|index| index.parse().expect("braces hold an index"))
+    }
+
+    pub fn text(&self, name: &dyn Fn(usize) -> String) -> String {
+        let names = self.states().map(name).chain([String::new()]);
+        self.pattern.split(['{', '}']).step_by(2).zip(names).flat_map(|(text, name)| [text.to_owned(), name]).collect()
+    }
+
+    pub fn shifted(&self, grid: &Grid, by: usize) -> Term {
+        Term::new(self.text(&|state| Term::state(grid.shifted(state, by)).pattern))
+    }
+
+    pub fn summed(&self, grid: &Grid) -> Term {
+        let parts: Vec<String> = (0..grid.points).map(|by| self.shifted(grid, by).pattern).collect();
+        Term { pattern: format!("({})", parts.join(" + ")), stencil: Some(self.pattern.clone()) }
+    }
+}
+
+/// The shortest text that reads back as the number.
+pub fn number(value: f64) -> String {
+    if value == 0.0 || (1e-4..1e7).contains(&value.abs()) { format!("{value}") } else { format!("{value:e}") }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sum {
+    pub terms: Vec<Term>,
+    pub coefficients: Vec<f64>,
+}
+
+impl Sum {
+    pub fn of(term: Term) -> Self {
+        Sum { terms: vec![term], coefficients: vec![1.0] }
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = usize> {
+        self.terms.iter().flat_map(Term::states)
+    }
+
+    pub fn text(&self, symbols: &[String]) -> String {
+        self.written(|term| term.text(&|state| symbols[state].clone()))
+    }
+
+    /// The sum, with each term as `write` gives it.
+    pub fn written(&self, write: impl Fn(&Term) -> String) -> String {
+        let mut text = String::new();
+        for (term, &coefficient) in self.terms.iter().zip(&self.coefficients).filter(|(_, c)| **c != 0.0) {
+            let signs = if text.is_empty() { ["", "-"] } else { [" + ", " - "] };
+            text += signs[usize::from(coefficient < 0.0)];
+            text += &multiple(coefficient.abs(), &write(term));
+        }
+        if text.is_empty() { "0".to_owned() } else { text }
+    }
+}
+
+/// The denominators of the fractions that count as round.
+pub const DENOMINATORS: [f64; 5] = [3.0, 6.0, 7.0, 9.0, 12.0];
+
+fn multiple(size: f64, term: &str) -> String {
+    let is_long = number(size).len() > 12;
+    if let Some(below) = DENOMINATORS.iter().find(|&below| is_long && (size * below).round() / below == size) {
+        return format!("{} / {below}", multiple((size * below).round(), term));
+    }
+    match term.strip_prefix('1').filter(|rest| rest.is_empty() || rest.starts_with(" /")) {
+        _ if size == 1.0 => term.to_owned(),
+        Some(rest) => format!("{}{rest}", number(size)),
+        None => format!("{} * {term}", number(size)),
+    }
+}
