@@ -217,6 +217,7 @@ impl Design {
         };
 
         let mut rates = self.equations.rates(&names, states)?;
+        rates.truncate(states);
         (states - 2 * self.inputs..states).step_by(2).for_each(|input| rates[input] = Some(names[input + 1].1));
         let mut flow = graph.zeros(state.shape());
         if rates.iter().any(Option::is_some) {
@@ -265,15 +266,18 @@ impl Design {
             || self.network.iter().flat_map(|network| &network.pairs).any(|pair| pair.position == state)
     }
 
-    /// Each state's rate as a formula, where no network has a part in it and it is short enough to print.
-    pub fn printed_rates(&self) -> Vec<Option<String>> {
+    /// Each state's rate as a formula, where no network has a part in it and it is short enough to print. With
+    /// `names_pulls`, the force of each constraint is called `pull` and its number, and not written out.
+    pub fn printed_rates(&self, names_pulls: bool) -> Vec<Option<String>> {
         let (graph, states) = (Graph::new(), self.symbols.len());
         let names: Names<'_> = self.symbols.iter().cloned().zip(graph.inputs(&vec![Shape::SCALAR; states])).collect();
         let rates = self.equations.rates(&names, states).unwrap_or_default();
+        let pulls: Vec<Var<'_>> = rates.iter().skip(states).flatten().copied().filter(|_| names_pulls).collect();
+        let names = [names, (1..).map(|number| format!("pull{number}")).zip(pulls.iter().copied()).collect()].concat();
         let printed = |(state, rate): (usize, Option<Var<'_>>)| match self.equations.rates.get(state) {
             _ if self.network.as_ref().is_some_and(|network| network.sizes[state] != 0.0) => None,
             Some(Some(text)) => Some(text.clone()),
-            _ => rate.map_or(Some("0".to_owned()), |rate| formula::print(rate, &names)),
+            _ => rate.map_or(Some("0".to_owned()), |rate| formula::print(formula::tidy(rate, &pulls), &names)),
         };
         rates.into_iter().take(states - 2 * self.inputs).enumerate().map(printed).collect()
     }

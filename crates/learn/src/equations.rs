@@ -30,7 +30,8 @@ pub struct Mechanics {
 pub type Names<'g> = Vec<(String, Var<'g>)>;
 
 impl Equations {
-    /// The rate of each of the first `states` of `names`, where there is a formula for it.
+    /// The rate of each of the first `states` of `names`, where there is a formula for it, and then the pull of each
+    /// constraint.
     pub fn rates<'g>(&self, names: &Names<'g>, states: usize) -> Result<Vec<Option<Var<'g>>>, Error> {
         let parse = |text: &String| formula::parse(text, names[0].1.graph(), names);
         let mut rates =
@@ -42,14 +43,15 @@ impl Equations {
                 pairs.iter().map(|p| (names[p.position].1, rates[p.position].unwrap_or(zero))).collect();
             let velocities: Vec<_> = pairs.iter().map(|pair| names[pair.velocity].1).collect();
             let constraints = constraints.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-            let found = accelerations(&motion, &velocities, parse(energy)?, &constraints, parse(friction)?);
+            let mut found = accelerations(&motion, &velocities, parse(energy)?, &constraints, parse(friction)?);
+            rates.extend(found.split_off(pairs.len()).into_iter().map(Some));
             pairs.iter().zip(found).for_each(|(pair, rate)| rates[pair.velocity] = Some(rate));
         }
         Ok(rates)
     }
 }
 
-/// `motion` has each position with its rate. The unknowns are the accelerations, and a multiplier for each constraint.
+/// `motion` has each position with its rate. It gives the accelerations, and a multiplier for each constraint.
 fn accelerations<'g>(
     motion: &[(Var<'g>, Var<'g>)],
     velocities: &[Var<'g>],
@@ -66,8 +68,7 @@ fn accelerations<'g>(
     for (&(position, rate), &velocity) in motion.iter().zip(velocities) {
         let (momentum, pull) = (slope(energy, velocity), slope(potential, position));
         // The kinetic part of the energy pulls one way, and the potential the other.
-        let whole = slope(energy, position);
-        let force = if whole == pull { -pull } else { whole - 2.0 * pull };
+        let force = slope(energy, position) - 2.0 * pull;
         let force = slope(rate, velocity) * force - carried(momentum) - slope(friction, velocity);
         let masses = velocities.iter().map(|&other| slope(momentum, other));
         rows.push(masses.chain(rates.iter().map(|&rate| slope(rate, velocity))).chain([force]).collect());
@@ -76,9 +77,7 @@ fn accelerations<'g>(
         let normal = velocities.iter().map(|&velocity| slope(rate, velocity));
         rows.push(normal.chain(rates.iter().map(|_| zero)).chain([-carried(rate)]).collect());
     }
-    let mut unknowns = solve(rows);
-    unknowns.truncate(velocities.len());
-    unknowns
+    solve(rows)
 }
 
 /// Gaussian elimination in scalars, so that the answer can be printed. A definite mass matrix needs no pivoting.

@@ -6,7 +6,7 @@ use crate::least_squares::{self, Normal};
 
 /// A row that a solution does not reach, or misses by more, counts as missed by this many deviations.
 const WORST_MISS: f64 = 10.0;
-const MOST_STEPS_PER_ROW: usize = 200;
+const MOST_STEPS_PER_ROW: usize = 40;
 
 /// Rows of the standardised state.
 #[derive(Clone)]

@@ -2,12 +2,14 @@
 
 mod parse;
 mod print;
+mod tidy;
 mod token;
 
 use std::ops::Range;
 
 pub use parse::{Scope, names_in, parse};
 pub use print::print;
+pub use tidy::tidy;
 
 use crate::Unary;
 

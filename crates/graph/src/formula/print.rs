@@ -45,7 +45,7 @@ fn write(node: Var<'_>, texts: &HashMap<usize, Text>) -> Option<Text> {
     match node.op() {
         Op::Constant(_) => {
             let value = node.as_number().filter(|value| value.is_finite())?;
-            let digits = format!("{value:?}");
+            let digits = if value.abs() >= 1e7 { format!("{value:e}") } else { format!("{value:?}") };
             let binding = if value.is_sign_negative() { Binding::Sign } else { Binding::Atom };
             Some(Text(digits.strip_suffix(".0").unwrap_or(&digits).to_owned(), binding))
         }

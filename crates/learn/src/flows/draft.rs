@@ -34,7 +34,15 @@ pub struct Machine {
 }
 
 impl Draft {
-    pub fn terms(&self) -> usize {
+    pub fn most_left(&self) -> f64 {
+        self.left.iter().copied().fold(0.0, f64::max)
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.rates.iter().flatten().all(|sum| sum.terms.len() <= 4)
+    }
+
+    fn terms(&self) -> usize {
         self.clone().coefficients().len()
     }
 
@@ -99,6 +107,7 @@ impl Draft {
         }
         let cost = shooting.descend(count, &free, rows, 8);
         let miss = (cost / freedom).sqrt();
+        trace!("polish {count} miss {miss:.2e}"); //TRACE
         let is_noise = evidence.is_noisy() && miss < 1.1 * evidence.noise_level();
 
         if count > 0 {

@@ -13,6 +13,9 @@ use networks::School;
 /// Formulas that leave more than this share of the rates are no help to a network.
 const MOST_LEFT: f64 = 0.5;
 
+/// A regression that leaves less than this is tried before Lagrange's equations, as it reads better.
+const SHARP: f64 = 1e-3;
+
 /// What the user has decided.
 pub struct Wishes {
     pub base: Option<Base>,
@@ -43,14 +46,27 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
     let (evidence, mut best) = (judge.evidence, None::<(Draft, Outcome)>);
     if wishes.has_library && wishes.base.is_none() {
         let early = pace.part(0.0, 0.05);
-        let stencil = std::iter::once_with(|| formulas::by_stencil(evidence, early)).flatten();
-        let regression = std::iter::once_with(|| formulas::by_regression(evidence, early));
-        let mechanics = std::iter::once_with(|| formulas::by_mechanics(evidence, laws, early)).flatten();
-        for mut draft in stencil.chain(regression).chain(mechanics) {
-            let is_near = draft.left.iter().all(|&left| left < MOST_LEFT);
+        let stencil = formulas::by_stencil(evidence, early);
+        // A stencil that fits leaves nothing for a formula of each point's own to find.
+        let is_open = stencil.as_ref().is_none_or(|draft| draft.most_left() > 0.05);
+        let regression = is_open.then(|| formulas::by_regression(evidence, early));
+        let mut drafts: Vec<Draft> = stencil.into_iter().chain(regression).collect();
+        let is_sharp = drafts.iter().any(|draft| {
+            draft.most_left() < SHARP || draft.is_short() && draft.most_left() < 5.0 * evidence.noise_level()
+        });
+        let at = if is_sharp { drafts.len() } else { 0 };
+        drafts.splice(at..at, formulas::by_mechanics(evidence, laws, early));
+        for mut draft in drafts.into_iter().take_while(|_| early.report(1.0)) {
+            let is_near = draft.machine.is_some() || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * evidence.noise_level()) };
             let explains_all = is_near && draft.polish(evidence);
             let model = draft.candidate(evidence);
             let outcome = Outcome { error: judge.error(&model), model, steps: 0, is_double: true, broke_down: false };
+            trace!(
+                "draft all={explains_all} err {:.2e} left {:.3?} {:.600}",
+                outcome.error,
+                &draft.left[..draft.left.len().min(8)],
+                format!("{:?}", outcome.model.design.equations)
+            ); //TRACE
             let is_best = best.as_ref().is_none_or(|(_, best)| outcome.error < best.error);
             if explains_all && (is_best || outcome.error < 3.0 * evidence.noise_level()) && outcome.error < 0.3 {
                 return outcome;
@@ -61,7 +77,7 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
         }
     }
     let (draft, formulas) = best.unzip();
-    let helpful = draft.filter(|draft| draft.left.iter().all(|&left| left < MOST_LEFT));
+    let helpful = draft.filter(|draft| draft.most_left() < MOST_LEFT);
     let is_conservative = laws.decaying.is_empty() && laws.found.iter().any(|law| law.kind != Kind::Constraint);
     let school = School::new(judge, wishes);
     let networks = school.compete(school.entries(helpful, is_conservative), random, pace.part(0.05, 1.0));
@@ -111,6 +127,7 @@ pub fn keep_laws(judge: &Judge<'_>, outcome: &mut Outcome, laws: &Laws, projecti
     let mut attempt = |indices: &[usize], error: f64| {
         indices.iter().for_each(|&index| model.design.laws[index].is_kept = true);
         let now = judge.error(model);
+        trace!("keep {indices:?} {now:.2e} vs {error:.2e}"); //TRACE
         let is_fine = now <= error * indices.iter().map(room).fold(f64::INFINITY, f64::min);
         indices.iter().for_each(|&index| model.design.laws[index].is_kept = is_fine);
         is_fine.then_some(now)

@@ -151,6 +151,14 @@ impl<'a> School<'a> {
         let solving = crate::Solving { projection, step: split.step, scheme };
         let model = Candidate { design, weights: trained.weights, solving };
         let error = self.judge.error(&model);
+        trace!(
+            "net {:?} steps {} loss {:.2e} err {error:.2e} {:?} lag {}",
+            model.design.network.as_ref().map(|n| n.base),
+            trained.steps,
+            trained.loss,
+            trained.scheme,
+            self.lag
+        ); //TRACE
         Outcome { model, error, steps: trained.steps, is_double, broke_down: trained.broke_down }
     }
 

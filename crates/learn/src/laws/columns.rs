@@ -12,6 +12,8 @@ const SINGULAR: f64 = 50.0;
 
 /// The rows at which terms are compared.
 pub struct Probe {
+    /// The drift that noise gives any law, if the probe follows the noise and there is any.
+    pub noise: f64,
     width: usize,
     states: Vec<f64>,
     /// Each state with a random direction, of which each part is as large as that state's noise.
@@ -30,11 +32,12 @@ pub struct Columns {
 }
 
 impl Probe {
-    pub fn new(inspector: &Inspector<'_>) -> Self {
+    /// Unless it `follows_noise`, every state is shaken by its deviation.
+    pub fn new(inspector: &Inspector<'_>, follows_noise: bool) -> Self {
         let evidence = inspector.evidence;
         let (width, scale, shares) = (evidence.runs.width(), &evidence.design.scaling.scale, evidence.noise_shares());
         let level = evidence.noise_level();
-        let size = |k: usize| scale[k] * if level > 1e-9 { (shares[k] / level).max(0.05) } else { 1.0 };
+        let size = |k: usize| scale[k] * if follows_noise && level > 1e-9 { (shares[k] / level).max(0.05) } else { 1.0 };
         let mut random = Random::seed_from_u64(0);
         let (mut states, mut shaken, mut axes) = (Vec::new(), Vec::new(), Vec::new());
         for row in inspector.training.rows.iter().map(|&row| evidence.runs.row(row)) {
@@ -49,7 +52,7 @@ impl Probe {
             axes.extend(evidence.runs.row(row));
             axes.extend((0..width).map(|k| if k == axis { scale[k] } else { 0.0 }));
         }
-        Probe { width, states, shaken, axes }
+        Probe { noise: if follows_noise { level } else { 0.0 }, width, states, shaken, axes }
     }
 
     /// The terms' changes within runs, and their slopes along the noise, at each row.
@@ -63,7 +66,9 @@ impl Probe {
             let steep = slopes.iter().filter(|slope| slope.abs() * SINGULAR > size).count();
             let has_pole =
                 ["/", "log", "exp"].iter().any(|part| term.pattern.contains(part)) && 2 * steep < slopes.len();
-            if has_pole || size == 0.0 || values.iter().all(|&value| value == 0.0) {
+            let largest = ColRef::from_slice(values).norm_max();
+            // A term such as x / x is constant but for rounding.
+            if has_pole || size <= 1e-13 * largest || largest == 0.0 {
                 values.fill(0.0);
                 slopes.fill(0.0);
             }

@@ -5,13 +5,12 @@ use std::ops::Range;
 use saltus_engine::{Batch, Program};
 use saltus_solve::Projection;
 
+use crate::survey::{MEDIAN_SIZE, median};
 use crate::{Design, Evidence, Form, Law, Span};
 
 /// Gradients are compared at this many states.
 const POINTS: usize = 96;
 const FEWEST_ROWS_PER_GROUP: usize = 16;
-/// The median of the size of a normal number.
-const MEDIAN_SIZE: f64 = 0.6745;
 
 /// Rows in groups, within each of which a law has one value.
 #[derive(Default)]
@@ -106,11 +105,6 @@ pub struct Inspector<'a> {
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    let middle = values.len() / 2;
-    *values.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 /// The part of a gradient that is not along any of the orthonormal `known`.

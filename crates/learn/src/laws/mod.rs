@@ -37,6 +37,8 @@ pub struct Finding {
     pub is_given: bool,
     /// Whether it is a column that never changes.
     pub is_still: bool,
+    /// Whether it holds as no solver would make it by design, which any does for a linear law.
+    shows_precision: bool,
 }
 
 /// What the data cannot tell.
@@ -65,6 +67,17 @@ pub struct Quest<'a> {
     pub has_library: bool,
 }
 
+pub struct Sci(pub inspection::Conduct);
+impl std::fmt::Debug for Sci {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let c = self.0;
+        write!(
+            f,
+            "drift {:.1e} excess {:.1e} res {:.1e} noise {:.1e} trend {:.1e} spread {:.1e}",
+            c.drift, c.excess, c.resolution, c.noise, c.trend, c.spread
+        )
+    }
+} //TRACE
 struct Finder<'a> {
     inspector: Inspector<'a>,
     laws: Laws,
@@ -80,12 +93,21 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         let inspection = finder.inspector.inspect(&form, &[]);
         finder.add(form, Vec::new(), None, &inspection, true).is_given = true;
     }
+    trace!(
+        "stride {} motion {} noise {:.1e} couplings {:?} pairs {:?}",
+        evidence.stride,
+        finder.inspector.motion,
+        evidence.noise_level(),
+        evidence.couplings.len(),
+        evidence.pairs.len()
+    ); //TRACE
     let room = evidence.design.moving().len() - 1;
     finder.most = quest.count.map_or(room, |count| quest.given.len() + count);
     let has_course = evidence.noise_level() < MOST_NOISE * finder.inspector.motion;
     if has_course && quest.has_library {
         finder.search_library(pace.part(0.0, 0.4));
     }
+    trace!("library done"); //TRACE
     let is_energy = |law: &Finding| law.formula.iter().any(|formula| evidence.is_kinetic(&formula.sum.terms[0]));
     if has_course && quest.has_library && !finder.laws.found.iter().any(is_energy) && pace.carry_on(0.4) {
         finder.laws.decaying = decay::drained_energy(evidence).map_or(finder.laws.decaying, |decay| vec![decay]);
@@ -126,7 +148,22 @@ impl Finder<'_> {
     ) -> &mut Finding {
         self.inspector.admit(inspection);
         let (kind, count) = (self.inspector.kind(inspection.training), self.laws.found.len());
-        self.laws.found.push(Finding { form, weights, formula, kind, is_confirmed, is_given: false, is_still: false });
+        let is_linear = match &form {
+            Form::Formula(_) => formula.iter().flat_map(|formula| &formula.sum.terms).all(Term::is_linear),
+            Form::Network { quadratic, .. } => quadratic.as_ref().is_some_and(|form| form.squares.is_empty()),
+        };
+        let shows_precision = !is_linear && inspection.training.drift < 1e-9;
+        let (is_given, is_still) = (false, false);
+        self.laws.found.push(Finding {
+            form,
+            weights,
+            formula,
+            kind,
+            is_confirmed,
+            is_given,
+            is_still,
+            shows_precision,
+        });
         &mut self.laws.found[count]
     }
 
@@ -135,6 +172,12 @@ impl Finder<'_> {
         let form = Form::Formula(text.clone());
         let inspection = self.inspector.inspect(&form, &[]);
         let verdict = self.inspector.verdict(&inspection, claim);
+        trace!(
+            "{verdict:?} {} nov {:.1e} {:.1?}",
+            &text[..text.len().min(200)],
+            inspection.novelty,
+            Sci(inspection.training)
+        ); //TRACE
         match verdict {
             Verdict::Holds => _ = self.add(form, Vec::new(), Some(formula), &inspection, true),
             Verdict::Decays if self.laws.decaying.is_empty() => {
@@ -161,7 +204,10 @@ impl Finder<'_> {
         let names: Vec<_> = evidence.design.symbols.iter().cloned().zip(states.iter().copied()).collect();
         let value = formula::parse(&sum.text(&evidence.design.symbols), &graph, &names).expect("a sum is a formula");
         let motion: Vec<_> = evidence.pairs.iter().map(|pair| (states[pair.position], states[pair.velocity])).collect();
-        let Some(form) = formula::print(forward(&[value], &motion)[0], &names).map(Form::Formula) else { return };
+        let Some(form) = formula::print(formula::tidy(forward(&[value], &motion)[0], &[]), &names).map(Form::Formula)
+        else {
+            return;
+        };
         let inspection = self.inspector.inspect(&form, &[]);
         if self.wants_more() && inspection.novelty > 0.2 {
             self.add(form, Vec::new(), None, &inspection, true);
@@ -182,6 +228,7 @@ impl Finder<'_> {
                 is_confirmed,
                 is_given,
                 is_still,
+                shows_precision: false,
             });
         }
     }

@@ -63,6 +63,12 @@ impl Finder<'_> {
             let part = pace.part(round as f64 / 3.0, (round + 1) as f64 / 3.0);
             weights = self.train(&design, &weights, &pool, steps, random, part);
             inspection = self.inspector.inspect(&form, &weights);
+            trace!(
+                "net {round} nov {:.1e} {:?} held {:.1e}",
+                inspection.novelty,
+                super::Sci(inspection.training),
+                inspection.held_out.drift
+            ); //TRACE
             let own = inspection.training;
             let excess =
                 if own.is_noise() { 0.0 } else { own.excess.min(own.drift) / (3.0 * inspection.novelty).min(1.0) };

@@ -21,7 +21,13 @@ const MOST_ROUGH_TERMS: usize = 12;
 const ROWS_PER_TERM: usize = 5;
 /// A family is given up after this many of its candidates have failed.
 const MOST_FAILURES: usize = 20;
-const MOST_TUNED: usize = 3;
+
+/// The drift that a law may have, as a share of the motion, and the most terms.
+#[derive(Clone, Copy)]
+struct Limits {
+    tolerance: f64,
+    terms: usize,
+}
 
 /// A family, and its columns once they have been needed.
 struct Shelf {
@@ -32,40 +38,45 @@ struct Shelf {
 impl Finder<'_> {
     pub(super) fn search_library(&mut self, pace: Pace<'_>) {
         let evidence = self.inspector.evidence;
-        let (probe, library) = (Probe::new(&self.inspector), Library::new(evidence, evidence.design.moving()));
-        let shelves = |tuned: &[Term]| {
-            let mut families = library.for_laws(tuned);
-            if let Some(grid) = &evidence.design.grid {
-                // Laws on a grid are sums over it, and a family of every point's terms would only repeat them.
-                families.truncate(if evidence.runs.width() > 16 { 1 } else { families.len() });
-                families.splice(..0, Library::for_grid_laws(grid));
-            }
-            families.into_iter().map(|family| Shelf { family, columns: None }).collect::<Vec<_>>()
-        };
-        let (mut all, mut tuned) = (shelves(&[]), Vec::new());
+        let (probe, library) = (Probe::new(&self.inspector, true), Library::new(evidence, evidence.design.moving()));
+        let mut families = library.for_laws();
+        if let Some(grid) = &evidence.design.grid {
+            // Laws on a grid are sums over it, and a family of every point's terms would only repeat them.
+            families.truncate(if evidence.runs.width() > 16 { 1 } else { families.len() });
+            families.splice(..0, Library::for_grid_laws(grid));
+        }
+        let mut all: Vec<Shelf> = families.into_iter().map(|family| Shelf { family, columns: None }).collect();
+        trace!("families {:?}", all.iter().map(|s| s.family.terms.len()).collect::<Vec<_>>()); //TRACE
         let plain = all.iter().take_while(|shelf| shelf.family.is_plain).count();
-        self.search(&probe, &mut all[..1], EXACT, pace.part(0.0, 0.1));
+        // A long sum of smooth terms can imitate a short one, so the short ones of every family come first.
+        let (any, short) = (Limits { tolerance: EXACT, terms: usize::MAX }, evidence.design.moving().len() + 1);
+        self.search(&probe, &mut all[..1], any, pace.part(0.0, 0.1));
         self.try_rods(&library, EXACT);
-        self.search(&probe, &mut all[1..plain], EXACT, pace.part(0.1, 0.2));
+        self.search(&probe, &mut all[1..plain], any, pace.part(0.1, 0.2));
         if evidence.is_noisy() {
-            self.search_rigid(&probe, pace.part(0.2, 0.2));
+            self.search_rigid(pace.part(0.2, 0.2));
         }
-        self.search(&probe, &mut all[plain..], EXACT, pace.part(0.2, 0.7));
-        while tuned.len() < MOST_TUNED && self.wants_more() && pace.carry_on(0.7) {
-            let (before, known) = (self.laws.found.len(), [library.quadratic(), tuned.clone()].concat());
-            let more = tuning::best_terms(&self.inspector, &probe, &library, known);
-            if more.is_empty() {
-                break;
-            }
-            tuned.extend(more);
-            self.search(&probe, &mut shelves(&tuned)[plain..], EXACT, pace.part(0.7, 0.9));
-            if self.laws.found.len() == before {
-                break;
+        self.search(&probe, &mut all[plain..], Limits { terms: short, ..any }, pace.part(0.2, 0.6));
+        for known in [library.of_velocities(), library.quadratic()].into_iter().filter(|known| !known.is_empty()) {
+            if self.wants_more() && pace.carry_on(0.6) {
+                let tuned = tuning::best_terms(&self.inspector, &probe, &library, known);
+                let family = Family { terms: [library.quadratic(), tuned.clone()].concat(), is_plain: false };
+                let shelf = (!tuned.is_empty()).then_some(Shelf { family, columns: None });
+                trace!("tuned {tuned:?}"); //TRACE
+                self.search(
+                    &probe,
+                    shelf.into_iter().collect::<Vec<_>>().as_mut_slice(),
+                    Limits { terms: short + 2, ..any },
+                    pace.part(0.6, 0.7),
+                );
             }
         }
-        if ROUGH * self.inspector.motion > 0.15 * evidence.noise_level() {
+        self.search(&probe, &mut all[plain..], any, pace.part(0.7, 0.9));
+        // One law that holds to many digits shows that the data is precise, and that a rough one is only nearly true.
+        let is_precise = self.laws.found.iter().any(|law| law.shows_precision);
+        if !is_precise && ROUGH * self.inspector.motion > 0.15 * evidence.noise_level() {
             self.try_rods(&library, ROUGH);
-            self.search(&probe, &mut all, ROUGH, pace.part(0.9, 1.0));
+            self.search(&probe, &mut all, Limits { tolerance: ROUGH, ..any }, pace.part(0.9, 1.0));
         }
     }
 
@@ -78,17 +89,17 @@ impl Finder<'_> {
     }
 
     /// Rods and hinges that hold less well than the noise says, and their rates.
-    fn search_rigid(&mut self, probe: &Probe, pace: Pace<'_>) {
+    fn search_rigid(&mut self, pace: Pace<'_>) {
         let evidence = self.inspector.evidence;
         let positions: Vec<usize> = evidence.pairs.iter().map(|pair| pair.position).collect();
         if positions.len() < 2 {
             return;
         }
         let tolerance = RIGID.min(10.0 * evidence.noise_level());
-        let positions = Library::new(evidence, positions);
+        let (probe, positions) = (&Probe::new(&self.inspector, false), Library::new(evidence, positions));
         self.try_rods(&positions, tolerance);
         let family = Family { terms: positions.quadratic(), is_plain: true };
-        self.search(probe, &mut [Shelf { family, columns: None }], tolerance, pace);
+        self.search(probe, &mut [Shelf { family, columns: None }], Limits { tolerance, terms: usize::MAX }, pace);
         let of_positions =
             |sum: &Sum| sum.states().all(|state| evidence.pairs.iter().any(|pair| pair.position == state));
         let sums = self.laws.found.iter().filter_map(|law| law.formula.as_ref()).map(|formula| formula.sum.clone());
@@ -97,20 +108,21 @@ impl Finder<'_> {
         }
     }
 
-    fn search(&mut self, probe: &Probe, shelves: &mut [Shelf], tolerance: f64, pace: Pace<'_>) {
+    fn search(&mut self, probe: &Probe, shelves: &mut [Shelf], Limits { tolerance, terms }: Limits, pace: Pace<'_>) {
         let count = shelves.len() as f64;
         for (index, Shelf { family, columns }) in shelves.iter_mut().enumerate() {
             let is_supported = family.terms.len() * ROWS_PER_TERM <= self.inspector.training.freedom() as usize;
             if is_supported && self.wants_more() && pace.carry_on(index as f64 / count) {
                 let prepare = || (probe.columns(&self.inspector, family.terms.clone()), probe.gradients(&family.terms));
                 let (columns, gradients) = columns.get_or_insert_with(prepare);
-                self.eliminate(probe, columns, gradients, Claim { tolerance, terms: 0, is_plain: family.is_plain });
+                self.eliminate(probe, columns, gradients, Claim { tolerance, terms, is_plain: family.is_plain });
             }
         }
     }
 
+    /// `claim` has the most terms that a law may have.
     fn eliminate(&mut self, probe: &Probe, columns: &Columns, gradients: &Mat<f64>, claim: Claim) {
-        let (count, noise) = (columns.terms.len(), self.inspector.evidence.noise_level());
+        let (count, noise) = (columns.terms.len(), probe.noise);
         let limit = (claim.tolerance * self.inspector.motion).max(1.3 * noise);
         let (mut basis, mut failures) = (Basis::new(count, count), 0);
         for leading in 0..count {
@@ -128,17 +140,17 @@ impl Finder<'_> {
                 continue;
             }
             if drift <= limit {
-                let sparse = self.pruned(columns, leading, basis.regress(columns.changes.col(leading)), drift);
+                let sparse = self.pruned(probe, columns, leading, basis.regress(columns.changes.col(leading)), drift);
                 if is_known(&columns.law(leading, &sparse.terms, &sparse.coefficients)) {
                     continue;
                 }
                 let most = match drift <= EXACT * self.inspector.motion {
                     true if claim.is_plain => count,
                     true => 3 * MOST_ROUGH_TERMS,
-                    false if columns.terms[leading].pattern.contains(['*', '^']) || !claim.is_plain => MOST_ROUGH_TERMS,
+                    false if !columns.terms[leading].is_linear() => MOST_ROUGH_TERMS,
                     false => count,
                 };
-                let terms = sparse.terms.len() + 1;
+                let (terms, most) = (sparse.terms.len() + 1, most.min(claim.terms));
                 let claim =
                     Claim { terms, is_plain: claim.is_plain && (claim.tolerance == EXACT || terms <= 6), ..claim };
                 if terms <= most
@@ -159,8 +171,8 @@ impl Finder<'_> {
     }
 
     /// The fewest terms that drift about as little as all of them.
-    fn pruned(&self, columns: &Columns, leading: usize, mut regression: Regression, drift: f64) -> Regression {
-        let (noise, rows) = (self.inspector.evidence.noise_level(), self.inspector.training.freedom());
+    fn pruned(&self, probe: &Probe, columns: &Columns, leading: usize, mut regression: Regression, drift: f64) -> Regression {
+        let (noise, rows) = (probe.noise, self.inspector.training.freedom());
         let chance = self.inspector.evidence.noise.memory as f64 * (regression.terms.len() + 20) as f64 / rows;
         let is_noise = self.inspector.evidence.is_noisy() && drift < 1.3 * noise;
         let limit = if is_noise { drift * (1.008 + chance) } else { (3.0 * drift).max(1e-13) };
@@ -187,8 +199,7 @@ impl Finder<'_> {
         indices.sort_unstable();
         let mut terms: Vec<Term> = indices.into_iter().map(|index| columns.terms[index].clone()).collect();
         let is_kinetic = |term: &Term| self.inspector.evidence.is_kinetic(term);
-        let is_linear = |term: &Term| !term.pattern.contains(['*', '^']) && !term.pattern.contains(char::is_alphabetic);
-        terms.sort_by_key(|term| (!is_kinetic(term), is_linear(term)));
+        terms.sort_by_key(|term| (!is_kinetic(term), term.is_linear()));
         let scale = (0, if is_kinetic(&terms[0]) { 0.5 } else { 1.0 });
         estimate(&self.inspector, probe, terms, scale)
     }

@@ -117,11 +117,13 @@ pub fn best_terms(inspector: &Inspector<'_>, probe: &Probe, library: &Library<'_
             dips.push((drift, shape, variable, around));
         }
     }
-    dips.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let least = dips.iter().map(|dip| dip.0).fold(f64::MAX, f64::min);
     let tune = |(_, shape, variable, around): (f64, &[&str], &Term, [f64; 2])| {
         let (value, drift) = scan.zoom(shape, variable, around);
-        // A second term has to earn its place.
-        (drift.max(0.01 * floor) * 1.05_f64.powi(shape.len() as i32), filled(shape, variable, value))
+        (drift.max(0.01 * floor), filled(shape, variable, value))
     };
-    dips.into_iter().take(4).map(tune).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(Vec::new(), |(_, terms)| terms)
+    let tuned: Vec<_> = dips.into_iter().filter(|dip| dip.0 < 30.0 * least).take(8).map(tune).collect();
+    // Where noise leaves several as good, the commonest shape has the first claim.
+    let least = tuned.iter().map(|tuned| tuned.0).fold(f64::MAX, f64::min);
+    tuned.into_iter().find(|tuned| tuned.0 <= 1.01 * least).map_or(Vec::new(), |(_, terms)| terms)
 }

@@ -5,12 +5,12 @@ use saltus_data::Runs;
 use crate::Span;
 
 const SAMPLES: usize = 8000;
-/// The largest twentieth of the differences is left out, as jumps and outliers are among them.
-const KEPT: f64 = 0.95;
-/// The root mean square of what that keeps of normal numbers.
-const KEPT_SIZE: f64 = 0.8712;
+/// The median of the size of a normal number.
+pub const MEDIAN_SIZE: f64 = 0.6745;
 /// Noise looks the same in differences of every order, where a smooth signal fades by more than this.
-const PLATEAU: f64 = 0.72;
+const PLATEAU: f64 = 0.8;
+/// The upper quartile of normal noise is 3.6 times the lower. A coarsely sampled signal is far less even than this.
+const MOST_UNEVEN: f64 = 25.0;
 
 #[derive(Clone, Debug)]
 pub struct Noise {
@@ -24,17 +24,24 @@ pub struct Noise {
 
 impl Noise {
     pub fn measure(runs: &Runs, spans: &[Span]) -> Self {
-        let high = Span::windows(spans, 13, SAMPLES, 13);
+        let high = Span::windows(spans, 17, SAMPLES, 17);
         let order = high[0].rows.len() - 1;
-        let [low, high] = [order - order.div_ceil(3), order].map(|order| roughness(runs, &high, order));
-        let noise = |(low, high): (&f64, &f64)| if order > 2 && *high >= PLATEAU * low { *high } else { 0.0 };
+        let [low, high] = [order - order.div_ceil(4), order].map(|order| roughness(runs, &high, order));
+        let noise = |(low, &[lower, middle, upper]): (&[f64; 3], &[f64; 3])| {
+            if order > 2 && middle >= PLATEAU * low[1] && upper < MOST_UNEVEN * lower {
+                middle / MEDIAN_SIZE
+            } else {
+                0.0
+            }
+        };
         let raw: Vec<f64> = low.iter().zip(&high).map(noise).collect();
         Noise { deviation: raw.clone(), raw, memory: 1 }
     }
 }
 
-/// The size of each column's divided differences, scaled so that white noise gives its own deviation.
-fn roughness(runs: &Runs, windows: &[Span], order: usize) -> Vec<f64> {
+/// The quartiles of the sizes of each column's divided differences, which jumps and outliers do not move. They are
+/// scaled so that white noise keeps its size.
+fn roughness(runs: &Runs, windows: &[Span], order: usize) -> Vec<[f64; 3]> {
     let mut squares = vec![Vec::new(); runs.width()];
     for first in windows.iter().map(|window| window.rows.start) {
         let times = &runs.times()[first..=first + order];
@@ -47,12 +54,13 @@ fn roughness(runs: &Runs, windows: &[Span], order: usize) -> Vec<f64> {
             squares.push(weights.iter().enumerate().map(|(k, weight)| weight * change(k)).sum::<f64>().powi(2) / size);
         }
     }
-    let size = |mut squares: Vec<f64>| {
-        squares.sort_by(f64::total_cmp);
-        squares.truncate((KEPT * squares.len() as f64).ceil() as usize);
-        (squares.iter().sum::<f64>() / squares.len() as f64).sqrt() / KEPT_SIZE
-    };
-    squares.into_iter().map(size).collect()
+    squares.iter_mut().for_each(|squares| squares.sort_by(f64::total_cmp));
+    squares.iter().map(|squares| [1, 2, 3].map(|quarter| squares[quarter * squares.len() / 4].sqrt())).collect()
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 /// The rows in which some columns move by their `scale`, in root mean square and apart from their noise.

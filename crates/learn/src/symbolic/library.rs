@@ -4,6 +4,7 @@
 
 use std::f64::consts::TAU;
 
+use super::term::is_bracketed;
 use super::{Term, number, simplest};
 use crate::{Evidence, Grid};
 
@@ -12,7 +13,7 @@ const MOST_TERMS: usize = 720;
 /// Up to this many coordinates, every way of making points of them is tried.
 const FEW_COORDINATES: usize = 6;
 /// A state this many deviations from zero is measured from its mean, or its powers could not be told apart.
-const FAR_FROM_ZERO: f64 = 20.0;
+const FAR_FROM_ZERO: f64 = 100.0;
 /// A stencil reaches this many points to each side.
 const REACH: usize = 2;
 
@@ -41,8 +42,8 @@ fn products(left: &[Term], right: &[Term]) -> Vec<Term> {
 /// Each function, in which `#` stands for the argument, of each argument.
 fn applied(functions: &[&str], arguments: &[Term]) -> Vec<Term> {
     let apply = |function: &str, Term { pattern, .. }: &Term| {
-        let bare = pattern.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).filter(|rest| !rest.contains('('));
-        Term::new(function.replace("(#)", &format!("({})", bare.unwrap_or(pattern))).replace('#', pattern))
+        let bare = if is_bracketed(pattern) { &pattern[1..pattern.len() - 1] } else { pattern };
+        Term::new(function.replace("(#)", &format!("({bare})")).replace('#', pattern))
     };
     functions.iter().flat_map(|function| arguments.iter().map(move |argument| apply(function, argument))).collect()
 }
@@ -181,7 +182,15 @@ impl<'a> Library<'a> {
                 None => argument,
             }
         };
+        // A wave that the rows do not resolve is as good as noise, and its gradient is huge.
+        let is_resolved = |state: usize| {
+            let Evidence { design, split, noise, .. } = self.evidence;
+            let change =
+                design.scaling.scale[state] * design.scaling.rate[state] * split.step + 5.0 * noise.deviation[state];
+            change < 1.5 && design.scaling.scale[state] < 1e3 || design.angles.iter().any(|angle| angle.state == state)
+        };
         let components = self.coordinates.iter().map(|&state| (state, None)).chain(self.differences());
+        let components = components.filter(|&(a, b)| is_resolved(a) && b.is_none_or(is_resolved));
         applied(&["cos(#)", "sin(#)"], &components.map(phase).collect::<Vec<_>>())
     }
 
@@ -196,7 +205,8 @@ impl<'a> Library<'a> {
     }
 
     fn exponentials(&self) -> Vec<Term> {
-        applied(&["exp(#)", "exp(-#)"], &self.arguments())
+        let is_tame = |argument: &Term| argument.states().all(|state| self.evidence.design.scaling.scale[state] < 5.0);
+        applied(&["exp(#)", "exp(-#)"], &self.arguments().into_iter().filter(is_tame).collect::<Vec<_>>())
     }
 
     fn powers(&self) -> Vec<Term> {
@@ -214,8 +224,8 @@ impl<'a> Library<'a> {
         products(&monomials(&self.variables(&self.velocities), 2), functions)
     }
 
-    /// Families for laws. `tuned` terms join all those that are not plain.
-    pub fn for_laws(&self, tuned: &[Term]) -> Vec<Family> {
+    /// Families for laws.
+    pub fn for_laws(&self) -> Vec<Family> {
         let (linear, distances, magnitudes) = (self.linear(), self.squared_distances(), self.magnitudes());
         let (waves, exponentials, powers) = (self.waves(), self.exponentials(), self.powers());
         let inverse = applied(&["1 / sqrt(#)"], &distances);
@@ -224,7 +234,6 @@ impl<'a> Library<'a> {
         let (coordinates, cubic) = (self.variables(&self.coordinates), monomials(&linear, 3));
         let own_waves = applied(&["#^2"], &waves);
         let extras = [
-            tuned.to_vec(),
             waves.clone(),
             inverse.clone(),
             logarithms.clone(),
@@ -245,7 +254,7 @@ impl<'a> Library<'a> {
         ];
         let plain = [linear, self.quadratic()].map(|terms| Family { terms, is_plain: true });
         let others = extras.into_iter().filter(|extra| !extra.is_empty());
-        let others = others.map(|extra| distinct([&self.base()[..], tuned, &extra].concat()));
+        let others = others.map(|extra| distinct([&self.base()[..], &extra].concat()));
         let others = others.filter(|terms| terms.len() <= MOST_TERMS).map(|terms| Family { terms, is_plain: false });
         plain.into_iter().filter(|family| family.terms.len() <= 2 * MOST_TERMS).chain(others).collect()
     }
@@ -254,15 +263,16 @@ impl<'a> Library<'a> {
     pub fn for_energy(&self) -> Vec<Vec<Term>> {
         let (waves, inverse) = (self.waves(), applied(&["1 / sqrt(#)"], &self.squared_distances()));
         let coordinates = self.variables(&self.coordinates);
-        let base = [monomials(&self.variables(&self.velocities), 2), coordinates.clone(), monomials(&coordinates, 2)];
-        let extras = [
-            Vec::new(),
+        let (kinetic, springs) = (monomials(&self.variables(&self.velocities), 2), [monomials(&coordinates, 2), coordinates].concat());
+        let potentials = [
+            springs.clone(),
             waves.clone(),
             inverse,
-            applied(&["#^3", "#^4"], &self.arguments()),
             [waves.clone(), self.kinetic(&waves)].concat(),
+            [&springs[..], &waves].concat(),
+            [springs, applied(&["#^3", "#^4"], &self.arguments())].concat(),
         ];
-        let families = extras.into_iter().map(|extra| [base.concat(), extra].concat());
+        let families = potentials.into_iter().filter(|terms| !terms.is_empty()).map(|terms| [&kinetic[..], &terms].concat());
         families.filter(|terms| terms.len() <= MOST_TERMS).collect()
     }
 
@@ -331,6 +341,12 @@ impl<'a> Library<'a> {
             terms: distinct([&quadratic[..], &extra].concat()).iter().map(|term| term.summed(grid)).collect(),
         };
         extras.into_iter().map(family).collect()
+    }
+
+    /// The velocities and their products.
+    pub fn of_velocities(&self) -> Vec<Term> {
+        let velocities = self.variables(&self.velocities);
+        [monomials(&velocities, 2), velocities].concat()
     }
 
     /// The coordinates as they enter formulas, each with its state.

@@ -166,5 +166,7 @@ pub fn simplest(value: f64, reach: f64) -> (usize, f64) {
         .into_iter()
         .chain(fractions.map(|below| (3, (value * below).round() / below)))
         .chain((4..17).map(decimal));
-    candidates.find(|(_, round)| (round - value).abs() <= reach).unwrap_or((17, value))
+    // Nor is it by chance that a short number agrees to eight digits, though a solver's bias may exceed the reach.
+    let reach = |digits: usize| if digits <= 4 { reach.max((100.0 * reach).min(1e-8 * value.abs())) } else { reach };
+    candidates.find(|&(digits, round)| (round - value).abs() <= reach(digits)).unwrap_or((17, value))
 }

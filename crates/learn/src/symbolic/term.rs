@@ -27,6 +27,10 @@ impl Term {
         }
     }
 
+    pub fn is_linear(&self) -> bool {
+        !self.pattern.contains(|c: char| "*^/".contains(c) || c.is_alphabetic() && c != 'e')
+    }
+
     /// The states in it, once for each time that they are written.
     pub fn states(&self) -> impl Iterator<Item = usize> {
         self.pattern.split(['{', '}']).skip(1).step_by(2).map(|index| index.parse().expect("braces hold an index"))
@@ -79,15 +83,30 @@ impl Sum {
             text += signs[usize::from(coefficient < 0.0)];
             text += &multiple(coefficient.abs(), &write(term));
         }
-        if text.is_empty() { "0".to_owned() } else { text }
+        match &self.terms[..] {
+            _ if text.is_empty() => "0".to_owned(),
+            // A lone term in brackets needs none.
+            [_] if is_bracketed(&text) => text[1..text.len() - 1].to_owned(),
+            _ => text,
+        }
     }
+}
+
+/// Whether the first bracket closes at the very end.
+pub fn is_bracketed(text: &str) -> bool {
+    let mut depth = 0;
+    let is_outside = |c: char| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        depth == 0
+    };
+    text.starts_with('(') && text.find(is_outside) == Some(text.len() - 1)
 }
 
 /// The denominators of the fractions that count as round.
 pub const DENOMINATORS: [f64; 5] = [3.0, 6.0, 7.0, 9.0, 12.0];
 
 fn multiple(size: f64, term: &str) -> String {
-    let is_long = number(size).len() > 12;
+    let is_long = size < 100.0 && number(size).len() > 12;
     if let Some(below) = DENOMINATORS.iter().find(|&below| is_long && (size * below).round() / below == size) {
         return format!("{} / {below}", multiple((size * below).round(), term));
     }

@@ -13,7 +13,7 @@ const POOR_VPT: f64 = 0.1;
 
 const MOST_MISFIT: f64 = 5.0;
 /// Longer formulas, and more equations, are left to the summary's file.
-const MOST_CHARACTERS: usize = 300;
+const MOST_CHARACTERS: usize = 600;
 const MOST_EQUATIONS: usize = 16;
 
 type Lines = Vec<(String, String)>;
@@ -124,10 +124,15 @@ fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
     if training.base.is_none() {
         // On a grid, one point's equations say it all.
         let step = training.grid.filter(|_| summary.flow.len() > MOST_EQUATIONS).unwrap_or(1);
-        let equation = |(state, rate): (&String, &serde_json::Value)| {
-            (String::new(), format!("{state}' = {}", rate.as_str().map_or("a formula too long to write out", readable)))
+        let equation = |(state, rate): (&String, &Option<String>)| {
+            (
+                String::new(),
+                format!("{state}' = {}", rate.as_deref().map_or("a formula too long to write out", readable)),
+            )
         };
-        lines.extend(summary.flow.iter().step_by(step).take(MOST_EQUATIONS).map(equation));
+        lines.extend(summary.flow.keys().zip(&training.equations).step_by(step).take(MOST_EQUATIONS).map(equation));
+        let has_pulls = training.equations.iter().flatten().any(|rate| training.mechanical && rate.contains("pull"));
+        lines.extend(has_pulls.then(|| (String::new(), "where each pull is what keeps a constraint".to_owned())));
         let more = if step > 1 { "and likewise at every point" } else { "and the others, which summary.json has" };
         lines.extend((summary.flow.len() > MOST_EQUATIONS).then(|| (String::new(), more.to_owned())));
     }

@@ -110,6 +110,9 @@ pub struct TrainingSummary {
     pub formulas: bool,
     /// Whether those are Lagrange's equations of the energy and the constraints.
     pub mechanical: bool,
+    /// If the flow is all formulas, each state's rate for reading. `pull1` and so on are the forces of constraints.
+    #[serde(skip)]
+    pub equations: Vec<Option<String>>,
     /// The standard deviation of each column's noise. It is zero where none can be seen.
     pub noise: Map<String, Value>,
     /// Whether that is more than rounding.
@@ -155,6 +158,7 @@ impl TrainingSummary {
             gaps: evidence.split.gaps,
             base: network.map(|network| network.base),
             formulas: network.is_none() || design.has_formulas(),
+            equations: if network.is_none() { design.printed_rates(true) } else { Vec::new() },
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
             noisy: evidence.is_noisy(),
@@ -227,7 +231,7 @@ impl Summary {
             invariants,
             decaying: decaying.collect(),
             undecided: laws.doubts.iter().map(explain).collect(),
-            flow: symbols.iter().cloned().zip(design.printed_rates().into_iter().map(Value::from)).collect(),
+            flow: symbols.iter().cloned().zip(design.printed_rates(false).into_iter().map(Value::from)).collect(),
             validation: Validation { one_step: score.one_step, vpt: score.vpt, held_out },
             ..Default::default()
         }
