@@ -15,19 +15,30 @@ pub struct Recipe {
     pub decay: f64,
     pub batch: usize,
     pub steps: usize,
+    /// If the integrator needs more evaluations than this for a sample, there are fewer steps in proportion.
+    pub stages: usize,
 }
 
 impl Recipe {
     pub fn paper() -> Self {
         let optimizer = Optimizer::Adam;
-        Recipe { is_paper: true, width: 200, depth: 2, optimizer, decay: 0.0, batch: 200, steps: 100_000 }
+        Recipe {
+            is_paper: true,
+            width: 200,
+            depth: 2,
+            optimizer,
+            decay: 0.0,
+            batch: 200,
+            steps: 100_000,
+            stages: usize::MAX,
+        }
     }
 
     /// A small network under a preconditioned optimiser.
     pub fn standard(width: usize, steps: usize) -> Self {
         // SOAP's products cost the cube of the width, which in a wide layer is more than they gain.
         let optimizer = if width > 1024 { Optimizer::Adam } else { Optimizer::Soap };
-        Recipe { is_paper: false, width, depth: 3, optimizer, decay: 1.0, batch: 256, steps }
+        Recipe { is_paper: false, width, depth: 3, optimizer, decay: 1.0, batch: 256, steps, stages: 12 }
     }
 
     /// The learning rate when a share of training is done.

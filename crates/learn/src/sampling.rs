@@ -55,6 +55,17 @@ impl Span {
         self.rows.start..self.rows.end - 1
     }
 
+    /// The spans, cut wherever one of some columns changes. The parts share the rows at which they meet.
+    pub fn steady(spans: &[Span], runs: &Runs, columns: &[usize]) -> Vec<Span> {
+        let parts = |span: &Span| {
+            let changes = |&row: &usize| columns.iter().any(|&k| runs.row(row)[k] != runs.row(row - 1)[k]);
+            let cuts = (span.rows.start + 1..span.rows.end - 1).filter(changes);
+            let ends: Vec<usize> = [span.rows.start].into_iter().chain(cuts).chain([span.rows.end - 1]).collect();
+            ends.windows(2).map(|two| Span { run: span.run, rows: two[0]..two[1] + 1 }).collect::<Vec<_>>()
+        };
+        if columns.is_empty() { spans.to_vec() } else { spans.iter().flat_map(parts).collect() }
+    }
+
     /// Up to `most` evenly spread parts of the spans, of `length` rows or of as many as most rows' spans have. Each
     /// row is in at most `overlap` of them.
     pub fn windows(spans: &[Span], length: usize, most: usize, overlap: usize) -> Vec<Span> {

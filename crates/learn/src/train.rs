@@ -78,9 +78,10 @@ pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, pace: P
         Validation { samples, program: None, best: (f64::INFINITY, trainer.weights.clone(), refinement.scheme) };
 
     let (mut batch, mut steps, mut failures, mut checks, mut interrupted) = (Vec::new(), 0, 0, 0.0, false);
+    let mut work = 0.0;
     while !interrupted && failures < MOST_FAILURES {
         let by_clock = budget.filter(|_| steps > 0).map_or(0.0, |budget| began.elapsed().div_duration_f64(budget));
-        let done = (steps as f64 / recipe.steps as f64).max(by_clock);
+        let done = (work / recipe.steps as f64).max(by_clock);
         if done >= 1.0 {
             break;
         }
@@ -99,6 +100,8 @@ pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, pace: P
         }
         failures = if loss.is_some() { 0 } else { failures + 1 };
         steps += 1;
+        work +=
+            ((refinement.scheme.method.stages() * refinement.scheme.substeps) as f64 / recipe.stages as f64).max(1.0);
         interrupted = !pace.report(done);
     }
     let broke_down = failures >= MOST_FAILURES.min(steps).max(1);

@@ -25,7 +25,9 @@ fn the_commands_work_on_each_others_files() {
     let bench = with_swings();
     let summary = bench.run(&format!("fit swings.csv --invariants 1 --json {QUICK}")).ok().json();
     assert_eq!(summary, serde_json::from_slice::<serde_json::Value>(&bench.read("swings.fit/summary.json")).unwrap());
-    assert!(summary["invariants"][0]["formula"].is_null() && summary["validation"]["vpt"].as_f64().unwrap() > 0.5);
+    assert!(
+        summary["invariants"][0]["formula"] == "0.5 * rate^2 - 9.8 * cos(angle)" && summary["validation"]["vpt"] == 1.0
+    );
 
     bench.write("new.csv", "Time;RATE;angle\n5;0;0,5\n");
     let future = bench.run("predict swings.fit new.csv --until 5.35 --every 0.1").ok();
@@ -46,7 +48,7 @@ fn the_commands_work_on_each_others_files() {
 fn the_same_seed_gives_the_same_model_at_any_thread_count() {
     let bench = with_swings();
     let model = |options: &str| {
-        bench.run(&format!("fit swings.csv --invariants 1 --steps 150 --force {options}")).ok();
+        bench.run(&format!("fit swings.csv --library off --steps 150 --force {options}")).ok();
         bench.read("swings.fit/model.safetensors")
     };
     let one = model("--threads 1");
@@ -79,7 +81,7 @@ fn a_blow_up_exits_3_and_the_other_runs_are_written() {
 #[test]
 fn bad_input_exits_2_with_the_place_and_a_remedy() {
     let bench = with_swings();
-    bench.run(&format!("fit swings.csv --out good {QUICK}")).ok();
+    bench.run(&format!("fit swings.csv --out good --invariants 0 --base node {QUICK}")).ok();
     let model = bench.read("good/model.safetensors");
     bench.write("short.safetensors", &model[..model.len() - 9]);
     let version = model.windows(17).position(|text| text == br#"format_version\":"#).unwrap() + 17;
@@ -114,6 +116,10 @@ fn bad_input_exits_2_with_the_place_and_a_remedy() {
         ("score short.safetensors swings.csv", "cut short or damaged"),
         ("score later.safetensors swings.csv", "upgrade Saltus"),
         ("invariants good swings.csv", "no invariants"),
+        ("fit swings.csv --invariants some", "give auto"),
+        ("fit swings.csv --base cnn", "points of a ring"),
+        ("fit swings.csv --inputs angle,rate", "no column to be a state"),
+        ("fit swings.csv --angles angel", "--angles: there is no column"),
         ("simulate good --until 1", "use `predict`"),
         ("simulate pendulum.toml --until 1 --set lenght=2", "did you mean `length`?"),
         ("simulate pendulum.toml --until nan", "--until"),
@@ -143,8 +149,11 @@ fn nothing_is_overwritten_without_force() {
 #[cfg(target_os = "linux")]
 fn ctrl_c_keeps_the_best_model_so_far() {
     let bench = with_swings();
-    let mut fit =
-        bench.command("fit swings.csv --steps 1000000000").stdout(std::process::Stdio::null()).spawn().unwrap();
+    let mut fit = bench
+        .command("fit swings.csv --base node --steps 1000000000")
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
     let listens = || {
         let status = std::fs::read_to_string(format!("/proc/{}/status", fit.id())).unwrap();
         let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
@@ -166,7 +175,7 @@ fn ctrl_c_keeps_the_best_model_so_far() {
 fn saved_models_still_open_and_predict_the_same() {
     let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let bench = Bench::new();
-    for name in ["v1-second-order", "v1-hamiltonian", "v1-model-file"] {
+    for name in ["v2-second-order", "v2-hamiltonian", "v2-formulas", "v2-model-file"] {
         std::fs::copy(fixtures.join(format!("{name}.safetensors")), bench.path("model.safetensors")).unwrap();
         std::fs::copy(fixtures.join("start.csv"), bench.path("start.csv")).unwrap();
         let now = bench.run("predict model.safetensors start.csv --until 1 --every 0.25").ok();

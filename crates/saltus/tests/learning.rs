@@ -1,15 +1,22 @@
-//! Fits through the Rust API.
+//! Fits of networks, through the Rust API.
 
 mod common;
 
-use common::{example, simulated, swings};
+use common::{example, noisy, simulated, swings, system};
 use rand::{RngExt, SeedableRng};
 use saltus::{Base, Dtype, FitOptions, Model, Order, PredictOptions, Projection, Runs, Status, fit, quiet};
 
 const ENERGY: &str = "rate^2 / 2 - 9.8 * cos(angle)";
 
 fn brief() -> FitOptions {
-    FitOptions { steps: Some(700), width: Some(32), depth: Some(2), ..Default::default() }
+    FitOptions {
+        library: false,
+        invariants: Some(0),
+        steps: Some(700),
+        width: Some(32),
+        depth: Some(2),
+        ..Default::default()
+    }
 }
 
 fn until(time: f64) -> PredictOptions {
@@ -33,7 +40,7 @@ fn every_base_and_projection_learns_the_pendulum() {
     for (base, order) in [(Base::Node, Order::First), (Base::Node, Order::Second), (Base::Hnn, Order::Auto)] {
         for (invariants, projection) in [(0, Projection::None), (1, Projection::Continuous), (1, Projection::Discrete)]
         {
-            let options = FitOptions { base, order, invariants, projection, ..brief() };
+            let options = FitOptions { base: Some(base), order, invariants: Some(invariants), projection, ..brief() };
             let fitted = fit(swings(60, 3.0, 0), &options, &quiet).unwrap();
             let score = fitted.model.score(&swings(8, 4.0, 1), 0, &quiet).unwrap();
             assert!(score.vpt > 0.9 && score.one_step < 1e-4, "{options:?}: {score:?}");
@@ -46,7 +53,7 @@ fn every_base_and_projection_learns_the_pendulum() {
 #[test]
 fn a_learned_invariant_is_held_to_rounding_and_holds_the_true_energy() {
     // One of the new swings is as wide as the widest in training, so no run is held out and the network has its full size.
-    let model = fit(swings(60, 3.0, 0), &FitOptions { invariants: 1, holdout: 0.0, ..Default::default() }, &quiet)
+    let model = fit(swings(60, 3.0, 0), &FitOptions { library: false, holdout: 0.0, ..Default::default() }, &quiet)
         .unwrap()
         .model;
     let options = PredictOptions { every: Some(0.13), ..until(300.0) };
@@ -70,9 +77,10 @@ fn a_known_invariant_is_kept_and_may_be_given_twice() {
 fn a_network_learns_the_invariant_that_a_known_one_leaves() {
     let data = simulated(&Model::load(example("fitzhugh-nagumo")).unwrap(), 200, 10.0, 0.1, 0);
     let known = vec!["vl - vc + 0.8 * il".to_owned()];
-    let fitted = fit(data.clone(), &FitOptions { known, invariants: 1, steps: Some(2000), ..brief() }, &quiet).unwrap();
+    let fitted =
+        fit(data.clone(), &FitOptions { known, invariants: Some(1), steps: Some(2000), ..brief() }, &quiet).unwrap();
     let future = fitted.model.predict(&data, &until(20.0), &quiet).unwrap().runs;
-    assert!(fitted.summary.invariants[1].data_drift < 0.01, "{:?}", fitted.summary);
+    assert!(fitted.summary.invariants[1].measured.data_drift < 0.01, "{:?}", fitted.summary);
     assert!(wander(&future, |u| u[0] - u[1] + u[1].powi(3) / 3.0 + u[2]) < 0.2);
 }
 
@@ -84,6 +92,45 @@ fn the_papers_recipe_learns() {
         summary.training.as_ref().unwrap().hidden == [200, 200] && summary.validation.one_step < 1e-4,
         "{summary:?}"
     );
+}
+
+#[test]
+fn the_papers_recipe_learns_an_invariant_through_the_projection() {
+    let data = simulated(&Model::load(example("fitzhugh-nagumo")).unwrap(), 100, 30.0, 0.1, 0);
+    let options = FitOptions { paper: true, invariants: Some(1), steps: Some(8000), width: Some(32), ..Default::default() };
+    let learned = fit(data, &options, &quiet).unwrap().summary.invariants.remove(0).measured;
+    assert!(learned.data_drift < 0.03 && learned.drift < 1e-12, "{learned:?}");
+}
+
+#[test]
+fn networks_alone_count_the_invariants() {
+    let options = FitOptions { invariants: None, ..brief() };
+    let circuit = simulated(&Model::load(example("fitzhugh-nagumo")).unwrap(), 100, 30.0, 0.1, 0);
+    for (data, count) in
+        [(circuit, 2), (system("van-der-pol", 40, 10.0, 0.05), 0), (system("lorenz", 40, 3.0, 0.01), 0)]
+    {
+        let summary = fit(data, &options, &quiet).unwrap().summary;
+        assert_eq!(summary.invariants.len(), count, "{summary:?}");
+        assert!(summary.invariants.iter().all(|law| law.measured.formula.is_none() && law.measured.data_drift < 2e-3));
+    }
+}
+
+#[test]
+fn a_convolutional_network_learns_a_field() {
+    let text = "grid.points = 12\nstate = { 'u[i]' = 'normal(0, 0.5)' }\nflow = { 'u[i]' = 'tanh(u[i - 1]) - tanh(u[i + 1])' }";
+    let ring = Model::parse(text).unwrap();
+    let fitted = fit(simulated(&ring, 40, 5.0, 0.1, 0), &FitOptions { steps: Some(2000), ..brief() }, &quiet).unwrap();
+    let training = fitted.summary.training.unwrap();
+    assert_eq!((training.base, training.grid), (Some(Base::Cnn), Some(12)));
+    assert!(fitted.model.score(&simulated(&ring, 5, 10.0, 0.1, 1), 0, &quiet).unwrap().vpt > 0.9);
+}
+
+#[test]
+fn where_single_steps_drown_in_noise_a_network_trains_on_longer_ones() {
+    let data = noisy(&simulated(&Model::load(example("pendulum")).unwrap(), 40, 2.0, 0.002, 0), 0.02, 0);
+    let fitted = fit(data, &FitOptions { steps: Some(2000), ..brief() }, &quiet).unwrap();
+    assert!(fitted.summary.training.unwrap().lag > 10);
+    assert!(fitted.model.score(&swings(8, 4.0, 1), 0, &quiet).unwrap().vpt > 0.9);
 }
 
 #[test]
@@ -135,7 +182,7 @@ fn tracked(angles: &Runs) -> Runs {
 #[test]
 fn from_noisy_positions_alone_a_pendulum_keeps_swinging_and_keeps_its_length() {
     let data = tracked(&simulated(&Model::load(example("pendulum")).unwrap(), 30, 3.0, 0.01, 0));
-    let options = FitOptions { order: Order::Second, invariants: 2, steps: Some(1500), ..brief() };
+    let options = FitOptions { order: Order::Second, invariants: Some(2), steps: Some(1500), ..brief() };
     let fitted = fit(data.clone(), &options, &quiet).unwrap();
     assert_eq!(fitted.summary.training.as_ref().unwrap().estimated, ["v_x", "v_y"]);
     assert_eq!(fitted.summary.training.as_ref().unwrap().still, ["pivot_x", "pivot_y"]);
@@ -159,8 +206,8 @@ fn a_saved_model_predicts_the_same_bits() {
     let folder = tempfile::tempdir().unwrap();
     let positions = swings(20, 3.0, 0).select(&[0]);
     for (data, options) in [
-        (swings(20, 3.0, 0), FitOptions { base: Base::Hnn, known: vec![ENERGY.to_owned()], ..brief() }),
-        (positions, FitOptions { order: Order::Second, invariants: 1, ..brief() }),
+        (swings(20, 3.0, 0), FitOptions { base: Some(Base::Hnn), known: vec![ENERGY.to_owned()], ..brief() }),
+        (positions, FitOptions { order: Order::Second, invariants: Some(1), ..brief() }),
     ] {
         let model = fit(data.clone(), &FitOptions { steps: Some(50), ..options }, &quiet).unwrap().model;
         model.save(folder.path().join(Model::FILE_NAME)).unwrap();
@@ -173,8 +220,8 @@ fn a_saved_model_predicts_the_same_bits() {
 #[test]
 fn a_fit_that_is_stopped_keeps_its_best_model() {
     let options = FitOptions { steps: Some(100_000), ..brief() };
-    let summary = fit(swings(60, 3.0, 0), &options, &|done| done < 0.015).unwrap().summary;
-    assert!(summary.interrupted && summary.training.as_ref().unwrap().steps < 1600 && summary.validation.vpt > 0.5);
+    let summary = fit(swings(60, 3.0, 0), &options, &|done| done < 0.31).unwrap().summary;
+    assert!(summary.interrupted && summary.training.as_ref().unwrap().steps < 10_000 && summary.validation.vpt > 0.5);
 }
 
 #[test]

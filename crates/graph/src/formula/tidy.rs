@@ -18,7 +18,9 @@ pub fn tidy<'g>(value: Var<'g>, whole: &[Var<'g>]) -> Var<'g> {
             (Op::Unary(Unary::Neg), _) => added(Vec::new(), args[0], -1.0),
             (Op::Binary(Binary::Add), _) => added(args[0].clone(), args[1], 1.0),
             (Op::Binary(Binary::Sub), _) => added(args[0].clone(), args[1], -1.0),
-            (Op::Binary(Binary::Mul), _) if matches!(args[0][..], [(_, term)] if term == one) => added(Vec::new(), args[1], args[0][0].0),
+            (Op::Binary(Binary::Mul), _) if matches!(args[0][..], [(_, term)] if term == one) => {
+                added(Vec::new(), args[1], args[0][0].0)
+            }
             (Op::Binary(op @ (Binary::Mul | Binary::Div)), _) => {
                 let [(a, x), (b, y)] = [args[0], args[1]].map(|sum| factored(sum, one));
                 let product = match op {

@@ -6,7 +6,7 @@ mod networks;
 
 use saltus_solve::Projection;
 
-use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Layers, Pace, Random};
+use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Pace, Random};
 use draft::Draft;
 use networks::School;
 
@@ -57,7 +57,8 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
         let at = if is_sharp { drafts.len() } else { 0 };
         drafts.splice(at..at, formulas::by_mechanics(evidence, laws, early));
         for mut draft in drafts.into_iter().take_while(|_| early.report(1.0)) {
-            let is_near = draft.machine.is_some() || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * evidence.noise_level()) };
+            let is_near = draft.machine.is_some()
+                || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * evidence.noise_level()) };
             let explains_all = is_near && draft.polish(evidence);
             let model = draft.candidate(evidence);
             let outcome = Outcome { error: judge.error(&model), model, steps: 0, is_double: true, broke_down: false };
@@ -99,7 +100,7 @@ pub fn follow_paper(
     let entry = &school.entries(None, false)[0];
     let recipe = school.recipe(entry, 1);
     let mut design = school.design(entry, &recipe);
-    let layers: Option<Layers> = design.network.as_ref().map(|network| network.layers.clone());
+    let layers = design.network.as_ref().map(|network| network.layers.clone());
     let learned = (count > 0).then_some(Form::Network { count, quadratic: None, layers });
     let forms = given.iter().cloned().map(Form::Formula).chain(learned);
     design.laws = forms.map(|form| Law { form, is_kept: true }).collect();

@@ -16,7 +16,7 @@ const RACE_STEPS: usize = 1500;
 /// A sample's increment should be this many times the noise.
 const CLARITY: f64 = 15.0;
 /// Held-out predictions this good need no longer round.
-const GOOD_ENOUGH: f64 = 5e-5;
+const GOOD_ENOUGH: f64 = 5e-4;
 /// The last round is for at least this many rows, in which each is seen some hundred times.
 const PLENTY: usize = 100_000;
 
@@ -107,7 +107,7 @@ impl<'a> School<'a> {
     pub fn recipe(&self, entry: &Entry, round: usize) -> Recipe {
         let (evidence, wishes) = (self.judge.evidence, self.wishes);
         let usual = (evidence.split.intervals() / 2).clamp(4000, 20_000);
-        let steps = [RACE_STEPS, usual, if wishes.has_library { 40_000 } else { 150_000 }][round];
+        let steps = [RACE_STEPS.max(usual / 5), usual, if wishes.has_library { 40_000 } else { 150_000 }][round];
         let width = (2 * evidence.design.moving().len()).next_multiple_of(16).clamp(64, 512);
         let recipe = match entry.base {
             _ if wishes.is_paper => Recipe::paper(),
@@ -126,6 +126,7 @@ impl<'a> School<'a> {
             width,
             depth,
             steps,
+            stages: if wishes.steps.is_some() { usize::MAX } else { recipe.stages },
             optimizer: if wishes.is_paper { recipe.optimizer } else { Recipe::standard(width, steps).optimizer },
             ..recipe
         }
@@ -177,7 +178,11 @@ impl<'a> School<'a> {
                 ));
             }
         }
-        let (winner, raced) = raced.into_iter().min_by(|a, b| a.1.error.total_cmp(&b.1.error)).unzip();
+        // A Hamiltonian's errors do not add up, which shows only over longer times than are held out.
+        let rank = |(index, outcome): &(usize, Outcome)| {
+            outcome.error / if entries[*index].base == Base::Hnn { 2.0 } else { 1.0 }
+        };
+        let (winner, raced) = raced.into_iter().min_by(|a, b| rank(a).total_cmp(&rank(b))).unzip();
         let (entry, from) = (entries.swap_remove(winner.unwrap_or(0)), if raced.is_some() { 0.1 } else { 0.0 });
         let may_go_on = self.wishes.steps.is_none() && evidence.split.intervals() >= PLENTY && evidence.lag() == 1;
         let middle = if may_go_on { 0.25 } else { 1.0 };

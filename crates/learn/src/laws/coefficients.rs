@@ -78,9 +78,7 @@ pub fn estimate(inspector: &Inspector<'_>, probe: &Probe, terms: Vec<Term>, (sca
     let slope = law.transpose() * &steepness * &law;
     // A drift that is not noise is an error of the data or the formula, and says how many digits mean anything.
     let allowance = match (residual / slope).sqrt() {
-        drift if drift < 2.0 * probe.noise && inspector.evidence.is_noisy() => {
-            REACH.powi(2) * variance
-        }
+        drift if drift < 2.0 * probe.noise && inspector.evidence.is_noisy() => REACH.powi(2) * variance,
         drift if drift < 1e-6 => (3.0 * residual).max(1e-28 * slope),
         _ => 0.05 * residual,
     };

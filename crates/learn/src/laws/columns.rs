@@ -37,7 +37,8 @@ impl Probe {
         let evidence = inspector.evidence;
         let (width, scale, shares) = (evidence.runs.width(), &evidence.design.scaling.scale, evidence.noise_shares());
         let level = evidence.noise_level();
-        let size = |k: usize| scale[k] * if follows_noise && level > 1e-9 { (shares[k] / level).max(0.05) } else { 1.0 };
+        let size =
+            |k: usize| scale[k] * if follows_noise && level > 1e-9 { (shares[k] / level).max(0.05) } else { 1.0 };
         let mut random = Random::seed_from_u64(0);
         let (mut states, mut shaken, mut axes) = (Vec::new(), Vec::new(), Vec::new());
         for row in inspector.training.rows.iter().map(|&row| evidence.runs.row(row)) {

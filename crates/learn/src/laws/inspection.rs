@@ -93,12 +93,26 @@ pub struct Inspection {
     gradients: Vec<Vec<f64>>,
 }
 
+/// A row, with an orthonormal basis of the known laws' gradients there.
+pub type Point = (usize, Vec<Vec<f64>>);
+
+impl Inspection {
+    /// A drift, larger for a quantity that is mostly a known law, as it is judged by what it adds.
+    pub fn novel(&self, drift: f64) -> f64 {
+        drift / (3.0 * self.novelty).min(1.0)
+    }
+
+    /// Counts the quantity as known at the inspector's points.
+    pub fn add_to(&self, points: &mut [Point]) {
+        points.iter_mut().zip(&self.gradients).for_each(|((_, known), gradient)| extend_basis(known, gradient));
+    }
+}
+
 pub struct Inspector<'a> {
     pub evidence: &'a Evidence<'a>,
     pub training: Sample,
     held_out: Sample,
-    /// Some rows, each with an orthonormal basis of the known laws' gradients there.
-    pub points: Vec<(usize, Vec<Vec<f64>>)>,
+    pub points: Vec<Point>,
     /// How far the standardised states stray within a run.
     pub motion: f64,
 }
@@ -125,28 +139,38 @@ pub fn extend_basis(known: &mut Vec<Vec<f64>>, gradient: &[f64]) {
     known.push(rest.iter().map(|rest| if factor > 0.0 { rest * factor } else { 0.0 }).collect());
 }
 
-/// Gives a law's value, and then its gradient in the standardised states.
 pub struct Gauge<'a> {
     evidence: &'a Evidence<'a>,
     batch: Batch<f64>,
+    outputs: usize,
 }
 
 impl<'a> Gauge<'a> {
+    /// Gives a law's value, and then its gradient in the standardised states.
     pub fn new(evidence: &'a Evidence<'a>, form: &Form, weights: &[f64]) -> Self {
+        Self::of(evidence, form, weights, 2)
+    }
+
+    pub fn values(evidence: &'a Evidence<'a>, form: &Form, weights: &[f64]) -> Self {
+        Self::of(evidence, form, weights, 1)
+    }
+
+    fn of(evidence: &'a Evidence<'a>, form: &Form, weights: &[f64], parts: usize) -> Self {
         let design = Design { laws: vec![Law { form: form.clone(), is_kept: true }], ..evidence.design.clone() };
         let system = design.system().expect("the formulas have been checked");
         let function = system.function(&[system.state_shape()], Projection::None, |bound, state| {
-            vec![bound.invariants(state[0]), bound.jacobian(state[0])]
+            [bound.invariants(state[0]), bound.jacobian(state[0])][..parts].to_vec()
         });
-        let mut batch = Batch::new(&Program::new(function, 1), 256);
+        let program = Program::new(function, 1);
+        let mut batch = Batch::new(&program, 256);
         batch.share(weights);
-        Gauge { evidence, batch }
+        Gauge { evidence, batch, outputs: program.lane_output_size() }
     }
 
     pub fn read(&mut self, rows: impl Iterator<Item = usize>) -> Vec<f64> {
         let Evidence { runs, design, .. } = self.evidence;
         let states: Vec<f64> = rows.flat_map(|row| design.scaling.standardise(runs.row(row))).collect();
-        let mut readings = vec![0.0; states.len() / runs.width() * (runs.width() + 1)];
+        let mut readings = vec![0.0; states.len() / runs.width() * self.outputs];
         self.batch.run(&states, &mut readings, &mut []);
         readings
     }
@@ -173,7 +197,7 @@ impl<'a> Inspector<'a> {
 
     /// The typical share of some gradients, one at each point, that is independent of the known laws.
     pub fn novelty<'g>(&self, gradients: impl Iterator<Item = &'g [f64]>) -> f64 {
-        let share = |(gradient, (_, known)): (&[f64], &(usize, Vec<Vec<f64>>))| {
+        let share = |(gradient, (_, known)): (&[f64], &Point)| {
             let rest = remainder(gradient, known);
             (dot(&rest, &rest) / dot(gradient, gradient)).sqrt().max(0.0)
         };
@@ -187,14 +211,6 @@ impl<'a> Inspector<'a> {
             readings.chunks(self.evidence.runs.width() + 1).map(|r| r[1..].to_vec()).collect();
         let [training, held_out] = [&self.training, &self.held_out].map(|sample| self.conduct(&mut gauge, sample));
         Inspection { training, held_out, novelty: self.novelty(gradients.iter().map(Vec::as_slice)), gradients }
-    }
-
-    /// Counts a quantity as known from here on.
-    pub fn admit(&mut self, inspection: &Inspection) {
-        self.points
-            .iter_mut()
-            .zip(&inspection.gradients)
-            .for_each(|((_, known), gradient)| extend_basis(known, gradient));
     }
 
     fn conduct(&self, gauge: &mut Gauge<'_>, sample: &Sample) -> Conduct {

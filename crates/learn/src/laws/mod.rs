@@ -7,6 +7,7 @@ mod inspection;
 mod network;
 mod quadratic;
 mod search;
+mod start;
 mod tuning;
 mod verdict;
 
@@ -50,6 +51,8 @@ pub enum Doubt {
     TooShort(usize),
     /// A formula that holds on the one closed curve that the data shows.
     OneCurve(String),
+    /// A network drifts this little, but far more than the formulas do.
+    Nearly(f64),
 }
 
 #[derive(Default)]
@@ -109,8 +112,16 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
     }
     trace!("library done"); //TRACE
     let is_energy = |law: &Finding| law.formula.iter().any(|formula| evidence.is_kinetic(&formula.sum.terms[0]));
-    if has_course && quest.has_library && !finder.laws.found.iter().any(is_energy) && pace.carry_on(0.4) {
-        finder.laws.decaying = decay::drained_energy(evidence).map_or(finder.laws.decaying, |decay| vec![decay]);
+    let has_exact_energy = finder.laws.found.iter().any(|law| is_energy(law) && !evidence.is_noisy());
+    if has_course
+        && quest.has_library
+        && !has_exact_energy
+        && pace.carry_on(0.4)
+        && let Some(decay) = decay::drained_energy(evidence)
+    {
+        // Noise can hide a slight friction from the test of a law, but not from a fit of that friction.
+        finder.laws.found.retain(|law| !is_energy(law));
+        finder.laws.decaying = vec![decay];
     }
     // Under friction, what a network could find is a phase that winds ever faster.
     let may_have_more = has_course && finder.laws.decaying.is_empty() && evidence.design.inputs == 0;
@@ -124,8 +135,8 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
     }
     if !has_course {
         finder.laws.doubts = vec![Doubt::NoCourse];
-    } else if finder.wants_more() && finder.inspector.path() < Inspector::path_for(2) {
-        finder.doubt_length(Inspector::path_for(4) / finder.inspector.path());
+    } else if finder.wants_more() && finder.inspector.shortfall(2, false) > 1.0 {
+        finder.doubt_length(finder.inspector.shortfall(4, true));
     }
     if !is_owed {
         finder.add_constant_columns();
@@ -138,6 +149,11 @@ impl Finder<'_> {
         self.laws.found.len() < self.most
     }
 
+    /// One law that holds to many digits shows that the data is precise, and that a rough one is only nearly true.
+    fn is_precise(&self) -> bool {
+        self.laws.found.iter().any(|law| law.shows_precision)
+    }
+
     fn add(
         &mut self,
         form: Form,
@@ -146,13 +162,13 @@ impl Finder<'_> {
         inspection: &Inspection,
         is_confirmed: bool,
     ) -> &mut Finding {
-        self.inspector.admit(inspection);
+        inspection.add_to(&mut self.inspector.points);
         let (kind, count) = (self.inspector.kind(inspection.training), self.laws.found.len());
         let is_linear = match &form {
             Form::Formula(_) => formula.iter().flat_map(|formula| &formula.sum.terms).all(Term::is_linear),
             Form::Network { quadratic, .. } => quadratic.as_ref().is_some_and(|form| form.squares.is_empty()),
         };
-        let shows_precision = !is_linear && inspection.training.drift < 1e-9;
+        let shows_precision = !is_linear && inspection.training.drift < 1e-7;
         let (is_given, is_still) = (false, false);
         self.laws.found.push(Finding {
             form,

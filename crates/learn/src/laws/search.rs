@@ -9,8 +9,8 @@ use super::coefficients::{Formula, estimate};
 use super::columns::{Columns, Probe};
 use super::verdict::{Claim, EXACT, Verdict};
 use super::{Finder, tuning};
-use crate::Pace;
 use crate::symbolic::{Basis, Family, Library, Regression, Sum, Term};
+use crate::{Evidence, Pace};
 
 /// The tolerance for data from a careless solver, or with estimated velocities.
 const ROUGH: f64 = 2e-4;
@@ -33,6 +33,10 @@ struct Limits {
 struct Shelf {
     family: Family,
     columns: Option<(Columns, Mat<f64>)>,
+}
+
+pub fn rigid_tolerance(evidence: &Evidence<'_>) -> f64 {
+    (10.0 * evidence.noise_level()).clamp(EXACT, RIGID)
 }
 
 impl Finder<'_> {
@@ -72,9 +76,7 @@ impl Finder<'_> {
             }
         }
         self.search(&probe, &mut all[plain..], any, pace.part(0.7, 0.9));
-        // One law that holds to many digits shows that the data is precise, and that a rough one is only nearly true.
-        let is_precise = self.laws.found.iter().any(|law| law.shows_precision);
-        if !is_precise && ROUGH * self.inspector.motion > 0.15 * evidence.noise_level() {
+        if !self.is_precise() && ROUGH * self.inspector.motion > 0.15 * evidence.noise_level() {
             self.try_rods(&library, ROUGH);
             self.search(&probe, &mut all, Limits { tolerance: ROUGH, ..any }, pace.part(0.9, 1.0));
         }
@@ -95,7 +97,7 @@ impl Finder<'_> {
         if positions.len() < 2 {
             return;
         }
-        let tolerance = RIGID.min(10.0 * evidence.noise_level());
+        let tolerance = rigid_tolerance(evidence);
         let (probe, positions) = (&Probe::new(&self.inspector, false), Library::new(evidence, positions));
         self.try_rods(&positions, tolerance);
         let family = Family { terms: positions.quadratic(), is_plain: true };
@@ -171,7 +173,14 @@ impl Finder<'_> {
     }
 
     /// The fewest terms that drift about as little as all of them.
-    fn pruned(&self, probe: &Probe, columns: &Columns, leading: usize, mut regression: Regression, drift: f64) -> Regression {
+    fn pruned(
+        &self,
+        probe: &Probe,
+        columns: &Columns,
+        leading: usize,
+        mut regression: Regression,
+        drift: f64,
+    ) -> Regression {
         let (noise, rows) = (probe.noise, self.inspector.training.freedom());
         let chance = self.inspector.evidence.noise.memory as f64 * (regression.terms.len() + 20) as f64 / rows;
         let is_noise = self.inspector.evidence.is_noisy() && drift < 1.3 * noise;

@@ -13,6 +13,9 @@ const SLIGHT_TREND: f64 = 1e-4;
 /// An inexact law must differ between runs by this many times its excess.
 const CONTRAST: f64 = 30.0;
 
+/// In deviations.
+const SHORTEST_RUN: f64 = 2.5;
+
 /// How a law's value compares between runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -61,13 +64,15 @@ impl Inspector<'_> {
     }
 
     /// How far the training runs go in all, in deviations.
-    pub fn path(&self) -> f64 {
+    fn path(&self) -> f64 {
         self.evidence.split.intervals() as f64 / self.evidence.stride
     }
 
-    /// The path that it takes to tell a law of so many terms from a curve that merely fits.
-    pub fn path_for(terms: usize) -> f64 {
-        10.0 + 6.0 * terms as f64
+    /// How many times longer the runs must be to tell a law of so many terms from a curve that merely fits. Any flow
+    /// has invariants over short runs, so one that is `rough` needs each run to be long too.
+    pub fn shortfall(&self, terms: usize, is_rough: bool) -> f64 {
+        let each = if is_rough { SHORTEST_RUN * self.evidence.split.training.len() as f64 } else { 0.0 };
+        each.max(10.0 + 6.0 * terms as f64) / self.path()
     }
 
     pub fn kind(&self, Conduct { drift, excess, spread, .. }: Conduct) -> Kind {
@@ -85,8 +90,7 @@ impl Inspector<'_> {
     pub fn verdict(&self, inspection: &Inspection, claim: Claim) -> Verdict {
         let (own, other) = (inspection.training, inspection.held_out);
         let is_within = |tolerance: f64| {
-            // A quantity that is mostly a known law is judged by what it adds.
-            let allowed = tolerance * self.motion * (3.0 * inspection.novelty).min(1.0);
+            let allowed = tolerance * self.motion / inspection.novel(1.0);
             let holds = |c: Conduct, room: f64| c.drift <= room * allowed + 2.0 * c.noise && c.excess <= room * allowed;
             (holds(own, 1.0) || own.is_noise()) && (holds(other, 3.0) || other.is_noise())
         };
@@ -96,14 +100,14 @@ impl Inspector<'_> {
             self.evidence.design.moving().len() - self.points[0].1.len().min(self.evidence.design.moving().len());
         let least_trend = (5.0 * (self.evidence.noise.memory as f64 / self.training.freedom()).sqrt()).max(0.05);
         let is_trend = own.trend > (least_trend * own.drift).max(0.5 * own.excess).max(SLIGHT_TREND * self.motion);
-        let is_short = self.path() < Self::path_for(claim.terms);
+        let shortfall = self.shortfall(claim.terms, !claim.is_plain);
         // Each run is a fresh test, however short it is.
         let has_many_runs = self.training.groups.len() >= 3 * claim.terms.max(3);
         let is_sure = is_exact && claim.terms <= 4 || own.drift.max(other.drift) < 1e-14 || has_many_runs && is_exact;
         if inspection.novelty < self.least_novelty() || !is_within(claim.tolerance) {
             Verdict::Fails
-        } else if is_short && !is_sure {
-            Verdict::TooShort(Self::path_for(claim.terms) / self.path())
+        } else if shortfall > 1.0 && !is_sure {
+            Verdict::TooShort(shortfall)
         } else if is_exact {
             Verdict::Holds
         } else if is_trend {

@@ -73,8 +73,11 @@ impl Evidence<'_> {
     pub fn windows(&self, reach: f64, most: usize) -> Windows {
         let length = ((reach * self.stride) as usize).clamp(12, 400);
         let most = most.min(MOST_WINDOW_NUMBERS / length / self.runs.width());
-        let mut windows = Windows::new(self.runs, &self.inner(&self.split.training), length, most);
-        self.held.iter().for_each(|&input| windows.centre_held(input));
+        let spans = self.inner(&self.split.training);
+        let steady = Span::steady(&spans, self.runs, &self.held);
+        let is_steady = self.held.is_empty() || self.split.intervals() >= 5 * steady.len();
+        let mut windows = Windows::new(self.runs, if is_steady { &steady } else { &spans }, length, most);
+        self.held.iter().for_each(|&input| windows.hold(input, is_steady));
         windows
     }
 }

@@ -263,7 +263,8 @@ impl<'a> Library<'a> {
     pub fn for_energy(&self) -> Vec<Vec<Term>> {
         let (waves, inverse) = (self.waves(), applied(&["1 / sqrt(#)"], &self.squared_distances()));
         let coordinates = self.variables(&self.coordinates);
-        let (kinetic, springs) = (monomials(&self.variables(&self.velocities), 2), [monomials(&coordinates, 2), coordinates].concat());
+        let (kinetic, springs) =
+            (monomials(&self.variables(&self.velocities), 2), [monomials(&coordinates, 2), coordinates].concat());
         let potentials = [
             springs.clone(),
             waves.clone(),
@@ -272,7 +273,8 @@ impl<'a> Library<'a> {
             [&springs[..], &waves].concat(),
             [springs, applied(&["#^3", "#^4"], &self.arguments())].concat(),
         ];
-        let families = potentials.into_iter().filter(|terms| !terms.is_empty()).map(|terms| [&kinetic[..], &terms].concat());
+        let families =
+            potentials.into_iter().filter(|terms| !terms.is_empty()).map(|terms| [&kinetic[..], &terms].concat());
         families.filter(|terms| terms.len() <= MOST_TERMS).collect()
     }
 

@@ -78,11 +78,12 @@ impl Windows {
         Windows { rows: self.rows.chunks(self.width).enumerate().flat_map(shifted).collect(), ..self.clone() }
     }
 
-    /// Puts a column that is held between rows at its mean around each row.
-    pub fn centre_held(&mut self, column: usize) {
+    /// Gives a column that is held between rows the value that it has just before each row if it `is_steady` within
+    /// windows, and otherwise its mean around each row.
+    pub fn hold(&mut self, column: usize, is_steady: bool) {
         for window in self.rows.chunks_mut(self.length * self.width) {
             for at in (1..self.length).rev().map(|row| row * self.width + column) {
-                window[at] = 0.5 * (window[at] + window[at - self.width]);
+                window[at] = 0.5 * (window[if is_steady { at - self.width } else { at }] + window[at - self.width]);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! What the columns are: angles, positions and velocities, fields on a grid, and inputs.
 
 use saltus_data::{Runs, find_column};
-use saltus_learn::{Angle, Base, Design, Evidence, Noise, Pair, Scaling, Smoother, Split, Survey};
+use saltus_learn::{Angle, Base, Design, Evidence, Noise, Pair, Scaling, Smoother, Span, Split, Survey};
 use saltus_learn::{find_velocities, ranges, rows_per_deviation};
 
 use crate::completion::Completion;
@@ -42,13 +42,15 @@ pub fn survey<'a>(
 ) -> Result<(Completion, Evidence<'a>)> {
     let (states, spans) = (data.width() - inputs.len(), &split.training);
     let changes = |column: &usize| {
-        let first = |span: &saltus_learn::Span| data.row(span.rows.start)[*column];
+        let first = |span: &Span| data.row(span.rows.start)[*column];
         spans.iter().any(|span| span.rows.clone().any(|row| data.row(row)[*column] != first(span)))
     };
     let changing: Vec<usize> = (0..states).filter(changes).collect();
     require(!changing.is_empty(), "no column changes within a run; check --columns and --run")?;
     let mut angles = given_and_wrapped_angles(data, states, options)?;
-    let mut noise = Noise::measure(data, spans);
+    // A step in an input puts a kink in the states, which is not noise.
+    let held: Vec<usize> = (0..inputs.len()).filter(|&input| inputs[input] == Between::Hold).collect();
+    let mut noise = Noise::measure(data, &Span::steady(spans, data, &held.iter().map(|input| states + input).collect::<Vec<_>>()));
     let survey = Survey::new(data, spans, &noise, changing.iter().copied().chain(states..data.width()).collect());
     if states <= MOST_TESTED_STATES && !options.paper {
         let turning =
@@ -103,7 +105,6 @@ pub fn survey<'a>(
     let scaling = Scaling { mean, scale, rate: Vec::new() };
     let design = Design { still, inputs: completion.inputs.len(), angles, grid, ..Design::new(symbols, scaling) };
     require(!design.moving().is_empty(), "no column moves by more than its noise; check --columns and --run")?;
-    let held = completion.inputs.iter().zip((own..).step_by(2)).filter(|(between, _)| **between == Between::Hold);
     let mut evidence = Evidence {
         runs: data,
         split,
@@ -113,7 +114,7 @@ pub fn survey<'a>(
         couplings,
         pairs,
         estimated: (states..own).collect(),
-        held: held.map(|(_, state)| state).collect(),
+        held: held.iter().map(|input| own + 2 * input).collect(),
         ranges: ranges(data),
     };
     let (lag, Design { scaling, still, .. }) = (evidence.lag(), &mut evidence.design);

@@ -207,9 +207,12 @@ fn explain(doubt: &Doubt) -> String {
         }
         Doubt::TooShort(rows) => {
             format!(
-                "the runs are too short to tell a law from a curve that merely fits; that takes about {rows} rows like these"
+                "the runs are too short to tell a law from a curve that merely fits; that takes longer runs, of about {rows} rows in all"
             )
         }
+        Doubt::Nearly(drift) => format!(
+            "a network finds another quantity that drifts by only {drift:.0e}; it may be a law with no formula, or only nearly one"
+        ),
         Doubt::OneCurve(formula) => format!(
             "{formula} is steady, but on one closed curve alone, as it would be on a limit cycle; runs from other starts would tell"
         ),

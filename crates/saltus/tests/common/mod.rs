@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
 use saltus::{Model, Runs, SimulateOptions, quiet};
 
 pub fn example(name: &str) -> PathBuf {
@@ -16,6 +18,23 @@ pub fn simulated(model: &Model, runs: usize, until: f64, every: f64, seed: u64) 
 
 pub fn swings(runs: usize, until: f64, seed: u64) -> Runs {
     simulated(&Model::load(example("pendulum")).unwrap(), runs, until, 0.05, seed)
+}
+
+/// Runs of one of the systems whose laws the benchmarks count.
+pub fn system(name: &str, runs: usize, until: f64, every: f64) -> Runs {
+    simulated(&Model::load(example(&format!("../benchmarks/systems/{name}"))).unwrap(), runs, until, every, 0)
+}
+
+/// The runs with each value changed, given its column.
+pub fn changed(runs: &Runs, mut change: impl FnMut(usize, f64) -> f64) -> Runs {
+    let values = runs.values().iter().enumerate().map(|(at, &value)| change(at % runs.width(), value));
+    runs.with_values(runs.columns().to_vec(), values.collect())
+}
+
+/// The runs with normal noise, a share of each column's standard deviation.
+pub fn noisy(runs: &Runs, share: f64, seed: u64) -> Runs {
+    let (deviation, mut random) = (saltus_learn::Scaling::moments(runs).1, saltus_learn::Random::seed_from_u64(seed));
+    changed(runs, |column, value| value + share * deviation[column] * random.sample::<f64, _>(StandardNormal))
 }
 
 /// A folder to run the command in.
