@@ -11,7 +11,7 @@ const REACH: f64 = 40.0;
 /// Errors below this are all as good.
 const EXACT: f64 = 1e-9;
 /// Estimating a start costs a solution for each state, which is too much beyond this many.
-pub const MOST_FREE_STATES: usize = 24;
+const MOST_FREE_STATES: usize = 24;
 
 /// How a learned system is solved.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -48,6 +48,8 @@ pub struct Candidate {
 pub struct Judge<'a> {
     pub evidence: &'a Evidence<'a>,
     windows: Vec<Window>,
+    /// The states of each start that are estimated from its first rows.
+    free: Vec<usize>,
 }
 
 impl Evidence<'_> {
@@ -89,17 +91,30 @@ impl Candidate {
 
 impl<'a> Judge<'a> {
     pub fn new(evidence: &'a Evidence<'a>) -> Self {
-        Judge { evidence, windows: evidence.shots(evidence.split.judged(), REACH, [50, 1000], WINDOWS) }
+        let is_needed = |free: &Vec<usize>| free.len() <= MOST_FREE_STATES && evidence.estimated.is_empty();
+        let free = Some(evidence.uncertain()).filter(is_needed).unwrap_or_default();
+        Judge { evidence, windows: evidence.shots(evidence.split.judged(), REACH, [50, 1000], WINDOWS), free }
+    }
+
+    /// The judge of how far a model departs from this one.
+    pub fn following(&self, candidate: &Candidate) -> Self {
+        let mut windows = self.windows.clone();
+        for (window, rows) in
+            windows.iter_mut().zip(candidate.shooting(self.evidence, 0, self.windows.clone()).solutions())
+        {
+            window.rows[..rows.len()].copy_from_slice(&rows);
+        }
+        Judge { evidence: self.evidence, windows, free: Vec::new() }
     }
 
     /// The geometric mean over all rows of the error in deviations. It does not let a chaotic run outweigh the rest.
     pub fn error(&self, candidate: &Candidate) -> f64 {
         let evidence = self.evidence;
-        let (mut shooting, free) = (candidate.shooting(evidence, 0, self.windows.clone()), evidence.uncertain());
+        let (mut shooting, free) = (candidate.shooting(evidence, 0, self.windows.clone()), &self.free);
         let mut given = 1;
-        if !free.is_empty() && free.len() <= MOST_FREE_STATES && evidence.estimated.is_empty() {
+        if !free.is_empty() {
             given = ((2.0 * evidence.stride) as usize).clamp(4, 60).min(self.windows[0].times.len() / 3).max(1);
-            shooting.descend(0, &free, given, 2);
+            shooting.descend(0, free, given, 2);
         }
         let measured = evidence.emphasis().iter().filter(|&&emphasis| emphasis > 0.0).count() as f64;
         let size = |row: &[f64]| (row.iter().map(|miss| miss * miss).sum::<f64>() / measured).sqrt().clamp(EXACT, 1.0);

@@ -73,6 +73,11 @@ impl Shooting {
         self.windows.iter().zip(&solutions).map(|(window, solution)| self.misses_of(window, solution, rows)).collect()
     }
 
+    /// The rows that each window's solution reaches.
+    pub fn solutions(&self) -> Vec<Vec<f64>> {
+        self.solver.solve(&self.requests(usize::MAX), &|_| ()).into_iter().map(|solution| solution.samples).collect()
+    }
+
     fn costs(&self, rows: usize) -> Vec<f64> {
         self.misses(rows).iter().map(|misses| misses.iter().map(|miss| miss * miss).sum()).collect()
     }

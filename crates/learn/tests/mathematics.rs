@@ -67,7 +67,12 @@ fn the_gradient_of_every_loss_agrees_with_finite_differences() {
 #[test]
 fn adams_first_step_is_the_rate_and_soap_gets_further_than_adam() {
     let mut random = Random::seed_from_u64(1);
-    let network = FlowNetwork { base: Base::Node, layers: Layers::dense(vec![13, 5]), pairs: Vec::new(), sizes: vec![1.0, 0.7, 2.0, 1.2] };
+    let network = FlowNetwork {
+        base: Base::Node,
+        layers: Layers::dense(vec![13, 5]),
+        pairs: Vec::new(),
+        sizes: vec![1.0, 0.7, 2.0, 1.2],
+    };
     let design = Design { network: Some(network), ..Design::new(vec![String::new(); 4], Scaling::identity(4)) };
     let (system, weights) = (design.system().unwrap(), design.initial_weights(&mut random));
     let objective = Objective { system: &system, projection: Projection::None, loss: Loss::Squared };

@@ -89,7 +89,7 @@ fn regress(
 }
 
 fn windows(evidence: &Evidence<'_>) -> Windows {
-    evidence.windows(if evidence.is_noisy() { 1.5 } else { 0.0 }, WINDOWS.max(12 * evidence.runs.width()))
+    evidence.windows(if evidence.is_noisy() { 1.5 } else { 0.0 }, WINDOWS.max(20 * evidence.runs.width()))
 }
 
 fn share_left(rate: &Rate) -> f64 {

@@ -31,6 +31,8 @@ pub struct Outcome {
     pub model: Candidate,
     /// As the [`Judge`] has it.
     pub error: f64,
+    /// Whether it is formulas that leave nothing of the data but noise.
+    pub explains_all: bool,
     pub steps: usize,
     pub is_double: bool,
     pub broke_down: bool,
@@ -48,7 +50,7 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
         let early = pace.part(0.0, 0.05);
         let stencil = formulas::by_stencil(evidence, early);
         // A stencil that fits leaves nothing for a formula of each point's own to find.
-        let is_open = stencil.as_ref().is_none_or(|draft| draft.most_left() > 0.05);
+        let is_open = stencil.as_ref().is_none_or(|draft| draft.most_left() > SHARP.max(5.0 * evidence.noise_level()));
         let regression = is_open.then(|| formulas::by_regression(evidence, early));
         let mut drafts: Vec<Draft> = stencil.into_iter().chain(regression).collect();
         let is_sharp = drafts.iter().any(|draft| {
@@ -61,7 +63,14 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
                 || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * evidence.noise_level()) };
             let explains_all = is_near && draft.polish(evidence);
             let model = draft.candidate(evidence);
-            let outcome = Outcome { error: judge.error(&model), model, steps: 0, is_double: true, broke_down: false };
+            let outcome = Outcome {
+                error: judge.error(&model),
+                model,
+                explains_all,
+                steps: 0,
+                is_double: true,
+                broke_down: false,
+            };
             trace!(
                 "draft all={explains_all} err {:.2e} left {:.3?} {:.600}",
                 outcome.error,
@@ -118,6 +127,14 @@ pub fn keep_laws(judge: &Judge<'_>, outcome: &mut Outcome, laws: &Laws, projecti
     if projection == Projection::None {
         return model.design.laws.iter_mut().for_each(|law| law.is_kept = false);
     }
+    // Beside noise, a law that is slightly wrong would seem to do no harm to a flow that is right. Lagrange's
+    // equations are made of the laws.
+    let follower = (outcome.explains_all && judge.evidence.is_noisy() && model.design.equations.mechanics.is_none())
+        .then(|| judge.following(model));
+    if follower.is_some() {
+        outcome.error = 0.01 * judge.evidence.noise_level();
+    }
+    let judge = follower.as_ref().unwrap_or(judge);
     model.solving.projection = projection;
     // A law's use shows over longer times than are held out, so a confirmed one has only to do little harm.
     let room = |&index: &usize| match &laws.found[index] {
@@ -131,7 +148,7 @@ pub fn keep_laws(judge: &Judge<'_>, outcome: &mut Outcome, laws: &Laws, projecti
         trace!("keep {indices:?} {now:.2e} vs {error:.2e}"); //TRACE
         let is_fine = now <= error * indices.iter().map(room).fold(f64::INFINITY, f64::min);
         indices.iter().for_each(|&index| model.design.laws[index].is_kept = is_fine);
-        is_fine.then_some(now)
+        is_fine.then_some(if follower.is_some() { error } else { now })
     };
     let (confirmed, mut rest): (Vec<usize>, Vec<usize>) =
         optional.into_iter().partition(|&k| laws.found[k].is_confirmed);

@@ -179,7 +179,11 @@ impl<'a> Gauge<'a> {
 impl<'a> Inspector<'a> {
     pub fn new(evidence: &'a Evidence<'a>) -> Self {
         let (width, memory) = (evidence.runs.width(), evidence.noise.memory);
-        let most = if evidence.is_noisy() { (1_000_000 / width).clamp(6000, 16_000) } else { 4000.max(20 * width) };
+        let most = if evidence.is_noisy() {
+            (1_000_000 / width).clamp(8000, 16_000)
+        } else {
+            4000.max(40 * width).min(10_000)
+        };
         let spans = evidence.inner(&evidence.split.training);
         let training = Sample::new(&spans, &[], most, memory);
         let held_out = Sample::new(&evidence.inner(evidence.split.judged()), &spans, most, memory);

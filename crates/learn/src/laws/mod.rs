@@ -3,6 +3,7 @@
 mod coefficients;
 mod columns;
 mod decay;
+mod implied;
 mod inspection;
 mod network;
 mod quadratic;
@@ -38,8 +39,7 @@ pub struct Finding {
     pub is_given: bool,
     /// Whether it is a column that never changes.
     pub is_still: bool,
-    /// Whether it holds as no solver would make it by design, which any does for a linear law.
-    shows_precision: bool,
+    drift: f64,
 }
 
 /// What the data cannot tell.
@@ -90,8 +90,7 @@ struct Finder<'a> {
 }
 
 pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random, pace: Pace<'_>) -> Laws {
-    let inspector = Inspector::new(evidence);
-    let mut finder = Finder { inspector, laws: Laws::default(), most: 0, has_library: quest.has_library };
+    let mut finder = Finder::new(evidence, quest.has_library);
     for form in quest.given.iter().cloned().map(Form::Formula) {
         let inspection = finder.inspector.inspect(&form, &[]);
         finder.add(form, Vec::new(), None, &inspection, true).is_given = true;
@@ -104,8 +103,7 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         evidence.couplings.len(),
         evidence.pairs.len()
     ); //TRACE
-    let room = evidence.design.moving().len() - 1;
-    finder.most = quest.count.map_or(room, |count| quest.given.len() + count);
+    finder.most = quest.count.map_or(finder.most, |count| quest.given.len() + count);
     let has_course = evidence.noise_level() < MOST_NOISE * finder.inspector.motion;
     if has_course && quest.has_library {
         finder.search_library(pace.part(0.0, 0.4));
@@ -144,14 +142,25 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
     finder.laws
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
+    fn new(evidence: &'a Evidence<'a>, has_library: bool) -> Self {
+        Finder {
+            inspector: Inspector::new(evidence),
+            laws: Laws::default(),
+            most: evidence.design.moving().len() - 1,
+            has_library,
+        }
+    }
+
     fn wants_more(&self) -> bool {
         self.laws.found.len() < self.most
     }
 
     /// One law that holds to many digits shows that the data is precise, and that a rough one is only nearly true.
     fn is_precise(&self) -> bool {
-        self.laws.found.iter().any(|law| law.shows_precision)
+        // Any solver keeps a linear law.
+        let is_curved = |formula: &Formula| !formula.sum.terms.iter().all(Term::is_linear);
+        self.laws.found.iter().any(|law| law.drift < 1e-7 && law.formula.as_ref().is_some_and(is_curved))
     }
 
     fn add(
@@ -164,22 +173,9 @@ impl Finder<'_> {
     ) -> &mut Finding {
         inspection.add_to(&mut self.inspector.points);
         let (kind, count) = (self.inspector.kind(inspection.training), self.laws.found.len());
-        let is_linear = match &form {
-            Form::Formula(_) => formula.iter().flat_map(|formula| &formula.sum.terms).all(Term::is_linear),
-            Form::Network { quadratic, .. } => quadratic.as_ref().is_some_and(|form| form.squares.is_empty()),
-        };
-        let shows_precision = !is_linear && inspection.training.drift < 1e-7;
+        let drift = inspection.training.drift;
         let (is_given, is_still) = (false, false);
-        self.laws.found.push(Finding {
-            form,
-            weights,
-            formula,
-            kind,
-            is_confirmed,
-            is_given,
-            is_still,
-            shows_precision,
-        });
+        self.laws.found.push(Finding { form, weights, formula, kind, is_confirmed, is_given, is_still, drift });
         &mut self.laws.found[count]
     }
 
@@ -196,7 +192,7 @@ impl Finder<'_> {
         ); //TRACE
         match verdict {
             Verdict::Holds => _ = self.add(form, Vec::new(), Some(formula), &inspection, true),
-            Verdict::Decays if self.laws.decaying.is_empty() => {
+            Verdict::Decays if self.laws.decaying.is_empty() && (claim.is_plain || claim.terms <= 4) => {
                 self.laws.decaying.push(Decay { quantity: formula.sum, rate: None })
             }
             Verdict::TooShort(factor) => self.doubt_length(factor),
@@ -244,7 +240,7 @@ impl Finder<'_> {
                 is_confirmed,
                 is_given,
                 is_still,
-                shows_precision: false,
+                drift: 0.0,
             });
         }
     }

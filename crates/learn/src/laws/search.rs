@@ -43,17 +43,30 @@ impl Finder<'_> {
     pub(super) fn search_library(&mut self, pace: Pace<'_>) {
         let evidence = self.inspector.evidence;
         let (probe, library) = (Probe::new(&self.inspector, true), Library::new(evidence, evidence.design.moving()));
-        let mut families = library.for_laws();
+        let shelved = |families: Vec<Family>| {
+            families.into_iter().map(|family| Shelf { family, columns: None }).collect::<Vec<_>>()
+        };
+        let (any, mut all) = (Limits { tolerance: EXACT, terms: usize::MAX }, shelved(library.for_laws()));
         if let Some(grid) = &evidence.design.grid {
-            // Laws on a grid are sums over it, and a family of every point's terms would only repeat them.
-            families.truncate(if evidence.runs.width() > 16 { 1 } else { families.len() });
-            families.splice(..0, Library::for_grid_laws(grid));
+            self.search(&probe, &mut shelved(Library::for_grid_laws(grid)), any, pace.part(0.0, 0.1));
+            // Where the laws are sums over the grid, families of every point's terms would only repeat them.
+            if self
+                .laws
+                .found
+                .iter()
+                .flat_map(|law| &law.formula)
+                .any(|formula| !formula.sum.terms.iter().all(Term::is_linear))
+            {
+                all.truncate(1);
+            }
         }
-        let mut all: Vec<Shelf> = families.into_iter().map(|family| Shelf { family, columns: None }).collect();
         trace!("families {:?}", all.iter().map(|s| s.family.terms.len()).collect::<Vec<_>>()); //TRACE
+        if all.is_empty() {
+            return;
+        }
         let plain = all.iter().take_while(|shelf| shelf.family.is_plain).count();
         // A long sum of smooth terms can imitate a short one, so the short ones of every family come first.
-        let (any, short) = (Limits { tolerance: EXACT, terms: usize::MAX }, evidence.design.moving().len() + 1);
+        let short = evidence.design.moving().len() + 1;
         self.search(&probe, &mut all[..1], any, pace.part(0.0, 0.1));
         self.try_rods(&library, EXACT);
         self.search(&probe, &mut all[1..plain], any, pace.part(0.1, 0.2));
@@ -65,14 +78,9 @@ impl Finder<'_> {
             if self.wants_more() && pace.carry_on(0.6) {
                 let tuned = tuning::best_terms(&self.inspector, &probe, &library, known);
                 let family = Family { terms: [library.quadratic(), tuned.clone()].concat(), is_plain: false };
-                let shelf = (!tuned.is_empty()).then_some(Shelf { family, columns: None });
+                let mut shelves = shelved(if tuned.is_empty() { Vec::new() } else { vec![family] });
                 trace!("tuned {tuned:?}"); //TRACE
-                self.search(
-                    &probe,
-                    shelf.into_iter().collect::<Vec<_>>().as_mut_slice(),
-                    Limits { terms: short + 2, ..any },
-                    pace.part(0.6, 0.7),
-                );
+                self.search(&probe, &mut shelves, Limits { terms: short + 2, ..any }, pace.part(0.6, 0.7));
             }
         }
         self.search(&probe, &mut all[plain..], any, pace.part(0.7, 0.9));
@@ -148,7 +156,7 @@ impl Finder<'_> {
                 }
                 let most = match drift <= EXACT * self.inspector.motion {
                     true if claim.is_plain => count,
-                    true => 3 * MOST_ROUGH_TERMS,
+                    true => 3 * MOST_ROUGH_TERMS.max(self.inspector.evidence.runs.width()),
                     false if !columns.terms[leading].is_linear() => MOST_ROUGH_TERMS,
                     false => count,
                 };
@@ -188,7 +196,10 @@ impl Finder<'_> {
         let mut sparsest = regression.clone();
         while let Some((index, _)) = regression.weakest() {
             regression.fix(index, 0.0);
-            if regression.terms.len() < 4 * MOST_ROUGH_TERMS || regression.terms.len().is_multiple_of(8) || !is_noise {
+            if regression.terms.len() < 4 * MOST_ROUGH_TERMS
+                || regression.terms.len().is_multiple_of(8)
+                || !is_noise && regression.weakest().is_none_or(|(_, cost)| cost > 0.02 * regression.residual)
+            {
                 let steepness =
                     columns.steepness_of(&columns.law(leading, &regression.terms, &regression.coefficients));
                 match (regression.residual / steepness).sqrt() {

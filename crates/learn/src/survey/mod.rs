@@ -18,6 +18,7 @@ use crate::symbolic::{Term, Windows};
 use crate::{Design, Pair, Span, Split};
 
 /// Whole states to learn from, with what is known of them.
+#[derive(Clone)]
 pub struct Evidence<'a> {
     pub runs: &'a Runs,
     pub split: &'a Split,

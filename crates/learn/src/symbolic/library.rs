@@ -8,7 +8,7 @@ use super::term::is_bracketed;
 use super::{Term, number, simplest};
 use crate::{Evidence, Grid};
 
-/// No family is larger than this.
+/// No family is larger than this, or than twice this where the states are many.
 const MOST_TERMS: usize = 720;
 /// Up to this many coordinates, every way of making points of them is tried.
 const FEW_COORDINATES: usize = 6;
@@ -104,17 +104,16 @@ impl<'a> Library<'a> {
         let linear = self.linear();
         let mut squares = monomials(&linear, 2);
         if squares.is_empty() {
-            let neighbours = linear.windows(2).map(|two| two[0].times(&two[1]));
-            squares = applied(&["#^2"], &linear).into_iter().chain(neighbours).collect();
+            squares = applied(&["#^2"], &[&linear[..], &self.difference_terms()].concat());
         }
         [linear, squares].concat()
     }
 
-    /// The quadratic terms if they leave room for others, and otherwise the states and their squares.
+    /// The quadratic terms if they leave room for others, and otherwise the squares of states and of neighbours' differences.
     fn base(&self) -> Vec<Term> {
-        let mut terms = self.quadratic();
-        terms.truncate(if terms.len() > MOST_TERMS / 3 { 2 * self.states.len() } else { terms.len() });
-        terms
+        let (all, linear) = (self.quadratic(), self.linear());
+        let squares = applied(&["#^2"], &[&linear[..], &self.difference_terms()].concat());
+        if all.len() > MOST_TERMS / 3 { [linear, squares].concat() } else { all }
     }
 
     fn differences(&self) -> Vec<Component> {
@@ -255,7 +254,9 @@ impl<'a> Library<'a> {
         let plain = [linear, self.quadratic()].map(|terms| Family { terms, is_plain: true });
         let others = extras.into_iter().filter(|extra| !extra.is_empty());
         let others = others.map(|extra| distinct([&self.base()[..], &extra].concat()));
-        let others = others.filter(|terms| terms.len() <= MOST_TERMS).map(|terms| Family { terms, is_plain: false });
+        let others = others
+            .filter(|terms| terms.len() <= MOST_TERMS.max(6 * self.states.len()).min(2 * MOST_TERMS))
+            .map(|terms| Family { terms, is_plain: false });
         plain.into_iter().filter(|family| family.terms.len() <= 2 * MOST_TERMS).chain(others).collect()
     }
 

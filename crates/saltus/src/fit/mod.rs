@@ -56,8 +56,16 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
         (follow_paper(&judge, laws, options.projection, &wishes, &mut random, pace.part(0.0, 0.95)), Laws::default())
     } else {
         let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library };
-        let laws = find_laws(&evidence, &quest, &mut random, pace.part(0.0, 0.25));
+        let mut laws = find_laws(&evidence, &quest, &mut random, pace.part(0.0, 0.25));
         let mut outcome = find_flow(&judge, &laws, &wishes, &mut random, pace.part(0.25, 0.9));
+        if outcome.explains_all
+            && evidence.is_noisy()
+            && options.invariants.is_none()
+            && options.known.is_empty()
+            && evidence.design.inputs == 0
+        {
+            laws.improve(&evidence, &outcome.model, pace.part(0.9, 0.95));
+        }
         keep_laws(&judge, &mut outcome, &laws, options.projection);
         (outcome, laws)
     };

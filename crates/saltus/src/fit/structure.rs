@@ -50,7 +50,8 @@ pub fn survey<'a>(
     let mut angles = given_and_wrapped_angles(data, states, options)?;
     // A step in an input puts a kink in the states, which is not noise.
     let held: Vec<usize> = (0..inputs.len()).filter(|&input| inputs[input] == Between::Hold).collect();
-    let mut noise = Noise::measure(data, &Span::steady(spans, data, &held.iter().map(|input| states + input).collect::<Vec<_>>()));
+    let mut noise =
+        Noise::measure(data, &Span::steady(spans, data, &held.iter().map(|input| states + input).collect::<Vec<_>>()));
     let survey = Survey::new(data, spans, &noise, changing.iter().copied().chain(states..data.width()).collect());
     if states <= MOST_TESTED_STATES && !options.paper {
         let turning =

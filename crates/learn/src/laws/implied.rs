@@ -1,0 +1,58 @@
+//! The laws of a flow of formulas that explains noisy data. Its own runs are clean, and show what the noise hides.
+
+use saltus_data::Runs;
+
+use super::coefficients::estimate;
+use super::columns::Probe;
+use super::{Finder, Formula, Laws};
+use crate::{Candidate, Evidence, Form, Noise, Pace, Split};
+
+const RUNS: usize = 100;
+
+impl Laws {
+    /// Takes the flow's laws in place of these, if they are more or simpler.
+    pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) {
+        let implied = laws_of_flow(evidence, flow, pace);
+        let curved = |formula: &Formula| formula.sum.terms.iter().filter(|term| !term.is_linear()).count();
+        let merit = |laws: &Laws| {
+            let size: usize = laws.found.iter().map(|law| law.formula.as_ref().map_or(1000, curved)).sum();
+            (laws.found.len(), std::cmp::Reverse(size))
+        };
+        if merit(&implied) > merit(self) {
+            (self.found, self.doubts) = (implied.found, Vec::new());
+        }
+    }
+}
+
+/// Those that the data bears out too, with standard errors from the data.
+fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> Laws {
+    let windows = evidence.shots(&evidence.split.training, 30.0, [50, 500], RUNS);
+    let (mut runs, width) = (Runs::of(evidence.runs.columns().to_vec()), evidence.runs.width());
+    let shooting = flow.shooting(evidence, 0, windows);
+    for (window, mut rows) in shooting.windows.iter().zip(shooting.solutions()) {
+        evidence.design.scaling.restore(&mut rows);
+        runs.push_computed("", &window.times[..rows.len() / width], &rows);
+    }
+    let split = Split::new(&runs, 0.1, &mut rand::SeedableRng::seed_from_u64(0));
+    if split.training.is_empty() {
+        return Laws::default();
+    }
+    let noise = Noise { raw: vec![0.0; width], deviation: vec![0.0; width], memory: 1 };
+    let clean = Evidence { runs: &runs, split: &split, noise, ranges: crate::ranges(&runs), ..evidence.clone() };
+    let mut model = Finder::new(&clean, true);
+    model.search_library(pace);
+
+    let mut data = Finder::new(evidence, true);
+    let probe = Probe::new(&data.inspector, true);
+    for Formula { sum, .. } in model.laws.found.into_iter().filter(|law| law.drift < 1e-9).filter_map(|law| law.formula)
+    {
+        let form = Form::Formula(sum.text(&evidence.design.symbols));
+        let inspection = data.inspector.inspect(&form, &[]);
+        if inspection.training.is_noise() && inspection.held_out.is_noise() {
+            let estimates = estimate(&data.inspector, &probe, sum.terms.clone(), (0, sum.coefficients[0])).estimates;
+            data.add(form, Vec::new(), Some(Formula { sum, estimates }), &inspection, true);
+        }
+    }
+    data.add_constant_columns();
+    data.laws
+}
