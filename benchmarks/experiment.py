@@ -24,11 +24,12 @@ def saltus(*arguments: object) -> Any:
     return json.loads(ran.stdout)
 
 
-def add_noise(rows: list[list[str]], share: float, seed: int) -> None:
-    """Adds normal noise, a share of each state's standard deviation."""
+def add_noise(rows: list[list[str]], size: float, is_absolute: bool, seed: int) -> None:
+    """Adds normal noise. Unless it is absolute, its size is a share of each state's standard deviation."""
     generator = random.Random(seed)
     for column in range(2, len(rows[0])):
-        deviation = share * statistics.pstdev(float(row[column]) for row in rows[:: len(rows) // 5000 + 1])
+        spread = statistics.pstdev(float(row[column]) for row in rows[:: len(rows) // 5000 + 1])
+        deviation = size if is_absolute else size * spread
         for row in rows:
             row[column] = repr(generator.gauss(float(row[column]), deviation))
 
@@ -44,6 +45,7 @@ class System:
     steps: int = 500
     test_runs: int = 30
     slack: int = 0
+    has_absolute_noise: bool = False
 
     @property
     def name(self) -> str:
@@ -61,7 +63,7 @@ class System:
                 print("run,t", *(f"s{k}" for k in range(1, next(source).count(","))), sep=",", file=out)
                 if noise:
                     rows = list(csv.reader(source))
-                    add_noise(rows, noise, seed)
+                    add_noise(rows, noise, self.has_absolute_noise, seed)
                     csv.writer(out).writerows(rows)
                 else:
                     out.writelines(source)

@@ -154,6 +154,15 @@ impl Runs {
         self.columns.extend(more);
     }
 
+    /// Begins a new run, under the same label, at each of some rows.
+    pub fn cut_before(&mut self, rows: impl Iterator<Item = usize>) {
+        let mut bounds: Vec<usize> = rows.chain(self.bounds.iter().copied()).collect();
+        bounds.sort_unstable();
+        bounds.dedup();
+        self.labels = bounds[..bounds.len() - 1].iter().map(|&row| self.labels[self.run_of(row)].clone()).collect();
+        self.bounds = bounds;
+    }
+
     /// The first rows of each run, `most` at most.
     pub fn leading(&self, most: usize) -> Runs {
         let mut leading = Runs::of(self.columns.clone());

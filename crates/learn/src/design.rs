@@ -3,11 +3,13 @@
 use std::f64::consts::TAU;
 
 use saltus_graph::{Axis, Function, Graph, Shape, Var, formula, jacobian};
-use saltus_solve::System;
+use saltus_solve::{Direction, Event, System};
 use serde::{Deserialize, Serialize};
 
 use crate::equations::Names;
-use crate::{Angle, Equations, Grid, Network, Quadratic, Random, Scaling};
+use crate::{Angle, Equations, Grid, Network, Quadratic, Random, Scaling, Switching};
+
+const TIME: &str = "t";
 
 /// The kind of network in a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,7 +210,7 @@ impl Design {
             networks.iter().map(|network| graph.inputs(&network.weight_shapes())).collect();
         let measured = state * graph.row(&self.scaling.scale) + graph.row(&self.scaling.mean);
         let mut names: Names<'_> = self.symbols.iter().cloned().zip(measured.columns()).collect();
-        names.extend((0..).map(Self::parameter).zip(numbers.iter().copied()));
+        names.extend((0..).map(Self::parameter).zip(numbers.iter().copied()).chain([(TIME.to_owned(), time)]));
         let mut own = networks.iter().zip(&weights);
         let mut apply = |layers: &Layers, inputs: usize| {
             let (network, weights) = own.next().expect("each set of layers has its network");
@@ -241,13 +243,28 @@ impl Design {
             invariants.extend(takes(law).then_some(value));
         }
         let inputs = [vec![time, state], numbers, weights.concat()].concat();
+        let switch = |(switch, number): (&Switching, usize)| {
+            let guard = Function::new(&inputs, &[formula::parse(&switch.guard, &graph, &names)?]);
+            Ok(Event {
+                name: format!("switch{number}"),
+                guard,
+                direction: Direction::Both,
+                update: None,
+                stop_after: None,
+            })
+        };
         Ok(System {
             flow: Function::new(&inputs, &[flow]),
             invariants: (!invariants.is_empty())
                 .then(|| Function::new(&inputs[1..], &[Var::concat(Axis::Cols, &invariants)])),
-            events: Vec::new(),
+            events: self.equations.switches.iter().zip(1..).map(switch).collect::<Result<_, formula::Error>>()?,
             positions: (0..states).map(|index| self.is_position(index)).collect(),
         })
+    }
+
+    /// The states' symbols, and then the time's.
+    pub fn timed_symbols(&self) -> Vec<String> {
+        [&self.symbols[..], &[TIME.to_owned()]].concat()
     }
 
     /// No column has such a symbol, as it is too long to type by chance.
@@ -268,9 +285,10 @@ impl Design {
 
     /// Each state's rate as a formula, where no network has a part in it and it is short enough to print. With
     /// `names_pulls`, the force of each constraint is called `pull` and its number, and not written out.
-    pub fn printed_rates(&self, names_pulls: bool) -> Vec<Option<String>> {
+    pub fn printed_rates(&self, names_pulls: bool, parameters: usize) -> Vec<Option<String>> {
         let (graph, states) = (Graph::new(), self.symbols.len());
-        let names: Names<'_> = self.symbols.iter().cloned().zip(graph.inputs(&vec![Shape::SCALAR; states])).collect();
+        let names = self.timed_symbols().into_iter().chain((0..parameters).map(Self::parameter));
+        let names: Names<'_> = names.map(|name| (name, graph.input(Shape::SCALAR))).collect();
         let rates = self.equations.rates(&names, states).unwrap_or_default();
         let pulls: Vec<Var<'_>> = rates.iter().skip(states).flatten().copied().filter(|_| names_pulls).collect();
         let names = [names, (1..).map(|number| format!("pull{number}")).zip(pulls.iter().copied()).collect()].concat();

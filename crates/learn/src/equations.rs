@@ -12,6 +12,15 @@ pub struct Equations {
     /// The rates of the first states, where they have a formula.
     pub rates: Vec<Option<String>>,
     pub mechanics: Option<Mechanics>,
+    /// The guards in the rates' `if`s.
+    pub switches: Vec<Switching>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Switching {
+    pub guard: String,
+    /// It switches nothing unless these are all positive.
+    pub within: Vec<String>,
 }
 
 /// Gives the velocities' rates by Lagrange's equations. Each position's rate must be a multiple of its velocity.

@@ -4,6 +4,7 @@
 macro_rules! trace { ($($a:tt)*) => { if std::env::var("TR").is_ok() { eprintln!("[{:.2}] {}", std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() % 1000.0, format!($($a)*)) } } } //TRACE
 mod design;
 mod equations;
+mod events;
 mod flows;
 mod grid;
 mod judge;
@@ -24,8 +25,9 @@ mod train;
 mod trainer;
 
 pub use design::{Base, Design, FlowNetwork, Form, Law, Layers, Pair};
-pub use equations::{Equations, Mechanics};
-pub use flows::{Outcome, Wishes, find_flow, follow_paper, keep_laws};
+pub use equations::{Equations, Mechanics, Switching};
+pub use events::{Break, Described, EventKind, Events, Hybrid, Reason, cut, find_breaks, find_events};
+pub use flows::{Draft, Outcome, Wishes, find_flow, follow_paper, keep_laws};
 pub use grid::Grid;
 pub use judge::{Candidate, Judge, Solving};
 pub use laws::{Decay, Doubt, Finding, Formula, Kind, Laws, Quadratic, Quest, find_laws};
@@ -36,7 +38,7 @@ pub use pace::{Pace, Watch};
 pub use recipe::Recipe;
 pub use sampling::{Span, Split};
 pub use scaling::Scaling;
-pub use shooting::{Shooting, Window};
+pub use shooting::{Shooting, Window, usual};
 pub use survey::{Angle, Evidence, Noise, Smoother, Survey, find_velocities, ranges, rows_per_deviation};
 pub use train::{Trained, Training, train};
 pub use trainer::Trainer;

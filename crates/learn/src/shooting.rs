@@ -33,6 +33,14 @@ impl Window {
     }
 }
 
+/// For each window's cost, whether it is like most others. At most a fifth are not.
+pub fn usual(costs: &[f64]) -> Vec<bool> {
+    let mut sorted = costs.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let limit = (2.5 * sorted[costs.len() / 2]).max(sorted[costs.len() * 4 / 5]);
+    costs.iter().map(|&cost| cost <= limit).collect()
+}
+
 pub struct Shooting {
     solver: Solver<f64>,
     pub weights: Vec<f64>,
@@ -80,6 +88,11 @@ impl Shooting {
 
     fn costs(&self, rows: usize) -> Vec<f64> {
         self.misses(rows).iter().map(|misses| misses.iter().map(|miss| miss * miss).sum()).collect()
+    }
+
+    pub fn drop_outliers(&mut self) {
+        let mut is_usual = usual(&self.costs(usize::MAX)).into_iter();
+        self.windows.retain(|_| is_usual.next() == Some(true));
     }
 
     /// Each window's normal equations, in the first `parameters` weights and the `free` states of its start.

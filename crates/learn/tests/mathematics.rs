@@ -144,14 +144,15 @@ fn lagranges_equations_give_a_damped_pendulum_on_a_rod() {
         constraints: vec!["x^2 + y^2".to_owned()],
         friction: "0.15 * (u^2 + w^2)".to_owned(),
     };
-    let equations = Equations { rates: vec![Some("u".into()), Some("w".into())], mechanics: Some(mechanics) };
+    let equations =
+        Equations { rates: vec![Some("u".into()), Some("w".into())], mechanics: Some(mechanics), switches: Vec::new() };
     let design = Design { equations, ..Design::new("xyuw".chars().map(String::from).collect(), Scaling::identity(4)) };
     let (angle, rate) = (0.7_f64, 1.3);
     let ((sin, cos), turning) = (angle.sin_cos(), -4.9 * angle.sin() - 0.1 * rate);
     let state = [2.0 * sin, -2.0 * cos, 2.0 * rate * cos, 2.0 * rate * sin];
     let exact = [2.0 * (turning * cos - rate * rate * sin), 2.0 * (turning * sin + rate * rate * cos)];
     // The printed equations must be the same ones.
-    let printed = Equations { rates: design.printed_rates(false), mechanics: None };
+    let printed = Equations { rates: design.printed_rates(false, 0), ..Default::default() };
     for design in [Design { equations: printed, ..design.clone() }, design] {
         let flow = reference::evaluate(&design.system().unwrap().flow, &[&[0.0], &state[..]].concat());
         assert!((flow[2] - exact[0]).abs() < 1e-12 && (flow[3] - exact[1]).abs() < 1e-12);

@@ -36,7 +36,8 @@ mod simulate;
 mod starts;
 
 pub use fit::{
-    Coefficient, Decaying, Dtype, Fit, FitOptions, Invariant, Order, Summary, TrainingSummary, Validation, fit,
+    Coefficient, Decaying, Dtype, Fit, FitOptions, Invariant, Order, Summary, TrainingSummary, Unexplained, Validation,
+    fit,
 };
 pub use gradient::{Derivatives, WeightGradient};
 pub use grey_box::fit_model;

@@ -152,6 +152,34 @@ impl Model {
         solutions
     }
 
+    /// A guard within one region of a flow switches nothing where it is crossed in another.
+    fn drop_idle_switches(&self, solver: &Solver<f64>, requests: &[Request<'_>], solutions: &mut [Solution]) {
+        let Some(design) =
+            self.learned().map(|learned| &learned.design).filter(|design| design.equations.switches.len() > 1)
+        else {
+            return;
+        };
+        let times = |(request, solution): (&Request<'_>, &Solution)| {
+            request.times[..1]
+                .iter()
+                .copied()
+                .chain(solution.events.iter().map(|event| event.time))
+                .collect::<Vec<f64>>()
+        };
+        let times: Vec<Vec<f64>> = requests.iter().zip(solutions.iter()).map(times).collect();
+        let again: Vec<_> = requests.iter().zip(&times).map(|(request, times)| Request { times, ..*request }).collect();
+        let (width, switches) = (self.scaling.mean.len(), design.equations.switches.len());
+        let solved = self.solve_with(solver, &again, &|_| ());
+        let rows = solved.iter().zip(&times).flat_map(|(there, times)| {
+            times.iter().copied().zip(there.samples.chunks(width).chain(std::iter::repeat(&there.state[..]))).skip(1)
+        });
+        let guards = crate::fit::switch_guards(design, rows);
+        let mut guards = guards.chunks(switches);
+        for solution in solutions {
+            solution.events.retain(|event| guards.next().is_some_and(|guards| !guards[event.event].is_nan()));
+        }
+    }
+
     pub(crate) fn solve(
         &self,
         requests: &[Request<'_>],
@@ -167,7 +195,9 @@ impl Model {
             .max(saltus_engine::TILE_LANES * rayon::current_num_threads());
         let mut prediction = Prediction { runs: Runs::of(self.columns.clone()), outcomes: Vec::new() };
         for requests in requests.chunks(group) {
-            for (solution, request) in self.solve_with(&solver, requests, &report).into_iter().zip(requests) {
+            let mut solutions = self.solve_with(&solver, requests, &report);
+            self.drop_idle_switches(&solver, requests, &mut solutions);
+            for (solution, request) in solutions.into_iter().zip(requests) {
                 let label = label(prediction.outcomes.len());
                 prediction.push(&label, request.times, solution, None);
             }

@@ -1,26 +1,25 @@
 //! Flows as formulas: by sparse regression of the states' changes on integrated terms, and from the laws.
 
-use faer::{ColRef, MatRef};
+use faer::ColRef;
 
 use super::draft::{Draft, Machine};
-use crate::symbolic::{Basis, Library, Regression, Sum, Term, Windows, compress};
+use super::forcing;
+use crate::symbolic::{Basis, FLOOR, Library, Sum, Term, Windows, compress, sparsest};
 use crate::{Evidence, Kind, Laws, Pace};
 
 const WINDOWS: usize = 2000;
 const WINDOWS_PER_TERM: usize = 4;
-/// A rate with more terms than this is no longer a formula that anyone reads.
-const MOST_TERMS: usize = 14;
 /// Beyond this many terms, a family is searched by adding terms alone, and not also by dropping them.
 const MOST_ELIMINATED: usize = 260;
-/// What quadrature leaves of a rate, in the square.
-const FLOOR: f64 = 1e-13;
+/// The most rates in which a force that depends on time is looked for.
+const MOST_FORCED: usize = 4;
 const MOST_POSITIONS: usize = 12;
 
 /// The best formula so far for one rate.
 #[derive(Clone)]
-struct Rate {
+pub struct Rate {
     score: f64,
-    sum: Sum,
+    pub sum: Sum,
     /// The share of the squared changes that it leaves, and that noise would.
     left: f64,
     noise: f64,
@@ -31,18 +30,7 @@ fn worth(evidence: &Evidence<'_>, windows: usize) -> f64 {
     (60.0 / windows as f64).clamp(if evidence.is_noisy() { 0.02 } else { 0.5 }, 1.0)
 }
 
-fn sparsest(columns: MatRef<'_, f64>, target: ColRef<'_, f64>, whole: Option<&Basis>, worth: f64) -> (f64, Regression) {
-    let size = target.squared_norm_l2();
-    let pruned = |basis: &Basis| {
-        let mut fit = basis.regress(target);
-        fit.prune(|fit, cost| cost <= worth * fit.residual + FLOOR * size || fit.terms.len() > MOST_TERMS);
-        ((fit.residual / size).max(FLOOR).ln() + worth.ln_1p() * fit.terms.len() as f64, fit)
-    };
-    let greedy = pruned(&Basis::greedy(columns, target, (2 * MOST_TERMS).min(columns.ncols())));
-    whole.map(pruned).filter(|(score, _)| *score <= greedy.0 + 1e-3).unwrap_or(greedy)
-}
-
-fn regress(
+pub fn regress(
     evidence: &Evidence<'_>,
     windows: &Windows,
     families: Vec<Vec<Term>>,
@@ -92,8 +80,10 @@ fn windows(evidence: &Evidence<'_>) -> Windows {
     evidence.windows(if evidence.is_noisy() { 1.5 } else { 0.0 }, WINDOWS.max(20 * evidence.runs.width()))
 }
 
-fn share_left(rate: &Rate) -> f64 {
-    (rate.left - rate.noise).max(0.0).sqrt()
+impl Rate {
+    pub fn share_left(&self) -> f64 {
+        (self.left - self.noise).max(0.0).sqrt()
+    }
 }
 
 /// The flow in which each position's rate is its velocity, and nothing else is known.
@@ -112,9 +102,26 @@ pub fn by_regression(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
     let (mut draft, moving) = (kinematics(evidence), evidence.design.moving());
     let states: Vec<usize> = moving.iter().copied().filter(|&state| draft.rates[state].is_none()).collect();
     let inputs = (draft.rates.len()..evidence.runs.width()).step_by(2);
-    let families = Library::new(evidence, moving.into_iter().chain(inputs).collect()).for_flows();
-    for (&state, rate) in states.iter().zip(regress(evidence, &windows(evidence), families, &states, pace)) {
-        (draft.left[state], draft.rates[state]) = (share_left(&rate), Some(rate.sum));
+    let (library, windows) = (Library::new(evidence, moving.into_iter().chain(inputs).collect()), windows(evidence));
+    let mut rates = regress(evidence, &windows, library.for_flows(), &states, pace);
+    let is_open = |rate: &Rate| rate.share_left() > 1e-3_f64.max(2.0 * evidence.noise_level());
+    for (&state, rate) in states.iter().zip(&mut rates).filter(|(_, rate)| is_open(rate)).take(MOST_FORCED) {
+        let (terms, changes) = (library.for_modes().concat(), windows.changes(&[Term::state(state)]));
+        if terms.len() * WINDOWS_PER_TERM <= windows.count().min(1000)
+            && let Some(waves) = forcing::waves(
+                evidence,
+                &windows,
+                &Basis::of(windows.integrals(&terms).as_ref(), 0..terms.len()),
+                changes.col(0),
+            )
+        {
+            let families = library.for_flows().into_iter().map(|terms| [&terms[..], &waves].concat()).collect();
+            let forced = regress(evidence, &windows, families, &[state], pace).remove(0);
+            *rate = if forced.score < rate.score { forced } else { rate.clone() };
+        }
+    }
+    for (&state, rate) in states.iter().zip(rates) {
+        (draft.left[state], draft.rates[state]) = (rate.share_left(), Some(rate.sum));
     }
     draft
 }
@@ -124,8 +131,13 @@ pub fn by_stencil(evidence: &Evidence<'_>, pace: Pace<'_>) -> Option<Draft> {
     let grid = evidence.design.grid?;
     let states: Vec<usize> = (0..grid.fields).map(|field| grid.state(field, 0)).collect();
     let rates = regress(evidence, &windows(evidence).around(&grid), Library::for_grid_flows(&grid), &states, pace);
-    let left = (0..evidence.runs.width()).map(|state| share_left(&rates[grid.place(state).0])).collect();
-    Some(Draft { rates: rates.into_iter().map(|rate| Some(rate.sum)).collect(), on_grid: true, machine: None, left })
+    let left = (0..evidence.runs.width()).map(|state| rates[grid.place(state).0].share_left()).collect();
+    Some(Draft {
+        rates: rates.into_iter().map(|rate| Some(rate.sum)).collect(),
+        on_grid: true,
+        left,
+        ..Default::default()
+    })
 }
 
 /// Lagrange's equations, for each law or decaying quantity that could be the energy.
@@ -137,7 +149,7 @@ pub fn by_mechanics(evidence: &Evidence<'_>, laws: &Laws, pace: Pace<'_>) -> Vec
     for pair in pairs.iter().filter(|pair| !evidence.pairs.contains(pair)) {
         let rate =
             regress(evidence, &windows(evidence), vec![vec![Term::state(pair.velocity)]], &[pair.position], pace);
-        (draft.rates[pair.position], draft.left[pair.position]) = (Some(rate[0].sum.clone()), share_left(&rate[0]));
+        (draft.rates[pair.position], draft.left[pair.position]) = (Some(rate[0].sum.clone()), rate[0].share_left());
     }
     pairs.iter().for_each(|pair| draft.left[pair.velocity] = 0.2);
     let sums =

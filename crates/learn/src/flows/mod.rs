@@ -1,13 +1,15 @@
 //! Finds the flow: formulas, networks or both, whichever predicts held-out runs best.
 
 mod draft;
+mod forcing;
 mod formulas;
 mod networks;
+mod switching;
 
 use saltus_solve::Projection;
 
 use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Pace, Random};
-use draft::Draft;
+pub use draft::Draft;
 use networks::School;
 
 /// Formulas that leave more than this share of the rates are no help to a network.
@@ -20,6 +22,7 @@ const SHARP: f64 = 1e-3;
 pub struct Wishes {
     pub base: Option<Base>,
     pub has_library: bool,
+    pub may_switch: bool,
     pub is_paper: bool,
     pub is_double: Option<bool>,
     pub steps: Option<usize>,
@@ -27,8 +30,11 @@ pub struct Wishes {
     pub depth: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct Outcome {
     pub model: Candidate,
+    /// If the flow is all formulas, those.
+    pub draft: Option<Draft>,
     /// As the [`Judge`] has it.
     pub error: f64,
     /// Whether it is formulas that leave nothing of the data but noise.
@@ -45,55 +51,79 @@ fn margin(evidence: &Evidence<'_>) -> f64 {
 
 /// The flow, with no laws yet.
 pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut Random, pace: Pace<'_>) -> Outcome {
-    let (evidence, mut best) = (judge.evidence, None::<(Draft, Outcome)>);
-    if wishes.has_library && wishes.base.is_none() {
-        let early = pace.part(0.0, 0.05);
-        let stencil = formulas::by_stencil(evidence, early);
-        // A stencil that fits leaves nothing for a formula of each point's own to find.
-        let is_open = stencil.as_ref().is_none_or(|draft| draft.most_left() > SHARP.max(5.0 * evidence.noise_level()));
-        let regression = is_open.then(|| formulas::by_regression(evidence, early));
-        let mut drafts: Vec<Draft> = stencil.into_iter().chain(regression).collect();
-        let is_sharp = drafts.iter().any(|draft| {
-            draft.most_left() < SHARP || draft.is_short() && draft.most_left() < 5.0 * evidence.noise_level()
-        });
-        let at = if is_sharp { drafts.len() } else { 0 };
-        drafts.splice(at..at, formulas::by_mechanics(evidence, laws, early));
-        for mut draft in drafts.into_iter().take_while(|_| early.report(1.0)) {
-            let is_near = draft.machine.is_some()
-                || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * evidence.noise_level()) };
-            let explains_all = is_near && draft.polish(evidence);
-            let model = draft.candidate(evidence);
-            let outcome = Outcome {
-                error: judge.error(&model),
+    let evidence = judge.evidence;
+    let formulas = (wishes.has_library && wishes.base.is_none())
+        .then(|| best_formulas(judge, laws, wishes, random, pace.part(0.0, 0.05)))
+        .flatten();
+    if let Some(formulas) = formulas.as_ref().filter(|formulas| formulas.explains_all) {
+        return formulas.clone();
+    }
+    // A network is trained with no clock, and with fixed steps that would straddle a switch.
+    let is_helpful =
+        |draft: &Draft| draft.most_left() < MOST_LEFT && draft.switch.is_none() && !draft.is_timed(evidence);
+    let helpful = formulas.as_ref().and_then(|formulas| formulas.draft.clone()).filter(is_helpful);
+    let is_conservative = laws.decaying.is_empty() && laws.found.iter().any(|law| law.kind != Kind::Constraint);
+    let school = School::new(judge, wishes);
+    let networks =
+        school.compete(school.entries(helpful, is_conservative && !evidence.is_cut), random, pace.part(0.05, 1.0));
+    // Patches can imitate a smooth flow, so they have to do clearly better than a network does.
+    let room =
+        |formulas: &Outcome| if formulas.model.design.equations.switches.is_empty() { margin(evidence) } else { 0.8 };
+    formulas
+        .filter(|formulas| formulas.error < 0.5 && formulas.error <= room(formulas) * networks.error)
+        .unwrap_or(networks)
+}
+
+/// The first flow of formulas that explains all, or else the one that predicts best.
+fn best_formulas(
+    judge: &Judge<'_>,
+    laws: &Laws,
+    wishes: &Wishes,
+    random: &mut Random,
+    pace: Pace<'_>,
+) -> Option<Outcome> {
+    let (evidence, mut best) = (judge.evidence, None::<Outcome>);
+    let (noise, stencil) = (evidence.noise_level(), formulas::by_stencil(evidence, pace));
+    // A stencil that fits leaves nothing for a formula of each point's own to find.
+    let is_open = stencil.as_ref().is_none_or(|draft| draft.most_left() > SHARP.max(5.0 * noise));
+    let mut drafts: Vec<Draft> =
+        stencil.into_iter().chain(is_open.then(|| formulas::by_regression(evidence, pace))).collect();
+    let is_sharp = |draft: &Draft| draft.most_left() < SHARP || draft.is_short() && draft.most_left() < 5.0 * noise;
+    let at = if drafts.iter().any(is_sharp) { drafts.len() } else { 0 };
+    drafts.splice(at..at, formulas::by_mechanics(evidence, laws, pace));
+    let switching = std::iter::once_with(|| wishes.may_switch.then(|| switching::by_switching(evidence, random, pace)))
+        .flatten()
+        .flatten();
+    for mut draft in drafts.into_iter().chain(switching).take_while(|_| pace.report(1.0)) {
+        let is_near = draft.machine.is_some()
+            || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * noise) };
+        let fits = is_near && draft.polish(evidence);
+        let model = draft.candidate(evidence);
+        let error = judge.error(&model);
+        trace!(
+            "draft all={fits} err {:.2e} left {:.3?} {:.600}",
+            error,
+            &draft.left[..draft.left.len().min(8)],
+            format!("{:?}", model.design.equations)
+        ); //TRACE
+        let is_best = best.as_ref().is_none_or(|best| error < best.error);
+        let explains_all = fits && (is_best || error < 3.0 * noise) && error < 0.3;
+        if is_best || explains_all {
+            best = Some(Outcome {
                 model,
+                draft: Some(draft),
+                error,
                 explains_all,
                 steps: 0,
                 is_double: true,
                 broke_down: false,
-            };
-            trace!(
-                "draft all={explains_all} err {:.2e} left {:.3?} {:.600}",
-                outcome.error,
-                &draft.left[..draft.left.len().min(8)],
-                format!("{:?}", outcome.model.design.equations)
-            ); //TRACE
-            let is_best = best.as_ref().is_none_or(|(_, best)| outcome.error < best.error);
-            if explains_all && (is_best || outcome.error < 3.0 * evidence.noise_level()) && outcome.error < 0.3 {
-                return outcome;
-            }
-            if is_best {
-                best = Some((draft, outcome));
-            }
+            });
+        }
+        if explains_all {
+            break;
         }
     }
-    let (draft, formulas) = best.unzip();
-    let helpful = draft.filter(|draft| draft.most_left() < MOST_LEFT);
-    let is_conservative = laws.decaying.is_empty() && laws.found.iter().any(|law| law.kind != Kind::Constraint);
-    let school = School::new(judge, wishes);
-    let networks = school.compete(school.entries(helpful, is_conservative), random, pace.part(0.05, 1.0));
-    formulas
-        .filter(|formulas| formulas.error < 0.5 && formulas.error <= margin(evidence) * networks.error)
-        .unwrap_or(networks)
+    best
 }
 
 /// The paper's way: the flow and `count` invariants are trained together, through the projection.

@@ -160,7 +160,15 @@ impl<'a> School<'a> {
             trained.scheme,
             self.lag
         ); //TRACE
-        Outcome { model, error, explains_all: false, steps: trained.steps, is_double, broke_down: trained.broke_down }
+        Outcome {
+            model,
+            draft: None,
+            error,
+            explains_all: false,
+            steps: trained.steps,
+            is_double,
+            broke_down: trained.broke_down,
+        }
     }
 
     pub fn compete(&self, mut entries: Vec<Entry>, random: &mut Random, pace: Pace<'_>) -> Outcome {

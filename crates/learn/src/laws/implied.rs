@@ -4,6 +4,7 @@ use saltus_data::Runs;
 
 use super::coefficients::estimate;
 use super::columns::Probe;
+use super::verdict::{Claim, EXACT, Verdict};
 use super::{Finder, Formula, Laws};
 use crate::{Candidate, Evidence, Form, Noise, Pace, Split};
 
@@ -48,7 +49,9 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> La
     {
         let form = Form::Formula(sum.text(&evidence.design.symbols));
         let inspection = data.inspector.inspect(&form, &[]);
-        if inspection.training.is_noise() && inspection.held_out.is_noise() {
+        let claim = Claim { tolerance: EXACT, terms: sum.terms.len(), is_plain: true };
+        let is_open = matches!(data.inspector.verdict(&inspection, claim), Verdict::OneCurve | Verdict::TooShort(_));
+        if inspection.training.is_noise() && inspection.held_out.is_noise() && !is_open {
             let estimates = estimate(&data.inspector, &probe, sum.terms.clone(), (0, sum.coefficients[0])).estimates;
             data.add(form, Vec::new(), Some(Formula { sum, estimates }), &inspection, true);
         }

@@ -20,7 +20,7 @@ pub use quadratic::Quadratic;
 pub use verdict::Kind;
 
 use crate::symbolic::{Sum, Term};
-use crate::{Evidence, Form, Pace, Random};
+use crate::{Break, Evidence, Form, Pace, Random, Split};
 use inspection::{Inspection, Inspector};
 use verdict::{Claim, Verdict};
 
@@ -68,6 +68,8 @@ pub struct Quest<'a> {
     /// How many more to find. By default, as many as there are.
     pub count: Option<usize>,
     pub has_library: bool,
+    /// If the runs are pieces, the split of the whole ones. Laws that hold over those come first.
+    pub whole: Option<&'a Split>,
 }
 
 pub struct Sci(pub inspection::Conduct);
@@ -105,6 +107,17 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
     ); //TRACE
     finder.most = quest.count.map_or(finder.most, |count| quest.given.len() + count);
     let has_course = evidence.noise_level() < MOST_NOISE * finder.inspector.motion;
+    if let Some(split) = quest.whole.filter(|_| has_course && quest.has_library) {
+        let whole = Evidence { split, ..evidence.clone() };
+        let mut lasting = Finder::new(&whole, true);
+        lasting.search_library(pace.part(0.0, 0.1));
+        for Finding { form, formula, .. } in lasting.laws.found {
+            let inspection = finder.inspector.inspect(&form, &[]);
+            if finder.wants_more() && inspection.novelty > finder.inspector.least_novelty() {
+                finder.add(form, Vec::new(), formula, &inspection, true);
+            }
+        }
+    }
     if has_course && quest.has_library {
         finder.search_library(pace.part(0.0, 0.4));
     }
@@ -140,6 +153,21 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         finder.add_constant_columns();
     }
     finder.laws
+}
+
+impl Finding {
+    /// Whether it has the same value on both sides of nearly all of some breaks.
+    pub fn survives(&self, evidence: &Evidence<'_>, breaks: &[Break]) -> bool {
+        let (mut gauge, size) =
+            (inspection::Gauge::new(evidence, &self.form, &self.weights), evidence.runs.width() + 1);
+        let [before, after] =
+            [gauge.read(breaks.iter().map(|at| at.before)), gauge.read(breaks.iter().map(|at| at.after))];
+        let stays = |(a, b): &(&[f64], &[f64])| {
+            (b[0] - a[0]).abs()
+                <= (4.0 * self.drift + 1e-7) * a[1..].iter().map(|slope| slope * slope).sum::<f64>().sqrt()
+        };
+        10 * before.chunks(size).zip(after.chunks(size)).filter(stays).count() >= 9 * breaks.len()
+    }
 }
 
 impl<'a> Finder<'a> {

@@ -37,6 +37,8 @@ pub struct Evidence<'a> {
     pub ranges: Vec<[f64; 2]>,
     /// The rows in which the states typically move by a standard deviation.
     pub stride: f64,
+    /// Whether the runs are the smooth pieces of longer ones.
+    pub is_cut: bool,
 }
 
 impl Evidence<'_> {

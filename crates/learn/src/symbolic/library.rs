@@ -309,6 +309,48 @@ impl<'a> Library<'a> {
         families.filter(|terms| terms.len() <= 2 * MOST_TERMS).collect()
     }
 
+    /// Families for the rates in one mode of a flow that switches.
+    pub fn for_modes(&self) -> Vec<Vec<Term>> {
+        let (linear, waves) = (self.linear(), self.waves());
+        let extras = [Vec::new(), waves, Self::polynomials(&linear, 2), Self::polynomials(&linear, 3)];
+        let families = extras.map(|extra| [vec![Term::new("1")], linear.clone(), extra].concat());
+        families
+            .into_iter()
+            .enumerate()
+            .filter(|(k, terms)| *k == 0 || (linear.len() + 2..=40).contains(&terms.len()))
+            .map(|(_, terms)| terms)
+            .collect()
+    }
+
+    /// Terms that may each be a guard by itself, but for a level.
+    pub fn for_plain_guards(&self) -> Vec<Term> {
+        let states = self.coordinates.iter().chain(&self.velocities).copied().map(Term::state);
+        states.chain(self.difference_terms()).chain(self.squared_distances()).take(MOST_TERMS / 4).collect()
+    }
+
+    /// Families for guards.
+    pub fn for_guards(&self) -> Vec<Vec<Term>> {
+        let coordinates = self.variables(&self.coordinates);
+        let extras = [Vec::new(), Self::polynomials(&coordinates, 2), self.waves(), Self::polynomials(&coordinates, 4)];
+        let families = extras
+            .map(|extra| [&coordinates[..], &extra].concat())
+            .into_iter()
+            .chain([self.linear(), self.quadratic()]);
+        families.filter(|terms| (2..=20).contains(&terms.len())).collect()
+    }
+
+    /// Families for updates.
+    pub fn for_updates(&self) -> Vec<Vec<Term>> {
+        let (linear, waves) = (self.linear(), self.waves());
+        let extras = [
+            Vec::new(),
+            Self::polynomials(&linear, 2),
+            [waves.clone(), products(&linear, &waves)].concat(),
+            Self::polynomials(&linear, 3),
+        ];
+        extras.map(|extra| [&linear[..], &extra].concat()).into_iter().filter(|terms| terms.len() <= 60).collect()
+    }
+
     /// The states at some offsets from a grid's first point.
     fn stencil(grid: &Grid, offsets: impl Iterator<Item = usize>) -> Vec<Term> {
         offsets.flat_map(|by| (0..grid.fields).map(move |field| Term::state(grid.state(field, by)))).collect()

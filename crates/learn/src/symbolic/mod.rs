@@ -2,12 +2,14 @@
 
 mod library;
 mod regression;
+mod settle;
 mod table;
 mod term;
 mod windows;
 
 pub use library::{Family, Library};
-pub use regression::{Basis, Regression, compress, simplest};
+pub use regression::{Basis, FLOOR, Regression, compress, simplest, sparsest};
+pub use settle::{Coefficients, Ending, parametrise};
 pub use table::Table;
 pub use term::{Sum, Term, number};
 pub use windows::Windows;

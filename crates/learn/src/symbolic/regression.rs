@@ -7,6 +7,11 @@ use super::term::DENOMINATORS;
 /// A column of which less than this share is new adds only rounding.
 const DEPENDENT: f64 = 1e-11;
 
+/// A formula with more terms than this is no longer one that anyone reads.
+const MOST_TERMS: usize = 14;
+/// What quadrature leaves of a target, in the square.
+pub const FLOOR: f64 = 1e-13;
+
 /// A square matrix whose columns have the same lengths and angles as those of a tall one.
 pub fn compress(tall: MatRef<'_, f64>) -> Mat<f64> {
     tall.qr().thin_R().to_owned()
@@ -169,4 +174,22 @@ pub fn simplest(value: f64, reach: f64) -> (usize, f64) {
     // Nor is it by chance that a short number agrees to eight digits, though a solver's bias may exceed the reach.
     let reach = |digits: usize| if digits <= 4 { reach.max((100.0 * reach).min(1e-8 * value.abs())) } else { reach };
     candidates.find(|&(digits, round)| (round - value).abs() <= reach(digits)).unwrap_or((17, value))
+}
+
+/// The few columns that explain a target best, and their score. A term must take the share `worth` off the residual.
+/// They are sought by adding columns, and by dropping them from the `whole` basis.
+pub fn sparsest(
+    columns: MatRef<'_, f64>,
+    target: ColRef<'_, f64>,
+    whole: Option<&Basis>,
+    worth: f64,
+) -> (f64, Regression) {
+    let size = target.squared_norm_l2();
+    let pruned = |basis: &Basis| {
+        let mut fit = basis.regress(target);
+        fit.prune(|fit, cost| cost <= worth * fit.residual + FLOOR * size || fit.terms.len() > MOST_TERMS);
+        ((fit.residual / size).max(FLOOR).ln() + worth.ln_1p() * fit.terms.len() as f64, fit)
+    };
+    let greedy = pruned(&Basis::greedy(columns, target, (2 * MOST_TERMS).min(columns.ncols())));
+    whole.map(pruned).filter(|(score, _)| *score <= greedy.0 + 1e-3).unwrap_or(greedy)
 }

@@ -21,6 +21,7 @@ impl Term {
 
     pub fn times(&self, other: &Term) -> Term {
         match other.pattern.strip_prefix("1 /") {
+            _ if other.pattern == "1" => self.clone(),
             _ if self == other => Term::new(format!("{}^2", self.pattern)),
             Some(divisor) => Term::new(format!("{} /{divisor}", self.pattern)),
             None => Term::new(format!("{} * {}", self.pattern, other.pattern)),

@@ -21,6 +21,7 @@ const GAUSS: [(f64, f64); 4] = [
 pub struct Windows {
     width: usize,
     length: usize,
+    /// Each row has its time after its states.
     rows: Vec<f64>,
     change_weights: Vec<f64>,
     integral_weights: Vec<f64>,
@@ -30,11 +31,13 @@ impl Windows {
     /// Up to `most` windows of `length` rows, or shorter ones if most spans are.
     pub fn new(runs: &Runs, spans: &[Span], length: usize, most: usize) -> Self {
         let parts = Span::windows(spans, length, most, 4);
-        let (width, length) = (runs.width(), parts[0].rows.len());
+        let (width, length) = (runs.width() + 1, parts[0].rows.len());
         let mut windows = Windows { width, length, rows: vec![], change_weights: vec![], integral_weights: vec![] };
         for Span { run, rows } in parts {
             let part = runs.part(run, rows);
-            windows.rows.extend(part.values);
+            windows
+                .rows
+                .extend(part.values.chunks(width - 1).zip(part.times).flat_map(|(row, time)| row.iter().chain([time])));
             windows.weigh(part.times);
         }
         windows
@@ -70,10 +73,38 @@ impl Windows {
         self.change_weights.iter().map(|weight| weight * weight).sum()
     }
 
+    /// The state amid each window.
+    pub fn middles(&self) -> Vec<f64> {
+        self.rows
+            .chunks(self.width)
+            .skip(self.length / 2)
+            .step_by(self.length)
+            .flat_map(|row| &row[..self.width - 1])
+            .copied()
+            .collect()
+    }
+
+    /// Each row's time and its weight in integrals, and the rows in a window.
+    pub fn clock(&self) -> (Vec<f64>, &[f64], usize) {
+        (self.rows.chunks(self.width).map(|row| row[self.width - 1]).collect(), &self.integral_weights, self.length)
+    }
+
+    pub fn only(&self, windows: &[usize]) -> Windows {
+        let part = |all: &[f64], size: usize| {
+            windows.iter().flat_map(|window| &all[window * size..][..size]).copied().collect()
+        };
+        let [change_weights, integral_weights] =
+            [&self.change_weights, &self.integral_weights].map(|all| part(all, self.length));
+        Windows { rows: part(&self.rows, self.length * self.width), change_weights, integral_weights, ..*self }
+    }
+
     /// Each window as another point of the grid sees it.
     pub fn around(&self, grid: &Grid) -> Windows {
         let shifted = |(index, row): (usize, &[f64])| {
-            (0..self.width).map(|state| row[grid.shifted(state, index / self.length)]).collect::<Vec<_>>()
+            (0..self.width - 1)
+                .map(|state| row[grid.shifted(state, index / self.length)])
+                .chain([row[self.width - 1]])
+                .collect::<Vec<_>>()
         };
         Windows { rows: self.rows.chunks(self.width).enumerate().flat_map(shifted).collect(), ..self.clone() }
     }

@@ -107,11 +107,14 @@ pub struct Fit {
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// A model file whose marked parameters and networks are to be learned
-    #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["invariants", "known", "base", "order", "positions", "velocities", "angles", "library", "projection", "preset", "holdout", "dtype", "width", "depth"])]
+    #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["invariants", "known", "base", "order", "positions", "velocities", "angles", "library", "events", "projection", "preset", "holdout", "dtype", "width", "depth"])]
     pub model: Option<PathBuf>,
     /// How many invariants to learn: auto, for as many as the data bears out, or their number
     #[arg(long, value_name = "N", default_value = "auto", value_parser = count_of_invariants)]
     invariants: Auto<usize>,
+    /// Whether to look for jumps of the state and switches of the flow
+    #[arg(long, default_value = "auto", value_parser = ["auto", "off"])]
+    events: String,
     /// Whether to look for formulas; off leaves the flow and the invariants to networks
     #[arg(long, default_value = "on", value_parser = ["on", "off"])]
     library: String,
@@ -169,6 +172,7 @@ impl Fit {
         let paper = self.preset.is_some();
         FitOptions {
             invariants,
+            events: self.events == "auto",
             library: self.library == "on",
             angles: self.angles.clone(),
             inputs: self.data.inputs.clone(),

@@ -14,6 +14,7 @@ const POOR_VPT: f64 = 0.1;
 const MOST_MISFIT: f64 = 5.0;
 /// Longer formulas, and more equations, are left to the summary's file.
 const MOST_CHARACTERS: usize = 600;
+const LISTED_TIMES: usize = 4;
 const MOST_EQUATIONS: usize = 16;
 
 type Lines = Vec<(String, String)>;
@@ -71,6 +72,7 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     let mut lines = vec![("states".to_owned(), listed(&states))];
     lines.extend(summary.training.as_ref().map_or_else(|| model_file(summary), |training| learned(summary, training)));
     lines.extend(laws(summary));
+    lines.extend(summary.training.iter().flat_map(|_| events(summary)));
     let judged = if validation.held_out { "held out" } else { "on training" };
     lines.push((
         judged.to_owned(),
@@ -110,6 +112,11 @@ fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
     let lines = [
         (true, "data", format!("rows: {}, runs: {}", training.rows, training.runs)),
         (training.gaps > 0, "gaps", format!("{} long intervals were not trained on", training.gaps)),
+        (
+            training.glitches > 0,
+            "glitches",
+            format!("{} outliers or faults of timing were not trained on", training.glitches),
+        ),
         (training.noisy, "noise", listed(&noise.collect::<Vec<_>>())),
         (!training.inputs.is_empty(), "inputs", listed(&training.inputs)),
         (!training.angles.is_empty(), "angles", listed(&training.angles)),
@@ -161,6 +168,43 @@ fn laws(summary: &Summary) -> Lines {
         lines.extend(decaying.rate.as_ref().map(|rate| (String::new(), format!("(at the rate {})", readable(rate)))));
     }
     lines.extend(summary.undecided.iter().map(|doubt| ("undecided".to_owned(), doubt.clone())));
+    lines
+}
+
+fn events(summary: &Summary) -> Lines {
+    let mut lines = Lines::new();
+    let text = |value: &serde_json::Value| value.as_str().map_or("a network", readable).to_owned();
+    for event in &summary.events {
+        let way = match event["direction"].as_str() {
+            Some("rising") => "rises through",
+            Some("falling") => "falls through",
+            _ => "crosses",
+        };
+        lines.push((
+            text(&event["name"]),
+            format!("when {} {way} zero; seen {} times", text(&event["when"]), event["count"]),
+        ));
+        let set = event["set"].as_object().into_iter().flatten();
+        lines.extend(set.map(|(state, value)| (String::new(), format!("{state} becomes {}", text(value)))));
+        let keeps: Vec<String> = event["keeps"].as_array().into_iter().flatten().map(text).collect();
+        lines.extend((!keeps.is_empty()).then(|| (String::new(), format!("(keeps {})", keeps.join(", ")))));
+    }
+    for (reason, words) in
+        [("rare", "too few alike to learn"), ("unresolved", "faster or closer together than the rows resolve")]
+    {
+        let all: Vec<_> = summary.unexplained.iter().filter(|change| change.reason == reason).collect();
+        let times: Vec<String> =
+            all.iter().take(LISTED_TIMES).map(|change| format!("t = {:.6} of run {}", change.t, change.run)).collect();
+        let more = if all.len() > LISTED_TIMES {
+            format!(", and {} more in summary.json", all.len() - LISTED_TIMES)
+        } else {
+            String::new()
+        };
+        lines.extend(
+            (!all.is_empty())
+                .then(|| ("unexplained".to_owned(), format!("sudden changes, {words}: {}{more}", times.join(", ")))),
+        );
+    }
     lines
 }
 

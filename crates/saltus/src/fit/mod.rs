@@ -1,5 +1,7 @@
 //! From runs to a learned model.
 
+mod events;
+mod hybrid;
 mod options;
 mod structure;
 mod summary;
@@ -8,15 +10,23 @@ use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
 use saltus_data::Runs;
-use saltus_learn::{Design, Evidence, Form, Judge, Law, Laws, Quest, Random, Scaling, Span, Split, Watch};
-use saltus_learn::{find_flow, find_laws, follow_paper, keep_laws};
+use saltus_learn::{
+    Break, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, Outcome, Quest, Random, Scaling, Span, Split,
+    Watch,
+};
+use saltus_learn::{cut, find_breaks, find_events, find_flow, find_laws, follow_paper, keep_laws};
 
+pub use events::Unexplained;
+pub(crate) use events::switch_guards;
 pub use options::{Dtype, FitOptions, Order};
 pub use summary::{Coefficient, Decaying, Invariant, Summary, TrainingSummary, Validation};
 
+use crate::completion::Completion;
 use crate::invariants::Evaluator;
 use crate::model::Learned;
 use crate::{Error, Model, Progress, Result, require};
+use hybrid::{Context, Keeping};
+use structure::Given;
 
 const FEWEST_INTERVALS: usize = 8;
 /// The summary's figures come from at most this many held-out runs, and this many numbers of them.
@@ -32,7 +42,7 @@ pub struct Fit {
     pub summary: Summary,
 }
 
-/// Learns a flow and its invariants. The same data, options and seed give the same model at any thread count.
+/// Learns a flow, its invariants and its events. The same data, options and seed give the same model at any thread count.
 pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     options.check()?;
@@ -44,50 +54,198 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
         format!("there are {intervals} steps between rows to learn from, and a fit needs {FEWEST_INTERVALS}");
     require(intervals >= FEWEST_INTERVALS, &format!("{shortage}; give more rows, or check --run"))?;
     let inputs = structure::order_inputs(&mut data, options)?;
-    let (judged, measured, origin) = (excerpt(&data, split.judged()), data.columns().to_vec(), data.origin().clone());
-    let mut deviation = Scaling::moments(&data).1;
-    deviation.truncate(measured.len() - inputs.len());
+    let (judged, mut deviation) = (excerpt(&data, split.judged()), Scaling::moments(&data).1);
+    deviation.truncate(data.width() - inputs.len());
+    let given = Given { angles: structure::unwrap_angles(&mut data, deviation.len(), options)?, inputs, options };
+    // An input's steps put kinks in the states.
+    let mut breaks = if options.events && !options.paper { find_breaks(&data, deviation.len()) } else { Vec::new() };
+    breaks.retain(|at| at.is_jump || given.inputs.is_empty());
+    let mut fitting = Fitting { given, split: &split, judged, deviation, random, watch: &watch };
+    saltus_learn::trace!(
+        "breaks {} jumps {} notable {}",
+        breaks.len(),
+        breaks.iter().filter(|b| b.is_jump).count(),
+        breaks.iter().filter(|b| b.is_notable).count()
+    ); //TRACE
+    let Fit { model, summary } = match fitting.in_pieces(&data, &breaks)? {
+        Ok(fit) => fit,
+        Err(unexplained) => fitting.whole(data, &breaks, unexplained)?,
+    };
+    Ok(Fit {
+        model,
+        summary: Summary { interrupted: watch.is_interrupted(), seconds: began.elapsed().as_secs_f64(), ..summary },
+    })
+}
 
-    let (completion, evidence) = structure::survey(&mut data, &split, inputs, options)?;
-    check_laws(&evidence, options)?;
-    let (judge, wishes, pace) = (Judge::new(&evidence), options.wishes(), watch.pace());
-    let (outcome, laws) = if options.paper {
-        let laws = (&options.known[..], options.invariants.unwrap_or(0));
-        (follow_paper(&judge, laws, options.projection, &wishes, &mut random, pace.part(0.0, 0.95)), Laws::default())
-    } else {
-        let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library };
-        let mut laws = find_laws(&evidence, &quest, &mut random, pace.part(0.0, 0.25));
-        let mut outcome = find_flow(&judge, &laws, &wishes, &mut random, pace.part(0.25, 0.9));
-        if outcome.explains_all
-            && evidence.is_noisy()
-            && options.invariants.is_none()
-            && options.known.is_empty()
-            && evidence.design.inputs == 0
-        {
-            laws.improve(&evidence, &outcome.model, pace.part(0.9, 0.95));
+struct Fitting<'a> {
+    given: Given<'a>,
+    split: &'a Split,
+    judged: Runs,
+    deviation: Vec<f64>,
+    random: Random,
+    watch: &'a Watch<'a>,
+}
+
+impl Fitting<'_> {
+    fn flow_and_laws(&mut self, judge: &Judge<'_>) -> Result<(Outcome, Laws)> {
+        let (evidence, options, pace) = (judge.evidence, self.given.options, self.watch.pace());
+        check_laws(evidence, options)?;
+        if options.paper {
+            let (laws, pace) = ((&options.known[..], options.invariants.unwrap_or(0)), pace.part(0.0, 0.95));
+            return Ok((
+                follow_paper(judge, laws, options.projection, &options.wishes(), &mut self.random, pace),
+                Laws::default(),
+            ));
         }
-        keep_laws(&judge, &mut outcome, &laws, options.projection);
-        (outcome, laws)
-    };
-
-    let (design, solving, emphasis) = (outcome.model.design.clone(), outcome.model.solving, evidence.emphasis());
-    let mut learned =
-        Learned { measured, origin, completion, deviation, emphasis, design, solving, constraints: vec![] };
-    let report = TrainingSummary::new(&learned, &evidence, &outcome, options);
-    if let Some(smoother) = &learned.completion.smoother {
-        let model = Model::of(learned.clone(), outcome.model.weights.clone())?;
-        learned.constraints = model.find_constraints(evidence.runs, smoother.window);
+        let whole = evidence.is_cut.then_some(self.split);
+        let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library, whole };
+        let mut laws = find_laws(evidence, &quest, &mut self.random, pace.part(0.0, 0.25));
+        let end = if evidence.is_cut { 0.6 } else { 0.9 };
+        let outcome = find_flow(judge, &laws, &options.wishes(), &mut self.random, pace.part(0.25, end));
+        let is_free = options.invariants.is_none() && options.known.is_empty() && evidence.design.inputs == 0;
+        if outcome.explains_all && evidence.is_noisy() && is_free && !evidence.is_cut {
+            laws.improve(evidence, &outcome.model, pace.part(0.9, 0.95));
+        }
+        Ok((outcome, laws))
     }
-    let model = Model::of(learned, outcome.model.weights)?;
-    let score = model.score(&judged, 0, &crate::quiet)?;
-    let summary = Summary {
-        training: Some(report),
-        interrupted: watch.is_interrupted(),
-        broke_down: outcome.broke_down,
-        seconds: began.elapsed().as_secs_f64(),
-        ..Summary::new(&outcome.model.design, &laws, score, !split.held_out.is_empty())
-    };
-    Ok(Fit { model, summary })
+
+    /// The fit of runs that are not cut, though their flow may switch. `unexplained` is what cutting them showed.
+    fn whole(&mut self, mut data: Runs, breaks: &[Break], unexplained: Vec<Unexplained>) -> Result<Fit> {
+        let (completion, evidence) = structure::survey(&mut data, self.split, &self.given, false)?;
+        let judge = Judge::new(&evidence);
+        let (outcome, laws) = self.flow_and_laws(&judge)?;
+        // A formula that is smooth and explains the rows leaves no break, and one that switches has its own.
+        let is_explained = outcome.explains_all || !outcome.model.design.equations.switches.is_empty();
+        let turn = |at: &Break| {
+            let time = 0.5 * (evidence.runs.times()[at.before] + evidence.runs.times()[at.after]);
+            Unexplained::new(evidence.runs, &(*at, time, saltus_learn::Reason::Rare))
+        };
+        let turns = breaks.iter().filter(|at| at.is_notable && unexplained.is_empty()).map(turn).collect();
+        let mut fit = self.without_jumps(&judge, completion, outcome, &laws)?;
+        fit.summary.unexplained = if is_explained { Vec::new() } else { [unexplained, turns].concat() };
+        Ok(fit)
+    }
+
+    /// The fit of the smooth pieces, and of the events between them. If the runs should not be cut, what they showed.
+    fn in_pieces(&mut self, data: &Runs, breaks: &[Break]) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
+        let notable = breaks.iter().filter(|at| at.is_notable).count();
+        if notable == 0 {
+            return Ok(Err(Vec::new()));
+        }
+        let (mut pieces, options) = (data.clone(), self.given.options);
+        let split = cut(&mut pieces, self.split, breaks);
+        let surveyed =
+            (split.intervals() >= FEWEST_INTERVALS).then(|| structure::survey(&mut pieces, &split, &self.given, true));
+        let Some(Ok((completion, evidence))) = surveyed else { return Ok(Err(Vec::new())) };
+        // Where whole states turn without jumping, it is the flow that switches.
+        if evidence.estimated.is_empty() && 5 * breaks.iter().filter(|at| at.is_jump).count() < notable {
+            return Ok(Err(Vec::new()));
+        }
+        let (judge, pace) = (Judge::new(&evidence), self.watch.pace().part(0.6, 0.95));
+        let (flow, mut laws) = self.flow_and_laws(&judge)?;
+        let is_writable = completion.inputs.is_empty()
+            && evidence.design.angles.iter().all(|angle| angle.wraps_at.is_none())
+            && flow.model.design.network.as_ref().is_none_or(|network| network.base == crate::Base::Node);
+        let Events { kinds, unexplained: left, glitches, are_smooth } = find_events(
+            &evidence,
+            &flow.model,
+            breaks,
+            (is_writable, options.library),
+            &mut self.random,
+            pace.part(0.0, 0.6),
+        );
+        let unexplained: Vec<Unexplained> = left.iter().map(|left| Unexplained::new(data, left)).collect();
+        if are_smooth {
+            return Ok(Err(unexplained));
+        }
+        let mut fit = if kinds.is_empty() {
+            self.without_jumps(&judge, completion, flow, &laws)?
+        } else {
+            laws.found.retain(|law| law.form.formula().is_some());
+            let (mut hybrid, avoided) = (Hybrid { flow, kinds }, left.iter().map(|left| left.0).collect());
+            let keeping = Keeping::new(&evidence, &hybrid, &laws);
+            let context = Context {
+                evidence: &evidence,
+                whole: &self.split.training,
+                measured: data,
+                judged: &self.judged,
+                avoided,
+            };
+            let model = context.finish(&mut hybrid, &keeping, pace.part(0.6, 1.0))?;
+            self.with_jumps(&evidence, completion, model, hybrid, (&laws, &keeping))?
+        };
+        fit.summary.unexplained = unexplained;
+        fit.summary
+            .training
+            .iter_mut()
+            .for_each(|training| (training.runs, training.glitches) = (data.len(), glitches));
+        Ok(Ok(fit))
+    }
+
+    fn learned(&self, evidence: &Evidence<'_>, completion: Completion, outcome: &Outcome) -> Learned {
+        Learned {
+            measured: self.judged.columns().to_vec(),
+            origin: evidence.runs.origin().clone(),
+            completion,
+            deviation: self.deviation.clone(),
+            emphasis: evidence.emphasis(),
+            design: outcome.model.design.clone(),
+            solving: outcome.model.solving,
+            constraints: Vec::new(),
+        }
+    }
+
+    fn without_jumps(
+        &self,
+        judge: &Judge<'_>,
+        completion: Completion,
+        mut outcome: Outcome,
+        laws: &Laws,
+    ) -> Result<Fit> {
+        let (evidence, options) = (judge.evidence, self.given.options);
+        if !options.paper {
+            keep_laws(judge, &mut outcome, laws, options.projection);
+        }
+        let mut learned = self.learned(evidence, completion, &outcome);
+        let training = Some(TrainingSummary::new(&learned, evidence, &outcome, options));
+        if let Some(smoother) = &learned.completion.smoother {
+            let model = Model::of(learned.clone(), outcome.model.weights.clone())?;
+            learned.constraints = model.find_constraints(evidence.runs, smoother.window);
+        }
+        let model = Model::of(learned, outcome.model.weights)?;
+        let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
+        let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        let events = events::switches(design, evidence.runs);
+        Ok(Fit { model, summary: Summary { training, events, broke_down: outcome.broke_down, ..summary } })
+    }
+
+    fn with_jumps(
+        &self,
+        evidence: &Evidence<'_>,
+        completion: Completion,
+        model: Model,
+        mut hybrid: Hybrid,
+        (laws, keeping): (&Laws, &Keeping),
+    ) -> Result<Fit> {
+        let is_kept = |name: &String| model.invariants.iter().any(|kept| kept.0 == *name);
+        let kept = laws
+            .found
+            .iter()
+            .zip(&keeping.laws)
+            .map(|(law, (name, _))| Law { form: law.form.clone(), is_kept: is_kept(name) });
+        hybrid.flow.model.design = Design { laws: kept.collect(), ..hybrid.design(evidence) };
+        let (learned, design) = (self.learned(evidence, completion, &hybrid.flow), &hybrid.flow.model.design);
+        let training = Some(TrainingSummary::new(&learned, evidence, &hybrid.flow, self.given.options));
+        let mut score = model.score(&self.judged, 0, &crate::quiet)?;
+        // The laws hold between events, so that is where their drift is measured.
+        let smooth = Model::of(learned, hybrid.flow.model.weights.clone())?;
+        let pieces =
+            excerpt(&evidence.runs.select(&(0..self.deviation.len()).collect::<Vec<_>>()), evidence.split.judged());
+        score.invariants = smooth.score(&pieces, 0, &crate::quiet)?.invariants;
+        let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        let events = [events::jumps(evidence, &hybrid, keeping), events::switches(design, evidence.runs)].concat();
+        Ok(Fit { model, summary: Summary { training, events, broke_down: hybrid.flow.broke_down, ..summary } })
+    }
 }
 
 /// The longest spans, or their beginnings, as runs of their own.

@@ -37,6 +37,8 @@ pub struct FitOptions {
     pub invariants: Option<usize>,
     /// Whether to look for formulas. Without them, networks do everything.
     pub library: bool,
+    /// Whether to look for jumps of the state and switches of the flow.
+    pub events: bool,
     /// Invariants that are known, as formulas of the columns.
     pub known: Vec<String>,
     /// The flow's kind of network. By default, formulas and networks compete.
@@ -76,6 +78,7 @@ impl Default for FitOptions {
         FitOptions {
             invariants: None,
             library: true,
+            events: true,
             known: Vec::new(),
             base: None,
             order: Order::Auto,
@@ -126,6 +129,7 @@ impl FitOptions {
         Wishes {
             base,
             has_library,
+            may_switch: self.events,
             is_paper,
             is_double: self.dtype.map(|dtype| dtype == Dtype::F64),
             steps,

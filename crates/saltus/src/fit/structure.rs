@@ -33,13 +33,22 @@ fn is_in(pairs: &[Pair], column: usize) -> bool {
     pairs.iter().any(|pair| pair.position == column || pair.velocity == column)
 }
 
-/// Completes `data` to whole states.
+/// What is known of the columns before they are surveyed.
+pub struct Given<'a> {
+    pub options: &'a FitOptions,
+    pub inputs: Vec<Between>,
+    /// They have been unwrapped.
+    pub angles: Vec<Angle>,
+}
+
+/// Completes `data` to whole states. If it `is_cut`, its runs are the pieces between breaks.
 pub fn survey<'a>(
     data: &'a mut Runs,
     split: &'a Split,
-    inputs: Vec<Between>,
-    options: &FitOptions,
+    given: &Given<'_>,
+    is_cut: bool,
 ) -> Result<(Completion, Evidence<'a>)> {
+    let (options, inputs, mut angles) = (given.options, given.inputs.clone(), given.angles.clone());
     let (states, spans) = (data.width() - inputs.len(), &split.training);
     let changes = |column: &usize| {
         let first = |span: &Span| data.row(span.rows.start)[*column];
@@ -47,7 +56,6 @@ pub fn survey<'a>(
     };
     let changing: Vec<usize> = (0..states).filter(changes).collect();
     require(!changing.is_empty(), "no column changes within a run; check --columns and --run")?;
-    let mut angles = given_and_wrapped_angles(data, states, options)?;
     // A step in an input puts a kink in the states, which is not noise.
     let held: Vec<usize> = (0..inputs.len()).filter(|&input| inputs[input] == Between::Hold).collect();
     let mut noise =
@@ -71,11 +79,19 @@ pub fn survey<'a>(
     let is_open = options.order == Order::Auto && options.positions.is_empty() && !options.paper && grid.is_none();
     if is_open && options.base != Some(Base::Hnn) {
         let alone: Vec<usize> = changing.iter().copied().filter(|&column| !is_in(&couplings, column)).collect();
-        if !alone.is_empty() && survey.lacks_velocities(&alone, &angles) {
+        if !alone.is_empty()
+            && (survey.lacks_velocities(&alone, &angles)
+                || is_cut && alone.iter().any(|&k| survey.lacks_velocities(&[k], &angles)))
+        {
             unpaired = alone;
         }
     }
     let mut still: Vec<usize> = (0..states).filter(|&k| data.is_constant(k) && !is_in(&couplings, k)).collect();
+    // A column of noise alone has nothing to predict, unless all are so.
+    let deviation = Scaling::moments(data).1;
+    let (noisy, clear): (Vec<usize>, Vec<usize>) = changing.iter().partition(|&&k| noise.raw[k] > 0.8 * deviation[k]);
+    still.extend(noisy.iter().filter(|&&k| !clear.is_empty() && !is_in(&couplings, k)));
+    unpaired.retain(|column| !still.contains(column) || !options.positions.is_empty());
     let (mut completion, may_be_still) = (Completion { smoother: None, inputs }, options.base != Some(Base::Hnn));
     noise.deviation.truncate(states);
     if !unpaired.is_empty() {
@@ -117,6 +133,7 @@ pub fn survey<'a>(
         estimated: (states..own).collect(),
         held: held.iter().map(|input| own + 2 * input).collect(),
         ranges: ranges(data),
+        is_cut,
     };
     let (lag, Design { scaling, still, .. }) = (evidence.lag(), &mut evidence.design);
     scaling.measure_rates(data, spans, still, lag);
@@ -130,8 +147,8 @@ pub fn survey<'a>(
     Ok((completion, evidence))
 }
 
-/// Unwraps them in `data`.
-fn given_and_wrapped_angles(data: &mut Runs, states: usize, options: &FitOptions) -> Result<Vec<Angle>> {
+/// The angles that are named, or that wrap.
+pub fn unwrap_angles(data: &mut Runs, states: usize, options: &FitOptions) -> Result<Vec<Angle>> {
     let given = find(data, "--angles", &options.angles)?;
     require(given.iter().all(|&column| column < states), "--angles names an input; list states only")?;
     let angle = |(state, range)| {

@@ -18,8 +18,11 @@ pub struct Summary {
     pub decaying: Vec<Decaying>,
     /// What the data cannot tell, in words.
     pub undecided: Vec<String>,
-    /// A model file's events, each with its `name`, its guard `when` and its `count` in the fit.
+    /// Each kind of event, with its `name`, its guard `when` and its `count` in the data. One that was learned also has
+    /// its `direction`, what it `set`s, and the invariants that it `keeps`.
     pub events: Vec<Value>,
+    /// Sudden changes in the data that the model does not have.
+    pub unexplained: Vec<super::Unexplained>,
     /// Each state's rate as a formula, or null where a network gives it.
     pub flow: Map<String, Value>,
     /// A model file's learned parameters, each with its `value` and `stderr`.
@@ -104,6 +107,8 @@ pub struct TrainingSummary {
     pub runs: usize,
     /// Intervals that were too long to train on.
     pub gaps: usize,
+    /// Outliers, and dropped or repeated frames, that were not trained on.
+    pub glitches: usize,
     /// The flow's kind of network, if it has one.
     pub base: Option<Base>,
     /// Whether the flow has formulas, beyond a position's rate being its velocity.
@@ -156,16 +161,20 @@ impl TrainingSummary {
             rows: evidence.runs.times().len(),
             runs: evidence.runs.len(),
             gaps: evidence.split.gaps,
+            glitches: 0,
             base: network.map(|network| network.base),
             formulas: network.is_none() || design.has_formulas(),
-            equations: if network.is_none() { design.printed_rates(true) } else { Vec::new() },
+            equations: if network.is_none() { design.printed_rates(true, 0) } else { Vec::new() },
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
             noisy: evidence.is_noisy(),
             lag: if options.paper || design.inputs > 0 { 1 } else { evidence.lag() },
             angles: design.angles.iter().map(|angle| symbol(angle.state)).collect(),
             inputs: learned.measured[measured..].iter().map(|column| column.symbol.clone()).collect(),
-            grid: design.grid.map(|grid| grid.points),
+            grid: design
+                .grid
+                .filter(|_| outcome.draft.as_ref().is_none_or(|draft| draft.on_grid))
+                .map(|grid| grid.points),
             pairs: pairs.iter().map(|pair| [pair.position, pair.velocity].map(symbol)).collect(),
             estimated: evidence.estimated.iter().copied().map(symbol).collect(),
             still: design.still.iter().copied().map(symbol).collect(),
@@ -234,7 +243,7 @@ impl Summary {
             invariants,
             decaying: decaying.collect(),
             undecided: laws.doubts.iter().map(explain).collect(),
-            flow: symbols.iter().cloned().zip(design.printed_rates(false).into_iter().map(Value::from)).collect(),
+            flow: symbols.iter().cloned().zip(design.printed_rates(false, 0).into_iter().map(Value::from)).collect(),
             validation: Validation { one_step: score.one_step, vpt: score.vpt, held_out },
             ..Default::default()
         }

@@ -5,4 +5,5 @@ mod descent;
 mod fit;
 mod observed;
 
+pub(crate) use comparison::{Comparison, Guess, Window};
 pub use fit::fit_model;

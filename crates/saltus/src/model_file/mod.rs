@@ -10,7 +10,7 @@ use std::ops::Range;
 use rand::SeedableRng;
 use saltus_data::{Column, Origin};
 use saltus_graph::formula::suggestion;
-use saltus_graph::{Axis, Function, Graph, Op, Var};
+use saltus_graph::{Axis, Function, Graph, Op, Var, jacobian, substitute};
 use saltus_learn::{Random, Scaling};
 use saltus_solve::{Event, System};
 
@@ -99,7 +99,17 @@ pub fn parse(text: &str) -> Result<Model, String> {
     let inputs = [vec![names.time, names.state], names.weights.clone()].concat();
     let row = |inputs, values: &[Var<'_>]| Function::new(inputs, &[Var::concat(Axis::Cols, values)]);
     let event = |entry: &syntax::EventEntry| {
-        let update = assigned(&file, &names, &entry.set, names.state.columns())?;
+        let mut update = assigned(&file, &names, &entry.set, names.state.columns())?;
+        let kept = |name: &String| {
+            let index = file.invariants.iter().position(|invariant| invariant.name == *name);
+            let advice = || suggestion(name, file.invariants.iter().map(|invariant| &invariant.name));
+            index
+                .map(|index| invariants[index])
+                .ok_or_else(|| entry.when.fault(format!("`{name}` is not in [invariants]; {}", advice())))
+        };
+        if !entry.keep.is_empty() {
+            update = keeping(&entry.keep.iter().map(kept).collect::<Result<Vec<_>, _>>()?, names.state, &update);
+        }
         Ok(Event {
             name: entry.when.name.clone(),
             guard: row(&inputs, &[names.parse_fixed(&entry.when)?]),
@@ -181,6 +191,25 @@ fn assigned<'g>(
         values[state] = names.parse_fixed(formula)?;
     }
     Ok(values)
+}
+
+/// The update, with the states that it sets moved by Newton's method to where some invariants are as they were.
+fn keeping<'g>(invariants: &[Var<'g>], state: Var<'g>, update: &[Var<'g>]) -> Vec<Var<'g>> {
+    const NEWTON_STEPS: usize = 4;
+    let before = Var::concat(Axis::Cols, invariants);
+    let is_set: Vec<f64> = update.iter().zip(state.columns()).map(|(&new, old)| f64::from(new != old)).collect();
+    let slopes = jacobian(before, state) * state.graph().row(&is_set);
+    let newton = |after: Var<'g>, _| {
+        let there = substitute(&[before, slopes], &[(state, after)]);
+        after - there[1].gram_solve(there[0] - before).dot(there[1])
+    };
+    let moved = (0..NEWTON_STEPS).fold(Var::concat(Axis::Cols, update), newton).columns();
+    moved
+        .into_iter()
+        .zip(update)
+        .zip(is_set)
+        .map(|((moved, &own), is_set)| if is_set > 0.0 { moved } else { own })
+        .collect()
 }
 
 fn invariant<'g>(names: &Names<'_, 'g>, formula: &Formula) -> Result<Var<'g>, String> {

@@ -44,6 +44,8 @@ struct EventTable {
     #[serde(default)]
     set: Table<Value>,
     stop: Option<Value>,
+    #[serde(default)]
+    keep: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +67,8 @@ pub struct EventEntry {
     pub direction: Direction,
     pub set: Vec<Formula>,
     pub stop_after: Option<usize>,
+    /// The names of the invariants that the update is corrected to keep.
+    pub keep: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -196,7 +200,13 @@ fn event(table: EventTable, number: usize, line_ends: &[usize]) -> Result<EventE
         Some(_) => return Err(fault(line, "`stop` must be true, false, or the number of firings to stop at")),
     };
     let when = Formula { name: table.name.unwrap_or(format!("event{number}")), line, text: table.when.into_inner() };
-    Ok(EventEntry { when, direction: table.direction, set: entries(table.set, line_ends, formula)?, stop_after })
+    Ok(EventEntry {
+        when,
+        direction: table.direction,
+        set: entries(table.set, line_ends, formula)?,
+        stop_after,
+        keep: table.keep,
+    })
 }
 
 fn number(value: &Value) -> Option<f64> {

@@ -1,0 +1,123 @@
+//! Where runs cease to be smooth, as the rows alone show it.
+
+use saltus_data::Runs;
+
+use crate::sampling::stretches;
+use crate::survey::median;
+use crate::{Scaling, Span, Split};
+
+/// A third difference must be this many times its column's median, which is five deviations of any noise,
+const OVER_ALL: f64 = 7.5;
+/// and this many times what is usual nearby, as a fast but smooth passage is rough for many rows.
+const OVER_NEARBY: f64 = 12.0;
+const NEARBY: std::ops::RangeInclusive<usize> = 3..=14;
+/// In deviations, the least that is a break, and the least that is worth a word.
+const LEAST: f64 = 1e-6;
+pub const NOTABLE: f64 = 2e-3;
+const SAMPLED_ROWS: usize = 20_000;
+
+/// The last row before something sudden, and the first after it.
+#[derive(Clone, Copy, Debug)]
+pub struct Break {
+    pub before: usize,
+    pub after: usize,
+    /// Whether a column jumps, and does not merely turn.
+    pub is_jump: bool,
+    /// Whether it is too large to be a careless solver's.
+    pub is_notable: bool,
+}
+
+/// The size of each column's third difference about the interval that begins at `row`.
+fn roughness(runs: &Runs, row: usize) -> impl Iterator<Item = f64> {
+    let times = &runs.times()[row - 1..=row + 2];
+    let weight = |k: usize| (0..4).filter(|&j| j != k).map(|j| (times[3] - times[0]) / (times[k] - times[j])).product();
+    let weights: [f64; 4] = [0, 1, 2, 3].map(weight);
+    let (largest, rows) = (weights[1].abs().max(weights[2].abs()), [0, 1, 2, 3].map(|k| runs.row(row - 1 + k)));
+    (0..runs.width())
+        .map(move |c| ((0..4).map(|k| weights[k] * (rows[k][c] - rows[1][c])).sum::<f64>() / largest).abs())
+}
+
+/// For each of the first `states` columns, what noise and rounding make of a third difference at most.
+fn floors(runs: &Runs, spans: &[Span], states: usize, scale: &[f64]) -> Vec<f64> {
+    let windows = Span::windows(spans, 4, SAMPLED_ROWS, 4);
+    let sizes: Vec<Vec<f64>> = windows.iter().map(|window| roughness(runs, window.rows.start + 1).collect()).collect();
+    let floor = |column: usize| {
+        let change =
+            |window: &Span| (runs.row(window.rows.start + 1)[column] - runs.row(window.rows.start)[column]).abs();
+        // A column of whole pixels flickers by one even at rest. One that only takes two values is a mode.
+        let grain = windows.iter().map(change).filter(|&change| change > 0.0).fold(f64::INFINITY, f64::min);
+        let grain = if grain < 0.25 * scale[column] && sizes.iter().any(|row| row[column] > 0.0) { grain } else { 0.0 };
+        let is_grainy = windows
+            .iter()
+            .take(200)
+            .all(|window| ((change(window) / grain).round() * grain - change(window)).abs() < 1e-3 * grain);
+        let usual = OVER_ALL * median(sizes.iter().map(|row| row[column]).collect());
+        usual.max(LEAST * scale[column]).max(if is_grainy { 3.0 * grain } else { 0.0 })
+    };
+    (0..states).map(floor).collect()
+}
+
+pub fn find_breaks(runs: &Runs, states: usize) -> Vec<Break> {
+    let of_run = |run: usize| {
+        let first = runs.rows_of(run).start;
+        stretches(runs.run(run).times)
+            .into_iter()
+            .map(move |rows| Span { run, rows: first + rows.start..first + rows.end })
+    };
+    let spans: Vec<Span> = (0..runs.len()).flat_map(of_run).filter(|span| span.rows.len() >= 8).collect();
+    if spans.is_empty() {
+        return Vec::new();
+    }
+    let (scale, mut breaks) = (Scaling::moments(runs).1, Vec::<Break>::new());
+    let floors = floors(runs, &spans, states, &scale);
+    for Span { rows, .. } in spans {
+        let inner = rows.start + 1..rows.end - 2;
+        let stands_out = |row: usize, column: usize, size: f64| {
+            let nearby = NEARBY.flat_map(|far| [row.wrapping_sub(far), row + far]).filter(|row| inner.contains(row));
+            let mut sizes: Vec<f64> = nearby.filter_map(|row| roughness(runs, row).nth(column)).collect();
+            sizes.sort_by(f64::total_cmp);
+            sizes.get(sizes.len() / 3).is_none_or(|&usual| size > OVER_NEARBY * usual)
+        };
+        let is_sudden = |&row: &usize| {
+            roughness(runs, row)
+                .zip(&floors)
+                .enumerate()
+                .any(|(k, (size, &floor))| size > floor && stands_out(row, k, size))
+        };
+        let sudden: Vec<usize> = inner.clone().filter(is_sudden).collect();
+        for group in sudden.chunk_by(|a, b| b - a <= 2) {
+            let (first, last) = (group[0], group[group.len() - 1]);
+            // One sudden interval shows in three differences. At a run's ends, some of those are missing.
+            let margin = usize::from(last - first >= 2);
+            let before = if first == inner.start { rows.start } else { first + margin };
+            let after = if last + 1 == inner.end { rows.end - 1 } else { (last + 1 - margin).max(before + 1) };
+            let step = |row: usize, k: usize| (runs.row(row + 1)[k] - runs.row(row)[k]).abs();
+            let around =
+                [before.wrapping_sub(1), after].into_iter().filter(|row| (rows.start..rows.end - 1).contains(row));
+            let jumps = |k: usize| {
+                let usual = around.clone().map(|row| step(row, k)).fold(0.0, f64::max);
+                (before..after).any(|row| step(row, k) > (1.7 * usual + floors[k]).max(NOTABLE * scale[k]))
+            };
+            let is_notable = group
+                .iter()
+                .any(|&row| roughness(runs, row).zip(&scale).take(states).any(|(size, scale)| size > NOTABLE * scale));
+            breaks.push(Break { before, after, is_jump: (0..states).any(jumps), is_notable });
+        }
+    }
+    breaks
+}
+
+/// Makes each smooth piece a run of its own, and returns the split without the breaks. No row moves.
+pub fn cut(runs: &mut Runs, split: &Split, breaks: &[Break]) -> Split {
+    runs.cut_before(breaks.iter().flat_map(|one| [one.before + 1, one.after]));
+    let pieces = |span: &Span| {
+        let first = breaks.partition_point(|one| one.after <= span.rows.start);
+        let own = breaks[first..].iter().take_while(|one| one.before + 1 < span.rows.end);
+        let starts = [span.rows.start].into_iter().chain(own.clone().map(|one| one.after));
+        let ends = own.map(|one| one.before + 1).chain([span.rows.end]);
+        let rows = starts.zip(ends).map(|(start, end)| start..end).filter(|rows| rows.len() > 1);
+        rows.map(|rows| Span { run: runs.run_of(rows.start), rows }).collect::<Vec<_>>()
+    };
+    let [training, held_out] = [&split.training, &split.held_out].map(|spans| spans.iter().flat_map(pieces).collect());
+    Split { training, held_out, ..*split }
+}

@@ -1,0 +1,197 @@
+//! A learned flow with learned events: trained as a whole through those events, and made to keep its laws.
+
+use saltus_data::Runs;
+use saltus_learn::symbolic::{Ending, parametrise};
+use saltus_learn::{Break, Evidence, Hybrid, Laws, Pace, Span, usual};
+
+use crate::grey_box::{Comparison, Guess, Window};
+use crate::{Model, PredictOptions, Result, quiet};
+
+/// Windows around the events of each kind, without noise and with it.
+const WINDOWS: [usize; 2] = [24, 150];
+const MOST_POLISHED: usize = 150;
+const NETWORK_STEPS: usize = 60;
+
+/// Data as the model is to see it.
+pub struct Context<'a> {
+    pub evidence: &'a Evidence<'a>,
+    /// The spans before they were cut.
+    pub whole: &'a [Span],
+    /// The rows as they were measured, and some held-out runs of them.
+    pub measured: &'a Runs,
+    pub judged: &'a Runs,
+    /// The breaks that the model does not have, which it cannot be trained across.
+    pub avoided: Vec<Break>,
+}
+
+/// For each law, its name and its formula, and for each kind of event the names of those that survive it.
+pub struct Keeping {
+    pub laws: Vec<(String, String)>,
+    pub survivors: Vec<Vec<String>>,
+}
+
+impl Keeping {
+    pub fn new(evidence: &Evidence<'_>, hybrid: &Hybrid, laws: &Laws) -> Self {
+        let name = |index: usize| format!("invariant{}", index + 1);
+        let all = || laws.found.iter().enumerate();
+        let survivors = |kind: &saltus_learn::EventKind| {
+            all().filter(|(_, law)| law.survives(evidence, &kind.breaks)).map(|(index, _)| name(index)).collect()
+        };
+        Keeping {
+            laws: all().map(|(index, law)| (name(index), law.form.formula().unwrap_or_default().to_owned())).collect(),
+            survivors: hybrid.kinds.iter().map(survivors).collect(),
+        }
+    }
+
+    fn only(&self, is_wanted: impl Fn(&String) -> bool) -> Self {
+        let own = |names: &Vec<String>| names.iter().filter(|name| is_wanted(name)).cloned().collect();
+        Keeping {
+            laws: self.laws.iter().filter(|law| is_wanted(&law.0)).cloned().collect(),
+            survivors: self.survivors.iter().map(own).collect(),
+        }
+    }
+}
+
+impl Context<'_> {
+    fn model(&self, hybrid: &Hybrid, parameters: usize, keeping: Option<&Keeping>, weights: &[f64]) -> Result<Model> {
+        let (laws, survivors) = keeping.map_or((&[][..], &[][..]), |keeping| (&keeping.laws, &keeping.survivors));
+        let mut model = Model::parse(&hybrid.text(self.evidence, parameters, laws, survivors))?;
+        model.weights[parameters..].copy_from_slice(weights);
+        model.observing(self.measured)
+    }
+
+    /// Rows around events of each kind, which begin well within a smooth piece.
+    fn windows(&self, hybrid: &Hybrid) -> Vec<Span> {
+        let evidence = self.evidence;
+        let reach = if evidence.uncertain().is_empty() { 4 } else { ((2.0 * evidence.stride) as usize).clamp(10, 60) };
+        let around = |at: &Break| {
+            let span =
+                self.whole.iter().find(|span| span.rows.contains(&at.before) && span.rows.contains(&at.after))?;
+            let piece = evidence.runs.rows_of(evidence.runs.run_of(at.before));
+            let start = at.before.saturating_sub(reach).max(span.rows.start).max(piece.start + piece.len().min(4) / 2);
+            let next =
+                self.avoided.iter().find(|other| other.before >= start).map_or(usize::MAX, |other| other.before + 1);
+            let rows = start..(at.after + reach).min(span.rows.end).min(next);
+            (start < at.before && rows.end > at.after + 1).then_some(Span { run: span.run, rows })
+        };
+        let most = WINDOWS[usize::from(evidence.is_noisy())];
+        let of_kind = |kind: &saltus_learn::EventKind| {
+            kind.breaks.iter().step_by(kind.breaks.len().div_ceil(most)).filter_map(around).collect::<Vec<_>>()
+        };
+        hybrid.kinds.iter().flat_map(of_kind).collect()
+    }
+
+    /// Calls `improve` on the windows, and again on those that are then like most others.
+    fn compare<T>(
+        &self,
+        model: &Model,
+        mut windows: Vec<Span>,
+        parameters: usize,
+        mut improve: impl FnMut(&mut Comparison<'_>, &mut Guess, Window, bool) -> T,
+    ) -> Option<T> {
+        let (evidence, mut weights, mut result) = (self.evidence, model.weights.clone(), None);
+        let mut starts: Vec<Vec<f64>> =
+            windows.iter().map(|span| evidence.runs.row(span.rows.start).to_vec()).collect();
+        for is_last in [false, true].into_iter().filter(|_| !windows.is_empty()).collect::<Vec<_>>() {
+            let mut data = Runs::of(self.measured.columns().to_vec());
+            for part in windows.iter().map(|span| self.measured.part(span.run, span.rows.clone())) {
+                data.push_computed(part.label, part.times, part.values);
+            }
+            let mut comparison =
+                Comparison::new(model, model.written()?, &data, (0..parameters).collect(), evidence.uncertain());
+            let units =
+                evidence.design.scaling.scale.iter().zip(evidence.emphasis()).map(|(scale, emphasis)| scale / emphasis);
+            comparison.units = units.take(data.width()).collect();
+            let (mut guess, all) = (Guess { weights, starts }, Window { runs: data.len(), rows: usize::MAX });
+            result = Some(improve(&mut comparison, &mut guess, all, is_last));
+            let cost =
+                |(_, misses): &(_, Vec<f64>)| misses.iter().map(|miss| miss * miss).sum::<f64>() / misses.len() as f64;
+            let is_usual = usual(&comparison.residuals(&guess, all).iter().map(cost).collect::<Vec<_>>());
+            let kept = windows
+                .into_iter()
+                .zip(guess.starts)
+                .zip(is_usual)
+                .filter(|&(_, is_usual)| is_usual || data.len() < 10);
+            (weights, (windows, starts)) = (guess.weights, kept.map(|(kept, _)| kept).unzip());
+        }
+        result
+    }
+
+    /// Fits the formulas' numbers through the events, and rounds them.
+    fn polish(&self, hybrid: &mut Hybrid) -> Result<()> {
+        let mut relative = hybrid.clone();
+        let count = relative.coefficients().len();
+        if count == 0 || count > MOST_POLISHED {
+            return Ok(());
+        }
+        parametrise(relative.coefficients());
+        let model = self.model(&relative, count, None, &hybrid.weights())?;
+        let measured = self.evidence.emphasis().iter().filter(|&&emphasis| emphasis > 0.0).count();
+        self.compare(&model, self.windows(hybrid), count, |comparison, guess, all, is_last| {
+            // The starts come first, or the windows that begin badly would drag the numbers along.
+            let parameters = std::mem::take(&mut comparison.parameters);
+            comparison.descend(guess, all, if is_last { 0 } else { 2 }, 0.0);
+            comparison.parameters = parameters;
+            if !is_last {
+                return;
+            }
+            comparison.descend(guess, all, 5, 0.0);
+            let cost = comparison.descend(guess, all, 5, 0.0);
+            let freedom =
+                (comparison.data.times().len() * measured).saturating_sub(all.runs * comparison.states.len()).max(1);
+            let ending = Ending {
+                factors: &guess.weights,
+                normals: &comparison.linearise(guess, all),
+                cost,
+                freedom: freedom as f64,
+            };
+            ending.settle(self.evidence, hybrid.coefficients());
+        });
+        Ok(())
+    }
+
+    /// The networks' weights after training through the events, if that predicts held-out runs better.
+    fn tuned(&self, hybrid: &Hybrid, pace: Pace<'_>) -> Result<Vec<f64>> {
+        let before = self.model(hybrid, 0, None, &hybrid.weights())?;
+        if before.weights.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut steps = 0..NETWORK_STEPS;
+        let weights = self.compare(&before, self.windows(hybrid), 0, |comparison, guess, all, is_last| {
+            comparison.train(guess, all, || is_last && steps.next().is_some() && pace.carry_on(0.5));
+            guess.weights.clone()
+        });
+        let after = Model { weights: weights.unwrap_or(before.weights.clone()), ..before.clone() };
+        let [old, new] =
+            [&before, &after].map(|model| model.score(self.judged, 0, &quiet).map_or(0.0, |score| score.vpt));
+        saltus_learn::trace!("tuned {old} -> {new}"); //TRACE
+        Ok(if new > old { after.weights } else { before.weights })
+    }
+
+    /// The model, with as many of the laws as do it no harm.
+    pub fn finish(&self, hybrid: &mut Hybrid, keeping: &Keeping, pace: Pace<'_>) -> Result<Model> {
+        if pace.carry_on(0.0) {
+            self.polish(hybrid)?;
+        }
+        let weights = self.tuned(hybrid, pace)?;
+        let plain = self.model(hybrid, 0, None, &weights)?;
+        let vpt = |model: &Model, runs: &Runs| model.score(runs, 0, &quiet).map_or(0.0, |score| score.vpt);
+        let (own, before) =
+            (plain.predict(self.judged, &PredictOptions::default(), &quiet)?.runs, vpt(&plain, self.judged));
+        let lasting = keeping.only(|name| keeping.survivors.iter().all(|names| names.contains(name)));
+        for keeping in [keeping, &lasting].into_iter().filter(|keeping| !keeping.laws.is_empty()) {
+            let model = self.model(hybrid, 0, Some(keeping), &weights)?;
+            saltus_learn::trace!(
+                "keeping {} own {} vpt {} before {before}",
+                keeping.laws.len(),
+                vpt(&model, &own),
+                vpt(&model, self.judged)
+            ); //TRACE
+            // Noise hides harm that is plain beside the model's own predictions.
+            if vpt(&model, &own) > 0.98 * vpt(&plain, &own) || vpt(&model, self.judged) > before + 0.02 {
+                return Ok(model);
+            }
+        }
+        Ok(plain)
+    }
+}
