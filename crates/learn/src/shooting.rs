@@ -33,11 +33,11 @@ impl Window {
     }
 }
 
-/// For each window's cost, whether it is like most others. At most a fifth are not.
+/// For each window's cost, whether it is like most others. Of a few, all are.
 pub fn usual(costs: &[f64]) -> Vec<bool> {
     let mut sorted = costs.to_vec();
     sorted.sort_by(f64::total_cmp);
-    let limit = (2.5 * sorted[costs.len() / 2]).max(sorted[costs.len() * 4 / 5]);
+    let limit = if costs.len() < 8 { f64::INFINITY } else { 1.8 * sorted[costs.len() / 2] };
     costs.iter().map(|&cost| cost <= limit).collect()
 }
 
@@ -123,7 +123,10 @@ impl Shooting {
             while damping < 1e3 && !self.try_step(&normals, (parameters, free), damping, rows, &mut costs) {
                 damping *= 100.0;
             }
-            if costs.iter().sum::<f64>() > 0.98 * before {
+            // Under noise, a gain of less than one miss's share means nothing.
+            let misses: usize =
+                self.windows.iter().map(|window| window.rows.len().min(rows.saturating_mul(self.emphasis.len()))).sum();
+            if costs.iter().sum::<f64>() > before * (1.0 - (1.0 / misses as f64).min(0.02)) {
                 break;
             }
             damping /= 10.0;

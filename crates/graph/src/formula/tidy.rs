@@ -14,6 +14,8 @@ pub fn tidy<'g>(value: Var<'g>, whole: &[Var<'g>]) -> Var<'g> {
         let args: Vec<&Multiples<'g>> = node.args().iter().map(|arg| &done[&arg.id]).collect();
         let multiples = match (node.op(), node.as_number()) {
             _ if whole.contains(&node) || args.is_empty() && node.as_number().is_none() => vec![(1.0, node)],
+            (_, Some(0.0)) => Vec::new(),
+            (Op::Binary(Binary::Mul | Binary::Div), _) if args[0].is_empty() => Vec::new(),
             (_, Some(number)) => vec![(number, one)],
             (Op::Unary(Unary::Neg), _) => added(Vec::new(), args[0], -1.0),
             (Op::Binary(Binary::Add), _) => added(args[0].clone(), args[1], 1.0),

@@ -4,7 +4,7 @@ use saltus_data::Runs;
 
 use crate::sampling::stretches;
 use crate::survey::median;
-use crate::{Scaling, Span, Split};
+use crate::{Noise, Scaling, Span, Split, rows_per_deviation};
 
 /// A third difference must be this many times its column's median, which is five deviations of any noise,
 const OVER_ALL: f64 = 7.5;
@@ -14,6 +14,9 @@ const NEARBY: std::ops::RangeInclusive<usize> = 3..=14;
 /// In deviations, the least that is a break, and the least that is worth a word.
 const LEAST: f64 = 1e-6;
 pub const NOTABLE: f64 = 2e-3;
+/// Rows are thinned to this many for each deviation that the states move, in data of up to so many numbers.
+const FINELY_SAMPLED: f64 = 20.0;
+const MOST_THINNED: usize = 1_000_000;
 const SAMPLED_ROWS: usize = 20_000;
 
 /// The last row before something sudden, and the first after it.
@@ -21,10 +24,13 @@ const SAMPLED_ROWS: usize = 20_000;
 pub struct Break {
     pub before: usize,
     pub after: usize,
-    /// Whether a column jumps, and does not merely turn.
+    /// Whether some column jumps, and whether some column turns without jumping.
     pub is_jump: bool,
+    pub is_turn: bool,
     /// Whether it is too large to be a careless solver's.
     pub is_notable: bool,
+    /// The middle of the change.
+    pub time: f64,
 }
 
 /// The size of each column's third difference about the interval that begins at `row`.
@@ -57,7 +63,43 @@ fn floors(runs: &Runs, spans: &[Span], states: usize, scale: &[f64]) -> Vec<f64>
     (0..states).map(floor).collect()
 }
 
+/// The breaks in the first `states` columns, in order.
 pub fn find_breaks(runs: &Runs, states: usize) -> Vec<Break> {
+    let mut breaks = sharp_breaks(runs, states);
+    // At a high rate of sampling an impact lasts for many rows, and is sudden only in every so many.
+    let spans: Vec<Span> =
+        (0..runs.len()).map(|run| Span { run, rows: runs.rows_of(run) }).filter(|span| span.rows.len() > 1).collect();
+    let (scale, quiet) =
+        (Scaling::moments(runs).1, Noise { raw: Vec::new(), deviation: vec![0.0; runs.width()], memory: 1 });
+    let stride = |state: usize| rows_per_deviation(runs, &spans, &[state], &scale, &quiet);
+    let is_small = runs.values().len() <= MOST_THINNED;
+    let every =
+        if is_small { (median((0..states).map(stride).collect()) / FINELY_SAMPLED).min(16.0) as usize } else { 0 };
+    if every >= 4 {
+        let (mut thinned, mut origins) = (Runs::of(runs.columns().to_vec()), Vec::new());
+        for rows in spans.into_iter().map(|span| span.rows.step_by(every)) {
+            let (times, values): (Vec<f64>, Vec<&[f64]>) =
+                rows.clone().map(|row| (runs.times()[row], runs.row(row))).unzip();
+            thinned.push_computed("", &times, &values.concat());
+            origins.extend(rows);
+        }
+        let wide = sharp_breaks(&thinned, states).into_iter().filter(|at| at.is_notable);
+        let mut wide: Vec<Break> =
+            wide.map(|at| Break { before: origins[at.before], after: origins[at.after], ..at }).collect();
+        let meet = |a: &Break, b: &Break| a.before <= b.after && b.before <= a.after;
+        let is_same = |wide: &Break, sharp: &Break| {
+            meet(wide, sharp)
+                && (wide.time - sharp.time).abs() < 0.2 * (runs.times()[wide.after] - runs.times()[wide.before])
+        };
+        wide.retain(|at| !breaks.iter().any(|sharp| sharp.is_notable && is_same(at, sharp)));
+        breaks.retain(|sharp| !wide.iter().any(|at| meet(at, sharp)));
+        breaks.extend(wide);
+        breaks.sort_by_key(|at| at.before);
+    }
+    breaks
+}
+
+fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
     let of_run = |run: usize| {
         let first = runs.rows_of(run).start;
         stretches(runs.run(run).times)
@@ -101,7 +143,21 @@ pub fn find_breaks(runs: &Runs, states: usize) -> Vec<Break> {
             let is_notable = group
                 .iter()
                 .any(|&row| roughness(runs, row).zip(&scale).take(states).any(|(size, scale)| size > NOTABLE * scale));
-            breaks.push(Break { before, after, is_jump: (0..states).any(jumps), is_notable });
+            let change = |row: usize, k: usize| runs.row(row + 1)[k] - runs.row(row)[k];
+            let turns = |k: usize| {
+                let (from, to) = (change(before.max(rows.start + 1) - 1, k), change(after.min(rows.end - 2), k));
+                (to - from).abs() > (0.5 * from.abs().max(to.abs())).max(2.0 * floors[k]).max(0.1 * NOTABLE * scale[k])
+            };
+            let bend = |row: usize| {
+                (0..states).map(|k| ((change(row, k) - change(row - 1, k)) / floors[k]).powi(2)).sum::<f64>().sqrt()
+            };
+            let bends =
+                (before.max(rows.start + 1)..=after.min(rows.end - 2)).map(|row| (bend(row), runs.times()[row]));
+            let (weight, moment) =
+                bends.fold((0.0, 0.0), |(weight, moment), (bend, time)| (weight + bend, moment + bend * time));
+            let (is_notable, time) = (is_notable || (0..states).any(&turns), moment / weight);
+            let is_turn = (0..states).any(|k| turns(k) && !jumps(k));
+            breaks.push(Break { before, after, is_turn, is_jump: (0..states).any(jumps), is_notable, time });
         }
     }
     breaks

@@ -53,6 +53,8 @@ pub struct Events {
     pub kinds: Vec<EventKind>,
     /// Each with its likeliest time.
     pub unexplained: Vec<(Break, f64, Reason)>,
+    /// For each state, the miss in one step that the flow and the noise explain.
+    pub tolerance: Vec<f64>,
     /// Outliers and faults of timing.
     pub glitches: usize,
     /// Whether the breaks are mostly fast passages of a smooth flow, which should be learned with the rest of it.
@@ -80,7 +82,7 @@ pub fn find_events(
     let having = |nature: Nature| (0..passages.len()).filter(|&k| passages[k].nature == nature).collect::<Vec<usize>>();
     let (mut open, mut unresolved) = (having(Nature::Event), having(Nature::Unresolved));
     let glitches = having(Nature::Glitch).into_iter().filter(|&index| passages[index].at.is_notable).count();
-    let mut events = Events { glitches, are_smooth: unresolved.len() > open.len().max(FEWEST), ..Default::default() };
+    let mut events = Events { glitches, are_smooth: unresolved.len() > 4 * open.len().max(1), ..Default::default() };
     trace!(
         "events {} unresolved {} glitches {glitches} met {} tol {tolerance:?}",
         open.len(),
@@ -134,7 +136,7 @@ pub fn find_events(
             .extend(indices.into_iter().map(|index| (passages[index].at, passages[index].time(), reason)));
     }
     events.unexplained.sort_by_key(|(at, ..)| at.before);
-    events
+    Events { tolerance, ..events }
 }
 
 /// Puts each group whose jumping states are some of a larger group's with that one, as a slight jump goes unseen.

@@ -11,6 +11,8 @@ const ORDINARY_STEPS: usize = 400;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Nature {
+    /// The flow passes through every row.
+    Smooth,
     /// The flow gets across, perhaps in a frame more or fewer: an outlier, or a fault of timing.
     Glitch,
     /// Rows within it are on neither path, so it is several events, or it is not sudden at all.
@@ -52,7 +54,7 @@ impl Passage {
     }
 
     pub fn time(&self) -> f64 {
-        *self.arriving(self.share()).last().expect("a row ends with its time")
+        self.meeting.and_then(|share| self.arriving(share).pop()).unwrap_or(self.at.time)
     }
 }
 
@@ -140,6 +142,9 @@ impl Passage {
                     .any(|state| is_near(state, row, 2.0 * room))
         };
         self.nature = match () {
+            () if (before + 1..=after).all(|row| is_near(&self.arriving(share(times[row])), row, room)) => {
+                Nature::Smooth
+            }
             () if is_glitch => Nature::Glitch,
             () if (before + 1..after).all(is_on_path) => Nature::Event,
             () => Nature::Unresolved,
@@ -152,7 +157,7 @@ impl Passage {
         let measured = || moving.iter().filter(|state| !evidence.estimated.contains(state));
         let distance = |share: f64| {
             let gaps = gaps(share);
-            measured().map(|&k| (gaps[k] / design.scaling.scale[k]).abs()).sum::<f64>()
+            measured().map(|&k| (gaps[k] / tolerance[k]).abs()).sum::<f64>()
         };
         let best_near = |centre: f64, reach: f64| {
             let shares = (-8..=8).map(|k| (centre + reach * f64::from(k) / 8.0).clamp(0.0, 1.0));

@@ -4,11 +4,15 @@ use faer::Mat;
 use saltus_graph::{Graph, Shape, formula, forward};
 
 use super::guards::Guard;
+use crate::survey::median;
 use crate::symbolic::{Basis, Library, Sum, Table, Term, sparsest};
 use crate::{Design, Evidence};
 
 /// Stands for an impulse along the guard's normal, until the guard's numbers are settled.
 pub const IMPULSE: &str = "@";
+
+/// How well the paths into events are known, as a share of the terms and of the jumps.
+const DEPENDENT: f64 = 2e-3;
 
 /// The states before and after some events of one kind, the former with their times.
 pub struct Jumps {
@@ -78,15 +82,32 @@ pub fn fit_update(
         .map(pattern)
         .map(Term::new);
     let library = Library::new(evidence, evidence.design.moving());
-    let own = vec![Term::new("1"), Term::state(state)];
+    // A few impacts at similar speeds cannot tell a restitution from a reset, and the former is the rule.
+    let is_impact = count < 10 && evidence.couplings.iter().any(|pair| pair.velocity == state);
+    let own: Vec<Term> = (!is_impact).then(|| Term::new("1")).into_iter().chain([Term::state(state)]).collect();
     let pushed = [own.clone(), impulse.iter().cloned().collect()].concat();
     let families = [own, pushed.clone()]
         .into_iter()
         .chain(library.for_updates().into_iter().map(|terms| [&pushed[..], &terms].concat()));
 
+    let sizes = jumps.arriving.iter().zip(&jumps.leaving).map(|(a, b)| (b[state] - a[state]).abs());
+    let size = median(sizes.collect());
+    let floor = (0.1 * tolerance).max(DEPENDENT * size);
+    let lone = guard.and_then(|guard| guard.sum.states().next().filter(|_| guard.sum.states().count() == 1));
+    let is_level = |term: &Term| term.states().any(|state| Some(state) == lone);
     let worth = (40.0 / count as f64).clamp(0.5, 3.0);
     let fit = |(index, terms): (usize, Vec<Term>)| {
-        let values = Table::values(&terms, width).at(&jumps.arriving.concat());
+        let mut values = Table::values(&terms, width).at(&jumps.arriving.concat());
+        // On the guard some terms are sums of the earlier ones, but for the error in locating it.
+        let mut earlier = Basis::new(count, terms.len());
+        for (term, mut column) in values.col_iter_mut().enumerate() {
+            if earlier.split(column.as_ref()).1.norm_l2() < DEPENDENT * column.as_ref().norm_l2()
+                || is_level(&terms[term])
+            {
+                column.fill(0.0);
+            }
+            earlier.add(term, column.as_ref());
+        }
         let mut rows: Vec<usize> = (0..count).collect();
         let mut result = None;
         // Two events in one interval look like one that breaks the rule.
@@ -95,21 +116,19 @@ pub fn fit_update(
             let target = faer::Col::from_fn(rows.len(), |row| jumps.leaving[rows[row]][state]);
             let (_, mut fit) =
                 sparsest(columns.as_ref(), target.as_ref(), Some(&Basis::of(columns.as_ref(), 0..terms.len())), worth);
-            fit.prune(|fit, cost| {
-                2 * fit.terms.len() > count.max(2) || cost < (0.1 * tolerance).powi(2) * rows.len() as f64
-            });
+            fit.prune(|fit, cost| 2 * fit.terms.len() > count.max(2) || cost < floor.powi(2) * rows.len() as f64);
             let miss = |row: usize| {
                 (fit.terms.iter().zip(&fit.coefficients).map(|(&k, c)| c * values[(row, k)]).sum::<f64>()
                     - jumps.leaving[row][state])
                     .abs()
             };
-            let typical = crate::survey::median((0..count).map(miss).collect());
-            rows = (0..count).filter(|&row| miss(row) <= 4.0 * typical + 0.1 * tolerance).collect();
-            result = Some((typical.max(0.1 * tolerance), fit));
+            let typical = median((0..count).map(miss).collect());
+            rows = (0..count).filter(|&row| miss(row) <= 4.0 * typical + floor).collect();
+            result = Some((typical.max(floor), fit));
         }
         let (typical, fit) = result.expect("there is a round");
         let mut parts: Vec<(usize, f64)> = fit.terms.iter().copied().zip(fit.coefficients).collect();
-        parts.sort_by_key(|&(term, _)| (term == 0, term));
+        parts.sort_by_key(|&(term, _)| (terms[term].pattern == "1", term));
         let named = |term: &Term| if Some(term) == impulse.as_ref() { Term::new(IMPULSE) } else { term.clone() };
         let (terms, coefficients): (Vec<Term>, _) = parts.into_iter().map(|(term, c)| (named(&terms[term]), c)).unzip();
         (
@@ -121,8 +140,5 @@ pub fn fit_update(
     let supported = families.enumerate().filter(|(index, terms)| *index < 2 || 3 * terms.len() <= count);
     let (_, typical, sum) =
         supported.map(fit).min_by(|a, b| a.0.total_cmp(&b.0)).expect("the first family is always tried");
-    let size = crate::survey::median(
-        jumps.arriving.iter().zip(&jumps.leaving).map(|(a, b)| (b[state] - a[state]).abs()).collect(),
-    );
     (sum, (typical - 0.5 * tolerance).max(0.0) / size)
 }

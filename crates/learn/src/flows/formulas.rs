@@ -97,12 +97,32 @@ pub fn kinematics(evidence: &Evidence<'_>) -> Draft {
     draft
 }
 
+/// Leaves out the windows that hold a break too slight to have been seen.
+fn without_outliers(windows: &Windows, library: &Library<'_>, states: &[usize]) -> Windows {
+    const OUTLIER: f64 = 8.0;
+    let terms = library.for_modes().concat();
+    if terms.is_empty() || terms.len() * WINDOWS_PER_TERM > windows.count() {
+        return windows.clone();
+    }
+    let (basis, mut is_usual) =
+        (Basis::of(windows.integrals(&terms).as_ref(), 0..terms.len()), vec![true; windows.count()]);
+    for changes in windows.changes(&states.iter().copied().map(Term::state).collect::<Vec<_>>()).col_iter() {
+        let misses: Vec<f64> = basis.split(changes).1.iter().map(|miss| miss.abs()).collect();
+        let mut sorted = misses.clone();
+        sorted.sort_by(f64::total_cmp);
+        let limit = (OUTLIER * sorted[sorted.len() / 2]).max(sorted[sorted.len() * 49 / 50]);
+        is_usual.iter_mut().zip(misses).for_each(|(is_usual, miss)| *is_usual &= miss <= limit);
+    }
+    windows.only(&(0..windows.count()).filter(|&window| is_usual[window]).collect::<Vec<_>>())
+}
+
 /// A formula for each state's rate.
 pub fn by_regression(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
     let (mut draft, moving) = (kinematics(evidence), evidence.design.moving());
     let states: Vec<usize> = moving.iter().copied().filter(|&state| draft.rates[state].is_none()).collect();
     let inputs = (draft.rates.len()..evidence.runs.width()).step_by(2);
     let (library, windows) = (Library::new(evidence, moving.into_iter().chain(inputs).collect()), windows(evidence));
+    let windows = if evidence.is_cut { without_outliers(&windows, &library, &states) } else { windows };
     let mut rates = regress(evidence, &windows, library.for_flows(), &states, pace);
     let is_open = |rate: &Rate| rate.share_left() > 1e-3_f64.max(2.0 * evidence.noise_level());
     for (&state, rate) in states.iter().zip(&mut rates).filter(|(_, rate)| is_open(rate)).take(MOST_FORCED) {

@@ -16,10 +16,13 @@ const WINDOWS: usize = 4000;
 const MOST_STATES: usize = 10;
 const MOST_MODES: usize = 6;
 const SEEDS: usize = 16;
+const GROWTHS: usize = 10;
+const MOST_UNPRUNED: usize = 6;
+const MOST_DRAFTS: usize = 8;
 /// The modes must fit this share of the windows. The others lie across a switch.
 const LEAST_COVER: f64 = 0.5;
 /// A guard may put this share of the windows on the wrong side.
-const MOST_WRONG: f64 = 0.02;
+const MOST_WRONG: f64 = 0.04;
 
 struct Mixture<'a> {
     integrals: Mat<f64>,
@@ -46,8 +49,18 @@ impl Mixture<'_> {
         misses.row_iter().map(|row| row.squared_norm_l2() / row.ncols() as f64).collect()
     }
 
-    /// The windows of each mode that no other mode fits.
-    fn modes(&self, random: &mut Random) -> Vec<Vec<usize>> {
+    /// The first mode has taken all that it could reach. Here each window goes to the mode that fits it best.
+    fn settled(&self, modes: &[Vec<f64>]) -> Vec<Vec<f64>> {
+        let refit = |modes: Vec<Vec<f64>>, _| {
+            let is_best = |own: &[f64], k: usize| own[k] < 1.0 && modes.iter().all(|other| own[k] <= other[k]);
+            let members = |own: &Vec<f64>| (0..own.len()).filter(|&k| is_best(own, k)).collect::<Vec<usize>>();
+            modes.iter().map(|own| self.misses(&members(own))).collect()
+        };
+        (0..2 * GROWTHS).fold(modes.to_vec(), refit)
+    }
+
+    /// For each mode, the largest first, each window's miss.
+    fn modes(&self, random: &mut Random) -> Vec<Vec<f64>> {
         let (count, terms) = (self.places.len(), self.integrals.ncols());
         let (mut open, mut modes) = ((0..count).collect::<Vec<usize>>(), Vec::<Vec<f64>>::new());
         let fewest = (5 * terms).max(count / 30);
@@ -59,7 +72,7 @@ impl Mixture<'_> {
                 own.sort_by_cached_key(|&k| distance(k).to_bits());
                 own.truncate((4 * terms).max(count / 50));
                 let mut misses = Vec::new();
-                for _ in 0..5 {
+                for _ in 0..GROWTHS {
                     misses = self.misses(&own);
                     own = open.iter().copied().filter(|&k| misses[k] < 1.0).collect();
                     if own.len() < 2 * terms {
@@ -75,11 +88,17 @@ impl Mixture<'_> {
             open.retain(|&k| misses[k] >= 1.0);
             modes.push(misses);
         }
-        let only = |mode: usize| {
-            (0..count).filter(|&k| (0..modes.len()).all(|other| (modes[other][k] < 1.0) == (other == mode))).collect()
-        };
-        (0..modes.len()).map(only).collect()
+        modes
     }
+}
+
+/// The windows of each mode that no other mode fits, if the modes cover enough of them.
+fn members(modes: &[Vec<f64>], terms: usize) -> Option<Vec<Vec<usize>>> {
+    let (count, fits) = (modes[0].len(), |mode: usize, window: usize| modes[mode][window] < 1.0);
+    let only = |mode| (0..count).filter(|&k| (0..modes.len()).all(|other| fits(other, k) == (other == mode))).collect();
+    let members: Vec<Vec<usize>> = (0..modes.len()).map(only).collect();
+    let covers = members.iter().map(Vec::len).sum::<usize>() as f64 > LEAST_COVER * count as f64;
+    (covers && members.iter().all(|own| own.len() > 3 * terms)).then_some(members)
 }
 
 /// The logistic regression of sides on some columns, and the share that it gets wrong.
@@ -115,7 +134,10 @@ fn tree(mut modes: Vec<(Draft, Vec<usize>)>, terms: &[Term], values: &Mat<f64>, 
     let attempt = |(set, choice): (usize, &Vec<usize>)| {
         let sides: Vec<f64> = rows.iter().map(|&(mode, _)| if set >> mode & 1 == 1 { 1.0 } else { -1.0 }).collect();
         let (weights, wrong) = separate(&own, &sides, choice);
-        (wrong < MOST_WRONG).then(|| (wrong + 0.002 * choice.len() as f64, set, choice.clone(), weights))
+        if modes.len() == 2 {
+            trace!("sep {choice:?} {wrong:.3} {}", sides.len());
+        } //TRACE
+        (wrong < MOST_WRONG).then(|| (wrong + 0.008 * choice.len() as f64, set, choice.clone(), weights))
     };
     let attempts = (1..1 << (modes.len() - 1)).flat_map(|set| choices.iter().map(move |choice| (set, choice)));
     let (_, set, choice, weights) = attempts.filter_map(attempt).min_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -134,10 +156,11 @@ fn tree(mut modes: Vec<(Draft, Vec<usize>)>, terms: &[Term], values: &Mat<f64>, 
     Some(Draft { switch: Some(Box::new(switch)), left, ..Default::default() })
 }
 
-pub fn by_switching(evidence: &Evidence<'_>, random: &mut Random, pace: Pace<'_>) -> Option<Draft> {
+/// Flows with the fewest modes first. Further modes may be mere patches, where windows lie across a switch.
+pub fn by_switching(evidence: &Evidence<'_>, random: &mut Random, pace: Pace<'_>) -> Vec<Draft> {
     let (plain, moving, scaling) = (kinematics(evidence), evidence.design.moving(), &evidence.design.scaling);
     if moving.len() > MOST_STATES || evidence.design.inputs > 0 {
-        return None;
+        return Vec::new();
     }
     let states: Vec<usize> = moving.iter().copied().filter(|&state| plain.rates[state].is_none()).collect();
     let length = if evidence.is_noisy() { ((0.35 * evidence.stride) as usize).clamp(8, 60) } else { 8 };
@@ -152,33 +175,40 @@ pub fn by_switching(evidence: &Evidence<'_>, random: &mut Random, pace: Pace<'_>
     let places: Vec<Vec<f64>> = middles.chunks(width).map(|row| scaling.standardise(row).collect()).collect();
     let library = Library::new(evidence, moving);
     let fits = |terms: Vec<Term>| {
-        let modes = Mixture { integrals: windows.integrals(&terms), changes: &changes, places: &places }.modes(random);
-        trace!(
-            "modes {:?} of {} with {} terms",
-            modes.iter().map(Vec::len).collect::<Vec<_>>(),
-            windows.count(),
-            terms.len()
-        ); //TRACE
-        let covers = modes.iter().map(Vec::len).sum::<usize>() as f64 > LEAST_COVER * windows.count() as f64;
-        (modes.len() > 1 && covers && modes.iter().all(|mode| mode.len() > 3 * terms.len())).then_some(modes)
+        let mixture = Mixture { integrals: windows.integrals(&terms), changes: &changes, places: &places };
+        let modes = mixture.modes(random);
+        trace!("modes {:?}", modes.iter().map(|m| m.iter().filter(|&&x| x < 1.0).count()).collect::<Vec<_>>()); //TRACE
+        (2..=modes.len())
+            .filter_map(|count| Some((members(&mixture.settled(&modes[..count]), terms.len())?, terms.clone())))
+            .collect::<Vec<_>>()
     };
-    // A richer formula that needs fewer modes is the truth, where a poorer one covers it with patches.
     let families = library.for_modes().into_iter().take_while(|_| pace.carry_on(1.0));
-    let modes = families.filter_map(fits).min_by_key(Vec::len)?;
-    let draft = |own: Vec<usize>| {
-        let (mut draft, rates) =
-            (plain.clone(), regress(evidence, &windows.only(&own), library.for_modes(), &states, pace));
-        states
-            .iter()
-            .zip(rates)
-            .for_each(|(&state, rate)| (draft.left[state], draft.rates[state]) = (rate.share_left(), Some(rate.sum)));
+    let mut mixtures: Vec<(Vec<Vec<usize>>, Vec<Term>)> = families.flat_map(fits).collect();
+    mixtures.sort_by_key(|(modes, terms)| (modes.len(), terms.len()));
+    let draft = |own: Vec<usize>, family: &[Term]| {
+        let (mut draft, windows) = (plain.clone(), windows.only(&own));
+        for (&state, rate) in states.iter().zip(regress(evidence, &windows, vec![family.to_vec()], &states, pace)) {
+            let (left, mut sum) = (rate.share_left().min(0.1), rate.sum);
+            // Short noisy windows cannot tell which terms matter, so the others start small and the solver decides.
+            let size = windows.changes(&[Term::state(state)]).norm_l2();
+            for (term, integrals) in family.iter().zip(windows.integrals(family).col_iter()) {
+                if evidence.is_noisy()
+                    && family.len() <= MOST_UNPRUNED
+                    && !sum.terms.contains(term)
+                    && integrals.norm_l2() > 0.0
+                {
+                    sum.terms.push(term.clone());
+                    sum.coefficients.push(1e-3 * size / integrals.norm_l2());
+                }
+            }
+            (draft.left[state], draft.rates[state]) = (left, Some(sum));
+        }
         (draft, own)
     };
     let terms = [vec![Term::new("1")], library.quadratic()].concat();
-    tree(
-        modes.into_iter().map(draft).collect(),
-        &terms,
-        &Table::values(&terms, width).at(&middles),
-        1 + library.linear().len(),
-    )
+    let (values, affine) = (Table::values(&terms, width).at(&middles), 1 + library.linear().len());
+    let regions = |(modes, family): (Vec<Vec<usize>>, Vec<Term>)| {
+        tree(modes.into_iter().map(|own| draft(own, &family)).collect(), &terms, &values, affine)
+    };
+    mixtures.into_iter().filter_map(regions).take(MOST_DRAFTS).collect()
 }

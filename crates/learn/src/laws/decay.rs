@@ -9,8 +9,8 @@ const WINDOWS: usize = 1000;
 /// Short windows show what the energy is, and long ones how it drains. These are their lengths in deviations.
 const REACHES: [f64; 2] = [2.0, 12.0];
 const MOST_VELOCITIES: usize = 8;
-/// The balance may leave this share of the changes in a velocity's square.
-const MOST_LEFT: f64 = 0.15;
+/// The balance may leave this share of the changes in a velocity's square, without noise and with it.
+const MOST_LEFT: [f64; 2] = [0.02, 0.15];
 const MOST_TERMS: usize = 16;
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub fn drained_energy(evidence: &Evidence<'_>) -> Option<Decay> {
         let mut fit = Basis::of(columns.as_ref(), 1..columns.ncols()).regress(columns.col(0));
         fit.prune(|fit, cost| cost < share * fit.residual + 1e-12 * whole || fit.terms.len() > MOST_TERMS);
         let score = (fit.residual / whole).max(1e-12).ln() + share.ln_1p() * fit.terms.len() as f64;
-        (fit.residual < MOST_LEFT.powi(2) * whole).then_some((score, terms, fit))
+        (fit.residual < MOST_LEFT[usize::from(evidence.is_noisy())].powi(2) * whole).then_some((score, terms, fit))
     };
     let families = Library::new(evidence, evidence.design.moving()).for_energy().into_iter();
     let families = families.filter(|terms| 5 * (terms.len() + powers.len()) <= losses.nrows());
@@ -64,5 +64,7 @@ pub fn drained_energy(evidence: &Evidence<'_>) -> Option<Decay> {
         sum.coefficients.push(value);
     }
     let drains = lost.iter().filter(|&&lost| lost > 0.0).count() as f64 > 0.9 * rows;
-    drains.then_some(Decay { quantity, rate: Some(rate) })
+    let pushes =
+        rate.terms.iter().zip(&rate.coefficients).any(|(term, &value)| value > 0.0 && term.states().count() == 1);
+    (drains && !pushes).then_some(Decay { quantity, rate: Some(rate) })
 }

@@ -111,6 +111,9 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         let whole = Evidence { split, ..evidence.clone() };
         let mut lasting = Finder::new(&whole, true);
         lasting.search_library(pace.part(0.0, 0.1));
+        // One run is one curve, which a long enough formula fits through any event.
+        let is_short = |formula: &Formula| formula.sum.terms.len() <= evidence.design.moving().len();
+        lasting.laws.found.retain(|law| law.kind != Kind::Unknown || law.formula.as_ref().is_some_and(is_short));
         for Finding { form, formula, .. } in lasting.laws.found {
             let inspection = finder.inspector.inspect(&form, &[]);
             if finder.wants_more() && inspection.novelty > finder.inspector.least_novelty() {

@@ -36,15 +36,22 @@ impl Ending<'_> {
         trace!("polish {count} miss {miss:.2e} noise {:.2e}", evidence.noise_level()); //TRACE
         let is_noise = evidence.is_noisy() && miss < 1.1 * evidence.noise_level();
         if count > 0 {
-            let mut information = information(self.normals, count);
-            (0..count).for_each(|k| information[(k, k)] *= 1.0 + 1e-13);
+            let information = information(self.normals, count);
             let values = Col::from_fn(count, |k| *own[k].0 * self.factors[k]);
-            let root = information
-                .llt(Side::Lower)
-                .map(|root| Mat::from_fn(count, count, |i, j| root.L()[(j, i)] / *own[j].0));
+            // A coefficient that the rows say nothing of stays as it is.
+            let sizes: Vec<f64> =
+                (0..count).map(|k| if information[(k, k)] > 0.0 { information[(k, k)].sqrt() } else { 1e30 }).collect();
+            let scaled =
+                Mat::from_fn(count, count, |i, j| if i == j { 1.0 } else { information[(i, j)] / sizes[i] / sizes[j] });
+            let root = scaled.self_adjoint_eigen(Side::Lower).map(|eigen| {
+                Mat::from_fn(count, count, |i, j| {
+                    eigen.S()[i].max(1e-13).sqrt() * eigen.U()[(j, i)] * sizes[j] / *own[j].0
+                })
+            });
             own.iter_mut().zip(values.iter()).for_each(|((coefficient, _), value)| **coefficient = *value);
             if let Ok(root) = root {
-                let mut fit = Basis::of(root.as_ref(), 0..count).regress((&root * &values).as_ref());
+                let mut fit = Basis::of(root.as_ref(), 0..count).regress(Col::zeros(count).as_ref());
+                fit.coefficients = fit.terms.iter().map(|&k| values[k]).collect();
                 let chance = 9.0 * evidence.noise.memory as f64 * cost / freedom;
                 let allowance = match miss {
                     _ if is_noise => chance,

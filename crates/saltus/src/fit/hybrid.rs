@@ -3,12 +3,14 @@
 use saltus_data::Runs;
 use saltus_learn::symbolic::{Ending, parametrise};
 use saltus_learn::{Break, Evidence, Hybrid, Laws, Pace, Span, usual};
+use saltus_solve::{Occurrence, Request, Solution};
 
 use crate::grey_box::{Comparison, Guess, Window};
 use crate::{Model, PredictOptions, Result, quiet};
 
 /// Windows around the events of each kind, without noise and with it.
 const WINDOWS: [usize; 2] = [24, 150];
+const ROUNDS: usize = 3;
 const MOST_POLISHED: usize = 150;
 const NETWORK_STEPS: usize = 60;
 
@@ -60,8 +62,8 @@ impl Context<'_> {
         model.observing(self.measured)
     }
 
-    /// Rows around events of each kind, which begin well within a smooth piece.
-    fn windows(&self, hybrid: &Hybrid) -> Vec<Span> {
+    /// Rows around events of each kind, which begin well within a smooth piece. Each comes after its kind.
+    fn windows(&self, hybrid: &Hybrid) -> Vec<(usize, Span)> {
         let evidence = self.evidence;
         let reach = if evidence.uncertain().is_empty() { 4 } else { ((2.0 * evidence.stride) as usize).clamp(10, 60) };
         let around = |at: &Break| {
@@ -78,40 +80,54 @@ impl Context<'_> {
         let of_kind = |kind: &saltus_learn::EventKind| {
             kind.breaks.iter().step_by(kind.breaks.len().div_ceil(most)).filter_map(around).collect::<Vec<_>>()
         };
-        hybrid.kinds.iter().flat_map(of_kind).collect()
+        hybrid
+            .kinds
+            .iter()
+            .map(of_kind)
+            .enumerate()
+            .flat_map(|(kind, spans)| spans.into_iter().map(move |span| (kind, span)))
+            .collect()
     }
 
-    /// Calls `improve` on the windows, and again on those that are then like most others.
+    /// Calls `improve` with the number of each round. A round leaves the windows that are like most of their kind.
     fn compare<T>(
         &self,
         model: &Model,
-        mut windows: Vec<Span>,
+        mut windows: Vec<(usize, Span)>,
         parameters: usize,
-        mut improve: impl FnMut(&mut Comparison<'_>, &mut Guess, Window, bool) -> T,
+        mut improve: impl FnMut(&mut Comparison<'_>, &mut Guess, Window, usize) -> T,
     ) -> Option<T> {
         let (evidence, mut weights, mut result) = (self.evidence, model.weights.clone(), None);
         let mut starts: Vec<Vec<f64>> =
-            windows.iter().map(|span| evidence.runs.row(span.rows.start).to_vec()).collect();
-        for is_last in [false, true].into_iter().filter(|_| !windows.is_empty()).collect::<Vec<_>>() {
+            windows.iter().map(|(_, span)| evidence.runs.row(span.rows.start).to_vec()).collect();
+        let units =
+            evidence.design.scaling.scale.iter().zip(evidence.emphasis()).map(|(scale, emphasis)| scale / emphasis);
+        let mut units: Vec<f64> = units.take(self.measured.width()).collect();
+        for round in 0..ROUNDS * usize::from(!windows.is_empty()) {
             let mut data = Runs::of(self.measured.columns().to_vec());
-            for part in windows.iter().map(|span| self.measured.part(span.run, span.rows.clone())) {
+            for part in windows.iter().map(|(_, span)| self.measured.part(span.run, span.rows.clone())) {
                 data.push_computed(part.label, part.times, part.values);
             }
             let mut comparison =
                 Comparison::new(model, model.written()?, &data, (0..parameters).collect(), evidence.uncertain());
-            let units =
-                evidence.design.scaling.scale.iter().zip(evidence.emphasis()).map(|(scale, emphasis)| scale / emphasis);
-            comparison.units = units.take(data.width()).collect();
+            comparison.units.clone_from(&units);
             let (mut guess, all) = (Guess { weights, starts }, Window { runs: data.len(), rows: usize::MAX });
-            result = Some(improve(&mut comparison, &mut guess, all, is_last));
+            result = Some(improve(&mut comparison, &mut guess, all, round));
             let cost =
                 |(_, misses): &(_, Vec<f64>)| misses.iter().map(|miss| miss * miss).sum::<f64>() / misses.len() as f64;
-            let is_usual = usual(&comparison.residuals(&guess, all).iter().map(cost).collect::<Vec<_>>());
-            let kept = windows
-                .into_iter()
-                .zip(guess.starts)
-                .zip(is_usual)
-                .filter(|&(_, is_usual)| is_usual || data.len() < 10);
+            let residuals = comparison.residuals(&guess, all);
+            let costs: Vec<f64> = residuals.iter().map(cost).collect();
+            // A column that the model fits badly must not outweigh one that it fits well.
+            for (column, unit) in units.iter_mut().enumerate().filter(|_| evidence.is_noisy()) {
+                let misses = residuals.iter().flat_map(|(_, misses)| misses.iter().skip(column).step_by(data.width()));
+                let large = misses.clone().filter(|miss| miss.abs() > 2.0 * evidence.noise_level()).count();
+                let size = (misses.map(|miss| miss * miss).sum::<f64>() / data.times().len() as f64).sqrt();
+                *unit *= if 3 * large > data.times().len() { size / evidence.noise_level() } else { 1.0 };
+            }
+            let mut rest = &costs[..];
+            let of_kind = |same: &[(usize, Span)]| usual(rest.split_off(..same.len()).expect("each window has a cost"));
+            let is_usual: Vec<bool> = windows.chunk_by(|a, b| a.0 == b.0).flat_map(of_kind).collect();
+            let kept = windows.into_iter().zip(guess.starts).zip(is_usual).filter(|&(_, is_usual)| is_usual);
             (weights, (windows, starts)) = (guess.weights, kept.map(|(kept, _)| kept).unzip());
         }
         result
@@ -127,16 +143,13 @@ impl Context<'_> {
         parametrise(relative.coefficients());
         let model = self.model(&relative, count, None, &hybrid.weights())?;
         let measured = self.evidence.emphasis().iter().filter(|&&emphasis| emphasis > 0.0).count();
-        self.compare(&model, self.windows(hybrid), count, |comparison, guess, all, is_last| {
+        self.compare(&model, self.windows(hybrid), count, |comparison, guess, all, round| {
             // The starts come first, or the windows that begin badly would drag the numbers along.
-            let parameters = std::mem::take(&mut comparison.parameters);
-            comparison.descend(guess, all, if is_last { 0 } else { 2 }, 0.0);
-            comparison.parameters = parameters;
-            if !is_last {
+            comparison.parameters.truncate(if round == 0 { 0 } else { count });
+            let cost = comparison.descend(guess, all, if round == 0 { 2 } else { 5 }, 0.0);
+            if round + 1 < ROUNDS {
                 return;
             }
-            comparison.descend(guess, all, 5, 0.0);
-            let cost = comparison.descend(guess, all, 5, 0.0);
             let freedom =
                 (comparison.data.times().len() * measured).saturating_sub(all.runs * comparison.states.len()).max(1);
             let ending = Ending {
@@ -157,8 +170,8 @@ impl Context<'_> {
             return Ok(Vec::new());
         }
         let mut steps = 0..NETWORK_STEPS;
-        let weights = self.compare(&before, self.windows(hybrid), 0, |comparison, guess, all, is_last| {
-            comparison.train(guess, all, || is_last && steps.next().is_some() && pace.carry_on(0.5));
+        let weights = self.compare(&before, self.windows(hybrid), 0, |comparison, guess, all, round| {
+            comparison.train(guess, all, || round == 1 && steps.next().is_some() && pace.carry_on(0.5));
             guess.weights.clone()
         });
         let after = Model { weights: weights.unwrap_or(before.weights.clone()), ..before.clone() };
@@ -166,6 +179,28 @@ impl Context<'_> {
             [&before, &after].map(|model| model.score(self.judged, 0, &quiet).map_or(0.0, |score| score.vpt));
         saltus_learn::trace!("tuned {old} -> {new}"); //TRACE
         Ok(if new > old { after.weights } else { before.weights })
+    }
+
+    /// For each break, the events by which the model gets across it, if it does. Several in one interval look like
+    /// none that was learned from.
+    pub fn crossings(
+        &self,
+        model: &Model,
+        breaks: &[Break],
+        tolerance: &[f64],
+    ) -> Result<Vec<Option<Vec<Occurrence>>>> {
+        let runs = self.evidence.runs;
+        let requests: Vec<_> =
+            breaks.iter().map(|at| Request::new(runs.row(at.before), &runs.times()[at.before..=at.after])).collect();
+        let solutions = model.solve_with(&model.solver(&requests, model.settings())?, &requests, &|_| ());
+        let across = |(solution, at): (Solution, &Break)| {
+            let mut misses = solution.state.iter().zip(runs.row(at.after)).zip(tolerance).take(self.measured.width());
+            misses
+                .all(|((a, b), tolerance)| (a - b).abs() < 10.0 * tolerance)
+                .then_some(solution.events)
+                .filter(|events| !events.is_empty())
+        };
+        Ok(solutions.into_iter().zip(breaks).map(across).collect())
     }
 
     /// The model, with as many of the laws as do it no harm.
@@ -179,7 +214,9 @@ impl Context<'_> {
         let (own, before) =
             (plain.predict(self.judged, &PredictOptions::default(), &quiet)?.runs, vpt(&plain, self.judged));
         let lasting = keeping.only(|name| keeping.survivors.iter().all(|names| names.contains(name)));
-        for keeping in [keeping, &lasting].into_iter().filter(|keeping| !keeping.laws.is_empty()) {
+        for (keeping, gain) in
+            [(keeping, 0.02), (&lasting, -0.02)].into_iter().filter(|(keeping, _)| !keeping.laws.is_empty())
+        {
             let model = self.model(hybrid, 0, Some(keeping), &weights)?;
             saltus_learn::trace!(
                 "keeping {} own {} vpt {} before {before}",
@@ -187,8 +224,9 @@ impl Context<'_> {
                 vpt(&model, &own),
                 vpt(&model, self.judged)
             ); //TRACE
-            // Noise hides harm that is plain beside the model's own predictions.
-            if vpt(&model, &own) > 0.98 * vpt(&plain, &own) || vpt(&model, self.judged) > before + 0.02 {
+            // Noise hides harm that is plain beside the model's own predictions. A law that outlasts every event is
+            // worth a little harm, as its use shows over longer times.
+            if vpt(&model, &own) > 0.98 * vpt(&plain, &own) || vpt(&model, self.judged) > before + gain {
                 return Ok(model);
             }
         }

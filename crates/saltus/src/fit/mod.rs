@@ -111,15 +111,12 @@ impl Fitting<'_> {
 
     /// The fit of runs that are not cut, though their flow may switch. `unexplained` is what cutting them showed.
     fn whole(&mut self, mut data: Runs, breaks: &[Break], unexplained: Vec<Unexplained>) -> Result<Fit> {
-        let (completion, evidence) = structure::survey(&mut data, self.split, &self.given, false)?;
+        let (completion, evidence) = structure::survey(&mut data, self.split, &self.given, &[])?;
         let judge = Judge::new(&evidence);
         let (outcome, laws) = self.flow_and_laws(&judge)?;
         // A formula that is smooth and explains the rows leaves no break, and one that switches has its own.
         let is_explained = outcome.explains_all || !outcome.model.design.equations.switches.is_empty();
-        let turn = |at: &Break| {
-            let time = 0.5 * (evidence.runs.times()[at.before] + evidence.runs.times()[at.after]);
-            Unexplained::new(evidence.runs, &(*at, time, saltus_learn::Reason::Rare))
-        };
+        let turn = |at: &Break| Unexplained::new(evidence.runs, &(*at, at.time, saltus_learn::Reason::Rare));
         let turns = breaks.iter().filter(|at| at.is_notable && unexplained.is_empty()).map(turn).collect();
         let mut fit = self.without_jumps(&judge, completion, outcome, &laws)?;
         fit.summary.unexplained = if is_explained { Vec::new() } else { [unexplained, turns].concat() };
@@ -134,8 +131,8 @@ impl Fitting<'_> {
         }
         let (mut pieces, options) = (data.clone(), self.given.options);
         let split = cut(&mut pieces, self.split, breaks);
-        let surveyed =
-            (split.intervals() >= FEWEST_INTERVALS).then(|| structure::survey(&mut pieces, &split, &self.given, true));
+        let surveyed = (split.intervals() >= FEWEST_INTERVALS)
+            .then(|| structure::survey(&mut pieces, &split, &self.given, breaks));
         let Some(Ok((completion, evidence))) = surveyed else { return Ok(Err(Vec::new())) };
         // Where whole states turn without jumping, it is the flow that switches.
         if evidence.estimated.is_empty() && 5 * breaks.iter().filter(|at| at.is_jump).count() < notable {
@@ -146,7 +143,7 @@ impl Fitting<'_> {
         let is_writable = completion.inputs.is_empty()
             && evidence.design.angles.iter().all(|angle| angle.wraps_at.is_none())
             && flow.model.design.network.as_ref().is_none_or(|network| network.base == crate::Base::Node);
-        let Events { kinds, unexplained: left, glitches, are_smooth } = find_events(
+        let Events { kinds, unexplained: left, tolerance, glitches, are_smooth } = find_events(
             &evidence,
             &flow.model,
             breaks,
@@ -154,7 +151,7 @@ impl Fitting<'_> {
             &mut self.random,
             pace.part(0.0, 0.6),
         );
-        let unexplained: Vec<Unexplained> = left.iter().map(|left| Unexplained::new(data, left)).collect();
+        let mut unexplained: Vec<Unexplained> = left.iter().map(|left| Unexplained::new(data, left)).collect();
         if are_smooth {
             return Ok(Err(unexplained));
         }
@@ -162,6 +159,8 @@ impl Fitting<'_> {
             self.without_jumps(&judge, completion, flow, &laws)?
         } else {
             laws.found.retain(|law| law.form.formula().is_some());
+            // No more data would make the pieces longer.
+            laws.doubts.clear();
             let (mut hybrid, avoided) = (Hybrid { flow, kinds }, left.iter().map(|left| left.0).collect());
             let keeping = Keeping::new(&evidence, &hybrid, &laws);
             let context = Context {
@@ -172,6 +171,15 @@ impl Fitting<'_> {
                 avoided,
             };
             let model = context.finish(&mut hybrid, &keeping, pace.part(0.6, 1.0))?;
+            let crossings = context.crossings(&model, &context.avoided, &tolerance)?;
+            for (&at, events) in context.avoided.iter().zip(&crossings) {
+                events.iter().flatten().for_each(|event| hybrid.kinds[event.event].breaks.push(at));
+            }
+            unexplained = unexplained
+                .into_iter()
+                .zip(crossings)
+                .filter_map(|(left, events)| events.is_none().then_some(left))
+                .collect();
             self.with_jumps(&evidence, completion, model, hybrid, (&laws, &keeping))?
         };
         fit.summary.unexplained = unexplained;

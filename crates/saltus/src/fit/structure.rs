@@ -1,7 +1,7 @@
 //! What the columns are: angles, positions and velocities, fields on a grid, and inputs.
 
 use saltus_data::{Runs, find_column};
-use saltus_learn::{Angle, Base, Design, Evidence, Noise, Pair, Scaling, Smoother, Span, Split, Survey};
+use saltus_learn::{Angle, Base, Break, Design, Evidence, Noise, Pair, Scaling, Smoother, Span, Split, Survey};
 use saltus_learn::{find_velocities, ranges, rows_per_deviation};
 
 use crate::completion::Completion;
@@ -10,6 +10,7 @@ use crate::{Error, FitOptions, Order, Result, require};
 
 /// With more states than this, no column is tested for being an angle that turns.
 const MOST_TESTED_STATES: usize = 8;
+const FEW_TURNS: usize = 6;
 
 pub fn find(data: &Runs, option: &str, names: &[String]) -> Result<Vec<usize>> {
     let one = |name: &String| find_column(data.columns(), name).map_err(|fault| Error(format!("{option}: {fault}")));
@@ -41,12 +42,12 @@ pub struct Given<'a> {
     pub angles: Vec<Angle>,
 }
 
-/// Completes `data` to whole states. If it `is_cut`, its runs are the pieces between breaks.
+/// Completes `data` to whole states. Its runs are the pieces between the `breaks`.
 pub fn survey<'a>(
     data: &'a mut Runs,
     split: &'a Split,
     given: &Given<'_>,
-    is_cut: bool,
+    breaks: &[Break],
 ) -> Result<(Completion, Evidence<'a>)> {
     let (options, inputs, mut angles) = (given.options, given.inputs.clone(), given.angles.clone());
     let (states, spans) = (data.width() - inputs.len(), &split.training);
@@ -79,10 +80,11 @@ pub fn survey<'a>(
     let is_open = options.order == Order::Auto && options.positions.is_empty() && !options.paper && grid.is_none();
     if is_open && options.base != Some(Base::Hnn) {
         let alone: Vec<usize> = changing.iter().copied().filter(|&column| !is_in(&couplings, column)).collect();
-        if !alone.is_empty()
-            && (survey.lacks_velocities(&alone, &angles)
-                || is_cut && alone.iter().any(|&k| survey.lacks_velocities(&[k], &angles)))
-        {
+        // A few sudden turns are too few for a flow that switches, and are what impacts look like in positions.
+        let turns = breaks.iter().filter(|at| at.is_turn).count();
+        let lacks = |columns: &[usize]| survey.lacks_velocities(columns, &angles);
+        let is_struck = turns > 0 && (turns <= FEW_TURNS && couplings.is_empty() || alone.iter().any(|&k| lacks(&[k])));
+        if !alone.is_empty() && (is_struck || lacks(&alone)) {
             unpaired = alone;
         }
     }
@@ -133,7 +135,7 @@ pub fn survey<'a>(
         estimated: (states..own).collect(),
         held: held.iter().map(|input| own + 2 * input).collect(),
         ranges: ranges(data),
-        is_cut,
+        is_cut: !breaks.is_empty(),
     };
     let (lag, Design { scaling, still, .. }) = (evidence.lag(), &mut evidence.design);
     scaling.measure_rates(data, spans, still, lag);
