@@ -1,7 +1,5 @@
 //! Learns a flow and its invariants from runs.
 
-#[macro_export]
-macro_rules! trace { ($($a:tt)*) => { if std::env::var("TR").is_ok() { eprintln!("[{:.2}] {}", std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() % 1000.0, format!($($a)*)) } } } //TRACE
 mod design;
 mod equations;
 mod events;

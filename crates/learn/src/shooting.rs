@@ -3,6 +3,7 @@
 use saltus_solve::{Drive, Request, Settings, Solution, Solver, System};
 
 use crate::least_squares::{self, Normal};
+use crate::survey::median;
 
 /// A row that a solution does not reach, or misses by more, counts as missed by this many deviations.
 const WORST_MISS: f64 = 10.0;
@@ -35,9 +36,7 @@ impl Window {
 
 /// For each window's cost, whether it is like most others. Of a few, all are.
 pub fn usual(costs: &[f64]) -> Vec<bool> {
-    let mut sorted = costs.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    let limit = if costs.len() < 8 { f64::INFINITY } else { 1.8 * sorted[costs.len() / 2] };
+    let limit = if costs.len() < 8 { f64::INFINITY } else { 1.8 * median(costs.to_vec()) };
     costs.iter().map(|&cost| cost <= limit).collect()
 }
 
@@ -90,9 +89,13 @@ impl Shooting {
         self.misses(rows).iter().map(|misses| misses.iter().map(|miss| miss * miss).sum()).collect()
     }
 
-    pub fn drop_outliers(&mut self) {
-        let mut is_usual = usual(&self.costs(usize::MAX)).into_iter();
+    /// Keeps the windows that are like most. Returns the share that were missed by far more than those, and by more
+    /// than a solver would.
+    pub fn drop_outliers(&mut self) -> f64 {
+        let costs = self.costs(usize::MAX);
+        let (mut is_usual, limit) = (usual(&costs).into_iter(), (3.0 * median(costs.clone())).max(1e-12));
         self.windows.retain(|_| is_usual.next() == Some(true));
+        costs.iter().filter(|&&cost| cost > limit).count() as f64 / costs.len() as f64
     }
 
     /// Each window's normal equations, in the first `parameters` weights and the `free` states of its start.

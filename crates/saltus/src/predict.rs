@@ -49,6 +49,8 @@ pub struct Outcome {
     pub events: Vec<Occurrence>,
     /// Where it touched a guard too lightly to tell whether it crossed.
     pub grazes: Vec<Occurrence>,
+    /// The steps that the solver tried, rejected ones included.
+    pub steps: usize,
     /// Its derivatives, if they were asked for.
     pub derivatives: Option<Derivatives>,
 }
@@ -56,14 +58,14 @@ pub struct Outcome {
 impl Prediction {
     /// Adds a run, less any states beyond the columns.
     pub(crate) fn push(&mut self, label: &str, times: &[f64], solution: Solution, derivatives: Option<Derivatives>) {
-        let (Solution { mut samples, events, grazes, status, time, mut state, .. }, width) =
+        let (Solution { mut samples, events, grazes, status, time, mut state, steps }, width) =
             (solution, self.runs.width());
         if state.len() > width {
             samples = samples.chunks(state.len()).flat_map(|row| &row[..width]).copied().collect();
             state.truncate(width);
         }
         self.runs.push_computed(label, &times[..samples.len() / width], &samples);
-        self.outcomes.push(Outcome { status, time, state, events, grazes, derivatives });
+        self.outcomes.push(Outcome { status, time, state, events, grazes, steps, derivatives });
     }
 }
 

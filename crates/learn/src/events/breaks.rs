@@ -17,6 +17,8 @@ pub const NOTABLE: f64 = 2e-3;
 /// Rows are thinned to this many for each deviation that the states move, in data of up to so many numbers.
 const FINELY_SAMPLED: f64 = 20.0;
 const MOST_THINNED: usize = 1_000_000;
+/// More rows than this are a stretch of another flow, or a fast passage of the same one.
+const LONGEST_JUMP: usize = 5;
 const SAMPLED_ROWS: usize = 20_000;
 
 /// The last row before something sudden, and the first after it.
@@ -157,7 +159,14 @@ fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
                 bends.fold((0.0, 0.0), |(weight, moment), (bend, time)| (weight + bend, moment + bend * time));
             let (is_notable, time) = (is_notable || (0..states).any(&turns), moment / weight);
             let is_turn = (0..states).any(|k| turns(k) && !jumps(k));
-            breaks.push(Break { before, after, is_turn, is_jump: (0..states).any(jumps), is_notable, time });
+            breaks.push(Break {
+                before,
+                after,
+                is_turn,
+                is_jump: after - before <= LONGEST_JUMP && (0..states).any(jumps),
+                is_notable,
+                time,
+            });
         }
     }
     breaks

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 
 use faer::Mat;
 
-use super::passage::Passage;
+use super::passage::{PARTS, Passage};
 use crate::survey::median;
 use crate::symbolic::{Basis, Library, Sum, Table, Term, simplest, sparsest};
 use crate::{Evidence, Span};
@@ -200,6 +200,29 @@ impl<'a> Search<'a> {
         Some(Found { guard, crossings, score })
     }
 
+    /// Finds each crossing on its whole path, and not only from the path's ends.
+    fn located(&self, mut found: Found) -> Found {
+        let Guard { sum, is_rising, is_periodic } = &found.guard;
+        let pattern = sum.written(|term| term.pattern.clone());
+        let guard = [Term::new(if *is_periodic { format!("sin({pattern})") } else { pattern })];
+        let path = |&(index, _): &(usize, f64)| {
+            (0..=PARTS).flat_map(move |part| self.passages[index].arriving(part as f64 / PARTS as f64))
+        };
+        let values = Table::values(&guard, self.evidence.runs.width() + 1).at(&found
+            .crossings
+            .iter()
+            .flat_map(path)
+            .collect::<Vec<_>>());
+        for ((_, share), path) in found.crossings.iter_mut().zip(values.col_as_slice(0).chunks(PARTS + 1)) {
+            if let Some(part) =
+                path.windows(2).position(|two| (two[0] < 0.0) == *is_rising && (two[1] < 0.0) != *is_rising)
+            {
+                *share = (part as f64 + path[part] / (path[part] - path[part + 1])) / PARTS as f64;
+            }
+        }
+        found
+    }
+
     /// One guard after another, each for the most events that are left.
     pub fn guards(&self, mut open: Vec<usize>, fewest: usize) -> Vec<Found> {
         let library = Library::new(self.evidence, self.evidence.design.moving());
@@ -244,7 +267,7 @@ impl<'a> Search<'a> {
                 break;
             }
             open.retain(|index| best.crossings.binary_search_by_key(index, |crossing| crossing.0).is_err());
-            found.push(best);
+            found.push(self.located(best));
         }
         found
     }

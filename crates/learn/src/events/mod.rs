@@ -83,12 +83,6 @@ pub fn find_events(
     let (mut open, mut unresolved) = (having(Nature::Event), having(Nature::Unresolved));
     let glitches = having(Nature::Glitch).into_iter().filter(|&index| passages[index].at.is_notable).count();
     let mut events = Events { glitches, are_smooth: unresolved.len() > 4 * open.len().max(1), ..Default::default() };
-    trace!(
-        "events {} unresolved {} glitches {glitches} met {} tol {tolerance:?}",
-        open.len(),
-        unresolved.len(),
-        open.iter().filter(|&&k| passages[k].meeting.is_some()).count()
-    ); //TRACE
     if learns && !events.are_smooth && open.len() >= FEWEST {
         // Among many events, a few lie on some surface by chance.
         let fewest = FEWEST.max(open.len() / 200);

@@ -6,7 +6,7 @@ use super::breaks::{Break, NOTABLE};
 use crate::{Candidate, Evidence, Span};
 
 /// The paths are sampled at this many intervals across the break.
-const PARTS: usize = 24;
+pub const PARTS: usize = 24;
 const ORDINARY_STEPS: usize = 400;
 
 #[derive(Clone, Copy, PartialEq, Debug)]

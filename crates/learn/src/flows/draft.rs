@@ -7,6 +7,8 @@ use crate::{Candidate, Design, Equations, Evidence, Mechanics, Pair, Solving, Sw
 
 /// More coefficients than this are left as regression gave them.
 const MOST_POLISHED: usize = 120;
+/// A flow that explains the rows may miss this share of the windows, where noise or a slight break excuses it.
+const MOST_MISSED: f64 = 0.08;
 /// The solutions in one pass of polishing: windows, times unknowns, times states.
 const POLISHING_WORK: usize = 60_000;
 
@@ -127,13 +129,15 @@ impl Draft {
         }
         let mut cost = shooting.descend(count, &free, rows, 8);
         // Between breaks, a slight one may have gone unseen.
+        let mut missed = 0.0;
         if evidence.is_cut || self.switch.is_some() {
-            shooting.drop_outliers();
+            missed = shooting.drop_outliers();
             cost = shooting.descend(count, &free, rows, 8);
         }
         let freedom = (shooting.windows.len() * (rows * measured).saturating_sub(free.len())).max(1) as f64;
         let normals = if count > 0 { shooting.linearise(count, &free, rows) } else { Vec::new() };
         let ending = Ending { factors: &shooting.weights, normals: &normals, cost, freedom };
         ending.settle(evidence, self.coefficients().into_iter().take(count).collect())
+            && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.0 }
     }
 }

@@ -66,12 +66,12 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
     let school = School::new(judge, wishes);
     let networks =
         school.compete(school.entries(helpful, is_conservative && !evidence.is_cut), random, pace.part(0.05, 1.0));
-    // Patches can imitate a smooth flow, so they have to do clearly better than a network does.
-    let room =
-        |formulas: &Outcome| if formulas.model.design.equations.switches.is_empty() { margin(evidence) } else { 0.8 };
-    formulas
-        .filter(|formulas| formulas.error < 0.5 && formulas.error <= room(formulas) * networks.error)
-        .unwrap_or(networks)
+    // Patches can imitate a smooth flow, so they have to be good, and clearly better than a network.
+    let wins = |formulas: &Outcome| match formulas.model.design.equations.switches.is_empty() {
+        true => formulas.error < 0.5 && formulas.error <= margin(evidence) * networks.error,
+        false => formulas.error < (3.0 * evidence.noise_level()).min(0.5 * networks.error),
+    };
+    formulas.filter(wins).unwrap_or(networks)
 }
 
 /// The first flow of formulas that explains all, or else the one that predicts best.
@@ -100,12 +100,6 @@ fn best_formulas(
         let fits = is_near && draft.polish(evidence);
         let model = draft.candidate(evidence);
         let error = judge.error(&model);
-        trace!(
-            "draft all={fits} err {:.2e} left {:.3?} {:.600}",
-            error,
-            &draft.left[..draft.left.len().min(8)],
-            format!("{:?}", model.design.equations)
-        ); //TRACE
         let is_best = best.as_ref().is_none_or(|best| error < best.error);
         let explains_all = fits && (is_best || error < 3.0 * noise) && error < 0.3;
         if is_best || explains_all {
@@ -175,7 +169,6 @@ pub fn keep_laws(judge: &Judge<'_>, outcome: &mut Outcome, laws: &Laws, projecti
     let mut attempt = |indices: &[usize], error: f64| {
         indices.iter().for_each(|&index| model.design.laws[index].is_kept = true);
         let now = judge.error(model);
-        trace!("keep {indices:?} {now:.2e} vs {error:.2e}"); //TRACE
         let is_fine = now <= error * indices.iter().map(room).fold(f64::INFINITY, f64::min);
         indices.iter().for_each(|&index| model.design.laws[index].is_kept = is_fine);
         is_fine.then_some(if follower.is_some() { error } else { now })

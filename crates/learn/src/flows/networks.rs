@@ -152,14 +152,6 @@ impl<'a> School<'a> {
         let solving = crate::Solving { projection, step: split.step, scheme };
         let model = Candidate { design, weights: trained.weights, solving };
         let error = self.judge.error(&model);
-        trace!(
-            "net {:?} steps {} loss {:.2e} err {error:.2e} {:?} lag {}",
-            model.design.network.as_ref().map(|n| n.base),
-            trained.steps,
-            trained.loss,
-            trained.scheme,
-            self.lag
-        ); //TRACE
         Outcome {
             model,
             draft: None,

@@ -134,9 +134,6 @@ fn tree(mut modes: Vec<(Draft, Vec<usize>)>, terms: &[Term], values: &Mat<f64>, 
     let attempt = |(set, choice): (usize, &Vec<usize>)| {
         let sides: Vec<f64> = rows.iter().map(|&(mode, _)| if set >> mode & 1 == 1 { 1.0 } else { -1.0 }).collect();
         let (weights, wrong) = separate(&own, &sides, choice);
-        if modes.len() == 2 {
-            trace!("sep {choice:?} {wrong:.3} {}", sides.len());
-        } //TRACE
         (wrong < MOST_WRONG).then(|| (wrong + 0.008 * choice.len() as f64, set, choice.clone(), weights))
     };
     let attempts = (1..1 << (modes.len() - 1)).flat_map(|set| choices.iter().map(move |choice| (set, choice)));
@@ -177,7 +174,6 @@ pub fn by_switching(evidence: &Evidence<'_>, random: &mut Random, pace: Pace<'_>
     let fits = |terms: Vec<Term>| {
         let mixture = Mixture { integrals: windows.integrals(&terms), changes: &changes, places: &places };
         let modes = mixture.modes(random);
-        trace!("modes {:?}", modes.iter().map(|m| m.iter().filter(|&&x| x < 1.0).count()).collect::<Vec<_>>()); //TRACE
         (2..=modes.len())
             .filter_map(|count| Some((members(&mixture.settled(&modes[..count]), terms.len())?, terms.clone())))
             .collect::<Vec<_>>()

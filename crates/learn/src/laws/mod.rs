@@ -72,17 +72,6 @@ pub struct Quest<'a> {
     pub whole: Option<&'a Split>,
 }
 
-pub struct Sci(pub inspection::Conduct);
-impl std::fmt::Debug for Sci {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let c = self.0;
-        write!(
-            f,
-            "drift {:.1e} excess {:.1e} res {:.1e} noise {:.1e} trend {:.1e} spread {:.1e}",
-            c.drift, c.excess, c.resolution, c.noise, c.trend, c.spread
-        )
-    }
-} //TRACE
 struct Finder<'a> {
     inspector: Inspector<'a>,
     laws: Laws,
@@ -97,14 +86,6 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         let inspection = finder.inspector.inspect(&form, &[]);
         finder.add(form, Vec::new(), None, &inspection, true).is_given = true;
     }
-    trace!(
-        "stride {} motion {} noise {:.1e} couplings {:?} pairs {:?}",
-        evidence.stride,
-        finder.inspector.motion,
-        evidence.noise_level(),
-        evidence.couplings.len(),
-        evidence.pairs.len()
-    ); //TRACE
     finder.most = quest.count.map_or(finder.most, |count| quest.given.len() + count);
     let has_course = evidence.noise_level() < MOST_NOISE * finder.inspector.motion;
     if let Some(split) = quest.whole.filter(|_| has_course && quest.has_library) {
@@ -124,7 +105,6 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
     if has_course && quest.has_library {
         finder.search_library(pace.part(0.0, 0.4));
     }
-    trace!("library done"); //TRACE
     let is_energy = |law: &Finding| law.formula.iter().any(|formula| evidence.is_kinetic(&formula.sum.terms[0]));
     let has_exact_energy = finder.laws.found.iter().any(|law| is_energy(law) && !evidence.is_noisy());
     if has_course
@@ -215,12 +195,6 @@ impl<'a> Finder<'a> {
         let form = Form::Formula(text.clone());
         let inspection = self.inspector.inspect(&form, &[]);
         let verdict = self.inspector.verdict(&inspection, claim);
-        trace!(
-            "{verdict:?} {} nov {:.1e} {:.1?}",
-            &text[..text.len().min(200)],
-            inspection.novelty,
-            Sci(inspection.training)
-        ); //TRACE
         match verdict {
             Verdict::Holds => _ = self.add(form, Vec::new(), Some(formula), &inspection, true),
             Verdict::Decays if self.laws.decaying.is_empty() && (claim.is_plain || claim.terms <= 4) => {

@@ -96,12 +96,6 @@ impl Finder<'_> {
         for (round, (bar, steps)) in ROUNDS.into_iter().enumerate() {
             let Attempt { inspection, .. } = start.as_ref().filter(|_| round == 0).unwrap_or(&trained);
             let (own, part) = (inspection.training, pace.part(round as f64 / 4.0, (round + 1) as f64 / 4.0));
-            trace!(
-                "net {round} nov {:.1e} {:?} held {:.1e}",
-                inspection.novelty,
-                super::Sci(own),
-                inspection.held_out.drift
-            ); //TRACE
             let drift = inspection.novel(own.excess.max(own.drift - 2.0 * own.noise)) / self.inspector.motion;
             let is_promising =
                 drift < bar && own.spread > 3.0 * own.excess && (round < 3 || drift > STEADY && start.is_some());
@@ -113,12 +107,6 @@ impl Finder<'_> {
             let lesson = Lesson { comparisons, samples, steps, copies: round == 0 && start.is_some() };
             trained = attempt(&form, train(&design, &trained.weights, &lesson, random, part));
         }
-        trace!(
-            "net end nov {:.1e} {:?} held {:.1e}",
-            trained.inspection.novelty,
-            super::Sci(trained.inspection.training),
-            trained.inspection.held_out.drift
-        ); //TRACE
         let drift = |Attempt { inspection, .. }: &Attempt| inspection.novel(inspection.held_out.drift);
         start.filter(|start| samples.is_none() || drift(start) < drift(&trained)).unwrap_or(trained)
     }

@@ -60,7 +60,6 @@ impl Finder<'_> {
                 all.truncate(1);
             }
         }
-        trace!("families {:?}", all.iter().map(|s| s.family.terms.len()).collect::<Vec<_>>()); //TRACE
         if all.is_empty() {
             return;
         }
@@ -79,7 +78,6 @@ impl Finder<'_> {
                 let tuned = tuning::best_terms(&self.inspector, &probe, &library, known);
                 let family = Family { terms: [library.quadratic(), tuned.clone()].concat(), is_plain: false };
                 let mut shelves = shelved(if tuned.is_empty() { Vec::new() } else { vec![family] });
-                trace!("tuned {tuned:?}"); //TRACE
                 self.search(&probe, &mut shelves, Limits { terms: short + 2, ..any }, pace.part(0.6, 0.7));
             }
         }

@@ -33,7 +33,6 @@ impl Ending<'_> {
     pub fn settle(&self, evidence: &Evidence<'_>, mut own: Coefficients<'_>) -> bool {
         let (&Ending { cost, freedom, .. }, count) = (self, own.len());
         let miss = (cost / freedom).sqrt();
-        trace!("polish {count} miss {miss:.2e} noise {:.2e}", evidence.noise_level()); //TRACE
         let is_noise = evidence.is_noisy() && miss < 1.1 * evidence.noise_level();
         if count > 0 {
             let information = information(self.normals, count);

@@ -61,6 +61,7 @@ fn details(outcome: &Outcome, runs: &Runs, names: &[&str]) -> Map<String, Value>
     let fields = [
         ("status", json!(outcome.status)),
         ("t", json!(outcome.time)),
+        ("steps", json!(outcome.steps)),
         ("state", output::by_column(runs, outcome.state.iter().map(|&value| json!(value)))),
         ("events", outcome.events.iter().enumerate().map(event).collect()),
         ("grazes", outcome.grazes.iter().map(occurrence).collect()),

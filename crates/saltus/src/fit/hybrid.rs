@@ -177,7 +177,6 @@ impl Context<'_> {
         let after = Model { weights: weights.unwrap_or(before.weights.clone()), ..before.clone() };
         let [old, new] =
             [&before, &after].map(|model| model.score(self.judged, 0, &quiet).map_or(0.0, |score| score.vpt));
-        saltus_learn::trace!("tuned {old} -> {new}"); //TRACE
         Ok(if new > old { after.weights } else { before.weights })
     }
 
@@ -218,12 +217,6 @@ impl Context<'_> {
             [(keeping, 0.02), (&lasting, -0.02)].into_iter().filter(|(keeping, _)| !keeping.laws.is_empty())
         {
             let model = self.model(hybrid, 0, Some(keeping), &weights)?;
-            saltus_learn::trace!(
-                "keeping {} own {} vpt {} before {before}",
-                keeping.laws.len(),
-                vpt(&model, &own),
-                vpt(&model, self.judged)
-            ); //TRACE
             // Noise hides harm that is plain beside the model's own predictions. A law that outlasts every event is
             // worth a little harm, as its use shows over longer times.
             if vpt(&model, &own) > 0.98 * vpt(&plain, &own) || vpt(&model, self.judged) > before + gain {

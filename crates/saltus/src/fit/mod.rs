@@ -61,12 +61,6 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     let mut breaks = if options.events && !options.paper { find_breaks(&data, deviation.len()) } else { Vec::new() };
     breaks.retain(|at| at.is_jump || given.inputs.is_empty());
     let mut fitting = Fitting { given, split: &split, judged, deviation, random, watch: &watch };
-    saltus_learn::trace!(
-        "breaks {} jumps {} notable {}",
-        breaks.len(),
-        breaks.iter().filter(|b| b.is_jump).count(),
-        breaks.iter().filter(|b| b.is_notable).count()
-    ); //TRACE
     let Fit { model, summary } = match fitting.in_pieces(&data, &breaks)? {
         Ok(fit) => fit,
         Err(unexplained) => fitting.whole(data, &breaks, unexplained)?,
