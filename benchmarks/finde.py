@@ -1,10 +1,11 @@
 """The four systems of the FINDE paper: its Table 3, and the default fit on the same data."""
 
 import argparse
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from experiment import System, medians, print_row
+from experiment import System, Trial, medians, print_row, saltus
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,26 @@ def paper_cells(case: Case, which: str, steps: int | None) -> Iterator[tuple[str
         yield "known", [*paper, "--invariants", 0, *(f"--known={formula}" for formula in CONSTRAINTS)]
 
 
+def remainder(values: list[float], basis: list[list[float]]) -> list[float]:
+    """What a linear fit on some orthogonal columns leaves of the values."""
+    for column in basis:
+        share = sum(a * b for a, b in zip(values, column)) / sum(b * b for b in column)
+        values = [a - share * b for a, b in zip(values, column)]
+    return values
+
+
+def momenta_left(system: System, trial: Trial) -> float:
+    """The largest share of a momentum's deviation that no linear sum of the learned invariants gives."""
+    data = system.simulated(100, 10, 2000)
+    runs = saltus("invariants", trial.folder, data)["runs"]
+    rows = [list(map(float, line.split(",")[2:])) for line in data.read_text().splitlines()[1:]]
+    basis = [[1.0] * len(rows)]
+    for name in runs[0]["values"]:
+        basis.append(remainder([value for run in runs for value in run["values"][name]], basis))
+    momenta = [[row[4 + axis] + row[6 + axis] for row in rows] for axis in range(2)]
+    return max(math.hypot(*remainder(own, basis)) / math.hypot(*remainder(own, basis[:1])) for own in momenta)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -69,6 +90,8 @@ def main() -> None:
             trials = [case.system.trial(label, seed, *options, noise=noise) for seed in range(arguments.seeds)]
             counts = " ".join(str(len(trial.summary["invariants"])) for trial in trials)
             print_row(case.system.name, label, *medians(trials), counts)
+            if label == "networks" and case.system.name == "two-body":
+                print(f"Of the momenta, {max(momenta_left(case.system, trial) for trial in trials):.0e} is left.")
 
 
 if __name__ == "__main__":

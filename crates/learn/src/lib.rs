@@ -1,4 +1,4 @@
-//! Learns a flow and its invariants from runs.
+//! Learns a flow, its invariants and its events from runs.
 
 mod design;
 mod equations;
@@ -19,6 +19,7 @@ mod scaling;
 mod shooting;
 mod survey;
 pub mod symbolic;
+mod system;
 mod train;
 mod trainer;
 

@@ -120,6 +120,23 @@ impl Split {
         if self.held_out.is_empty() { &self.training } else { &self.held_out }
     }
 
+    /// Leaves out the rows at which a system has come to rest. What holds it there is no part of its flow.
+    pub fn without_rest(&self, runs: &Runs) -> Split {
+        let scale = Scaling::moments(runs).1;
+        let moves = |row: usize| {
+            runs.row(row).iter().zip(runs.row(row + 1)).zip(&scale).any(|((a, b), scale)| (a - b).abs() > 1e-12 * scale)
+        };
+        let moving = |span: &Span| {
+            // The interval in which it stopped goes too.
+            let end = span.intervals().rfind(|&row| moves(row)).map_or(span.rows.start, |last| last + 1);
+            let rows = if end + 3 < span.rows.end { span.rows.start..end } else { span.rows.clone() };
+            (rows.len() > 1).then_some(Span { run: span.run, rows })
+        };
+        let [training, held_out] =
+            [&self.training, &self.held_out].map(|spans| spans.iter().filter_map(moving).collect());
+        Split { training, held_out, ..*self }
+    }
+
     /// How many intervals there are to train on.
     pub fn intervals(&self) -> usize {
         self.training.iter().map(|span| span.intervals().len()).sum()

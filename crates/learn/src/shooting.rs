@@ -93,7 +93,7 @@ impl Shooting {
     /// than a solver would.
     pub fn drop_outliers(&mut self) -> f64 {
         let costs = self.costs(usize::MAX);
-        let (mut is_usual, limit) = (usual(&costs).into_iter(), (3.0 * median(costs.clone())).max(1e-12));
+        let (mut is_usual, limit) = (usual(&costs).into_iter(), (3.0 * median(costs.clone())).max(1e-10));
         self.windows.retain(|_| is_usual.next() == Some(true));
         costs.iter().filter(|&&cost| cost > limit).count() as f64 / costs.len() as f64
     }

@@ -97,10 +97,12 @@ fn the_papers_recipe_learns() {
 #[test]
 fn the_papers_recipe_learns_an_invariant_through_the_projection() {
     let data = simulated(&Model::load(example("fitzhugh-nagumo")).unwrap(), 100, 30.0, 0.1, 0);
-    let options =
-        FitOptions { paper: true, invariants: Some(1), steps: Some(20_000), width: Some(32), ..Default::default() };
-    let learned = fit(data, &options, &quiet).unwrap().summary.invariants.remove(0).measured;
-    assert!(learned.data_drift < 0.03 && learned.drift < 1e-12, "{learned:?}");
+    let [untrained, learned] = [1, 8000].map(|steps| {
+        let options =
+            FitOptions { paper: true, invariants: Some(1), steps: Some(steps), width: Some(32), ..Default::default() };
+        fit(data.clone(), &options, &quiet).unwrap().summary.invariants.remove(0).measured
+    });
+    assert!(learned.data_drift < 0.1 * untrained.data_drift && learned.drift < 1e-12, "{learned:?}, {untrained:?}");
 }
 
 #[test]

@@ -75,3 +75,18 @@ fn faults_point_at_their_line() {
     let undefined = Model::parse("[state]\nx = 'log(0)'").unwrap().simulate(&SimulateOptions::until(1.0), &quiet);
     assert!(undefined.unwrap_err().to_string().contains("`x` (line 2)"));
 }
+
+#[test]
+fn a_grid_writes_each_entry_for_every_point() {
+    let file = |rate: &str| Model::parse(&format!("grid.points = 3\nstate.'u[i]' = 'i^2'\nflow.'u[i]' = '{rate}'"));
+    let options = saltus::SimulateOptions {
+        method: Some(saltus::Method::Euler),
+        step: Some(1.0),
+        ..saltus::SimulateOptions::until(1.0)
+    };
+    let stepped = file("u[i - 1] + sum(u[i]) + u[2]").unwrap().simulate(&options, &saltus::quiet).unwrap();
+    assert_eq!(stepped.outcomes[0].state, [13.0, 10.0, 14.0]);
+    for (rate, fault) in [("u[j]", "an index is"), ("sum(sum(u[i]))", "within another"), ("u[i", "not closed")] {
+        assert!(file(rate).unwrap_err().0.contains(fault), "{rate}");
+    }
+}

@@ -10,6 +10,8 @@ use crate::{Noise, Scaling, Span, Split, rows_per_deviation};
 const OVER_ALL: f64 = 7.5;
 /// and this many times what is usual nearby, as a fast but smooth passage is rough for many rows.
 const OVER_NEARBY: f64 = 12.0;
+/// It must differ from the mean of its neighbours by this share of itself.
+const ABRUPT: f64 = 0.45;
 const NEARBY: std::ops::RangeInclusive<usize> = 3..=14;
 /// In deviations, the least that is a break, and the least that is worth a word.
 const LEAST: f64 = 1e-6;
@@ -17,8 +19,6 @@ pub const NOTABLE: f64 = 2e-3;
 /// Rows are thinned to this many for each deviation that the states move, in data of up to so many numbers.
 const FINELY_SAMPLED: f64 = 20.0;
 const MOST_THINNED: usize = 1_000_000;
-/// More rows than this are a stretch of another flow, or a fast passage of the same one.
-const LONGEST_JUMP: usize = 5;
 const SAMPLED_ROWS: usize = 20_000;
 
 /// The last row before something sudden, and the first after it.
@@ -35,14 +35,17 @@ pub struct Break {
     pub time: f64,
 }
 
-/// The size of each column's third difference about the interval that begins at `row`.
 fn roughness(runs: &Runs, row: usize) -> impl Iterator<Item = f64> {
+    differences(runs, row).map(f64::abs)
+}
+
+/// Each column's third difference about the interval that begins at `row`.
+fn differences(runs: &Runs, row: usize) -> impl Iterator<Item = f64> {
     let times = &runs.times()[row - 1..=row + 2];
     let weight = |k: usize| (0..4).filter(|&j| j != k).map(|j| (times[3] - times[0]) / (times[k] - times[j])).product();
     let weights: [f64; 4] = [0, 1, 2, 3].map(weight);
     let (largest, rows) = (weights[1].abs().max(weights[2].abs()), [0, 1, 2, 3].map(|k| runs.row(row - 1 + k)));
-    (0..runs.width())
-        .map(move |c| ((0..4).map(|k| weights[k] * (rows[k][c] - rows[1][c])).sum::<f64>() / largest).abs())
+    (0..runs.width()).map(move |c| (0..4).map(|k| weights[k] * (rows[k][c] - rows[1][c])).sum::<f64>() / largest)
 }
 
 /// For each of the first `states` columns, what noise and rounding make of a third difference at most.
@@ -117,6 +120,13 @@ fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
     for Span { rows, .. } in spans {
         let inner = rows.start + 1..rows.end - 2;
         let stands_out = |row: usize, column: usize, size: f64| {
+            // However large the differences of a smooth passage are, they change little from row to row.
+            let at = |row: usize| differences(runs, row).nth(column);
+            let sides: Vec<f64> =
+                [row - 1, row + 1].into_iter().filter(|row| inner.contains(row)).filter_map(at).collect();
+            if (sides.iter().sum::<f64>() / sides.len() as f64 - at(row).unwrap_or(0.0)).abs() < ABRUPT * size {
+                return false;
+            }
             let nearby = NEARBY.flat_map(|far| [row.wrapping_sub(far), row + far]).filter(|row| inner.contains(row));
             let mut sizes: Vec<f64> = nearby.filter_map(|row| roughness(runs, row).nth(column)).collect();
             sizes.sort_by(f64::total_cmp);
@@ -135,17 +145,20 @@ fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
             let margin = usize::from(last - first >= 2);
             let before = if first == inner.start { rows.start } else { first + margin };
             let after = if last + 1 == inner.end { rows.end - 1 } else { (last + 1 - margin).max(before + 1) };
-            let step = |row: usize, k: usize| (runs.row(row + 1)[k] - runs.row(row)[k]).abs();
-            let around =
-                [before.wrapping_sub(1), after].into_iter().filter(|row| (rows.start..rows.end - 1).contains(row));
-            let jumps = |k: usize| {
-                let usual = around.clone().map(|row| step(row, k)).fold(0.0, f64::max);
-                (before..after).any(|row| step(row, k) > (1.7 * usual + floors[k]).max(NOTABLE * scale[k]))
+            let change = |row: usize, k: usize| runs.row(row + 1)[k] - runs.row(row)[k];
+            // A turn takes the changes from one size to another. A jump is a change that stands out on both sides.
+            let stands_alone = |row: usize, k: usize| {
+                let sides =
+                    [row.wrapping_sub(1), row + 1].into_iter().filter(|row| (rows.start..rows.end - 1).contains(row));
+                let (own, sides) = (change(row, k), sides.map(|row| change(row, k)));
+                let least = (0.7 * sides.clone().fold(0.0, |most, side| side.abs().max(most)) + floors[k])
+                    .max(NOTABLE * scale[k]);
+                [1.0, -1.0].iter().any(|sign| sides.clone().all(|side| sign * (own - side) > least))
             };
+            let jumps = |k: usize| (before..after).any(|row| stands_alone(row, k));
             let is_notable = group
                 .iter()
                 .any(|&row| roughness(runs, row).zip(&scale).take(states).any(|(size, scale)| size > NOTABLE * scale));
-            let change = |row: usize, k: usize| runs.row(row + 1)[k] - runs.row(row)[k];
             let turns = |k: usize| {
                 let (from, to) = (change(before.max(rows.start + 1) - 1, k), change(after.min(rows.end - 2), k));
                 (to - from).abs() > (0.5 * from.abs().max(to.abs())).max(2.0 * floors[k]).max(0.1 * NOTABLE * scale[k])
@@ -159,14 +172,7 @@ fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
                 bends.fold((0.0, 0.0), |(weight, moment), (bend, time)| (weight + bend, moment + bend * time));
             let (is_notable, time) = (is_notable || (0..states).any(&turns), moment / weight);
             let is_turn = (0..states).any(|k| turns(k) && !jumps(k));
-            breaks.push(Break {
-                before,
-                after,
-                is_turn,
-                is_jump: after - before <= LONGEST_JUMP && (0..states).any(jumps),
-                is_notable,
-                time,
-            });
+            breaks.push(Break { before, after, is_turn, is_jump: (0..states).any(jumps), is_notable, time });
         }
     }
     breaks

@@ -24,6 +24,9 @@ pub struct Guard {
     pub is_rising: bool,
     /// Whether the guard is the sine of the sum, which is then a phase in time.
     pub is_periodic: bool,
+    /// Whether no state that stays continuous tells when the events were. A change of the level could then be made
+    /// up for by the update, and only the rows before the events settle it.
+    pub is_pinned: bool,
 }
 
 pub struct Found {
@@ -110,7 +113,11 @@ impl<'a> Search<'a> {
                 let (crossings, _) = self.crossings(levels, &rest, sign, sign * rough);
                 let met = crossings.iter().filter(|&&(index, _)| self.passages[index].meeting.is_some());
                 let met: Vec<f64> = met.map(|&(index, _)| levels.paths[index][1]).collect();
-                let level = if 2 * met.len() > crossings.len() { median(met) } else { sign * rough };
+                let is_pinned = 2 * met.len() <= crossings.len();
+                let widths =
+                    crossings.iter().map(|&(index, _)| (levels.paths[index][2] - levels.paths[index][0]).abs());
+                let reach = 0.3 * levels.blur + 3.0 * widths.sum::<f64>() / (crossings.len() as f64).powi(2).max(36.0);
+                let level = if is_pinned { simplest(sign * rough, reach).1 } else { median(met) };
                 rest.retain(|index| crossings.binary_search_by_key(index, |crossing| crossing.0).is_err());
                 let (crossings, score) = self.crossings(levels, open, sign, level);
                 if best.as_ref().is_none_or(|best| score > best.score) {
@@ -118,7 +125,7 @@ impl<'a> Search<'a> {
                     sum.terms.push(Term::new("1"));
                     sum.coefficients.push(-level);
                     best = Some(Found {
-                        guard: Guard { sum, is_rising: sign > 0.0, is_periodic: false },
+                        guard: Guard { sum, is_rising: sign > 0.0, is_periodic: false, is_pinned },
                         crossings,
                         score,
                     });
@@ -191,6 +198,7 @@ impl<'a> Search<'a> {
             sum: Sum { terms, coefficients: vec![TAU / period, -TAU * phase / period] },
             is_rising: true,
             is_periodic: true,
+            is_pinned: false,
         };
         let levels = Levels {
             blur: 0.05 * TAU * step / period,
@@ -202,7 +210,7 @@ impl<'a> Search<'a> {
 
     /// Finds each crossing on its whole path, and not only from the path's ends.
     fn located(&self, mut found: Found) -> Found {
-        let Guard { sum, is_rising, is_periodic } = &found.guard;
+        let Guard { sum, is_rising, is_periodic, .. } = &found.guard;
         let pattern = sum.written(|term| term.pattern.clone());
         let guard = [Term::new(if *is_periodic { format!("sin({pattern})") } else { pattern })];
         let path = |&(index, _): &(usize, f64)| {

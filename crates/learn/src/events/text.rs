@@ -38,7 +38,9 @@ impl Hybrid {
     pub fn coefficients(&mut self) -> Coefficients<'_> {
         let mut all = self.flow.draft.as_mut().map_or(Vec::new(), |draft| draft.coefficients());
         for kind in &mut self.kinds {
-            if let When::Formula(guard) = &mut kind.when {
+            if let When::Formula(guard) = &mut kind.when
+                && !(guard.is_pinned && guard.sum.terms.len() == 2)
+            {
                 // A guard's scale does not show, but a clock's does.
                 all.extend(
                     guard.sum.coefficients.iter_mut().zip(&mut guard.sum.terms).skip(usize::from(!guard.is_periodic)),
@@ -48,6 +50,17 @@ impl Hybrid {
         }
         all.retain(|(coefficient, _)| **coefficient != 0.0);
         all
+    }
+
+    /// The same with the levels free that were pinned, if any were.
+    pub fn unpinned(&self) -> Option<Hybrid> {
+        let (mut free, mut any) = (self.clone(), false);
+        for kind in &mut free.kinds {
+            if let When::Formula(guard) = &mut kind.when {
+                any |= std::mem::take(&mut guard.is_pinned);
+            }
+        }
+        any.then_some(free)
     }
 
     /// The weights of the networks, in the file's order.

@@ -138,6 +138,6 @@ impl Draft {
         let normals = if count > 0 { shooting.linearise(count, &free, rows) } else { Vec::new() };
         let ending = Ending { factors: &shooting.weights, normals: &normals, cost, freedom };
         ending.settle(evidence, self.coefficients().into_iter().take(count).collect())
-            && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.0 }
+            && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.01 }
     }
 }

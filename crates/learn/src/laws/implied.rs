@@ -11,7 +11,7 @@ use crate::{Candidate, Evidence, Form, Noise, Pace, Split};
 const RUNS: usize = 100;
 
 impl Laws {
-    /// Takes the flow's laws in place of these, if they are more or simpler.
+    /// Takes the flow's laws in place of these, unless they are fewer or longer.
     pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) {
         let implied = laws_of_flow(evidence, flow, pace);
         let curved = |formula: &Formula| formula.sum.terms.iter().filter(|term| !term.is_linear()).count();
@@ -19,7 +19,7 @@ impl Laws {
             let size: usize = laws.found.iter().map(|law| law.formula.as_ref().map_or(1000, curved)).sum();
             (laws.found.len(), std::cmp::Reverse(size))
         };
-        if merit(&implied) > merit(self) {
+        if !implied.found.is_empty() && merit(&implied) >= merit(self) {
             (self.found, self.doubts) = (implied.found, Vec::new());
         }
     }
@@ -51,9 +51,11 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> La
         let inspection = data.inspector.inspect(&form, &[]);
         let claim = Claim { tolerance: EXACT, terms: sum.terms.len(), is_plain: true };
         let is_open = matches!(data.inspector.verdict(&inspection, claim), Verdict::OneCurve | Verdict::TooShort(_));
-        if inspection.training.is_noise() && inspection.held_out.is_noise() && !is_open {
+        // Among pieces, those in which impacts pile up unseen keep no law, and the flow has explained the others.
+        if evidence.is_cut || inspection.training.is_noise() && inspection.held_out.is_noise() && !is_open {
             let estimates = estimate(&data.inspector, &probe, sum.terms.clone(), (0, sum.coefficients[0])).estimates;
-            data.add(form, Vec::new(), Some(Formula { sum, estimates }), &inspection, true);
+            data.add(form, Vec::new(), Some(Formula { sum, estimates }), &inspection, true).drift =
+                inspection.training.noise;
         }
     }
     data.add_constant_columns();

@@ -81,6 +81,8 @@ impl Finder<'_> {
                 self.search(&probe, &mut shelves, Limits { terms: short + 2, ..any }, pace.part(0.6, 0.7));
             }
         }
+        // Between events, a long formula bends to fit the rows that a slight break has spoiled.
+        let any = if evidence.is_cut { Limits { terms: short, ..any } } else { any };
         self.search(&probe, &mut all[plain..], any, pace.part(0.7, 0.9));
         if !self.is_precise() && ROUGH * self.inspector.motion > 0.15 * evidence.noise_level() {
             self.try_rods(&library, ROUGH);

@@ -26,6 +26,8 @@ pub struct Survey {
     columns: Vec<usize>,
     /// The share of the squared changes that quadrature may miss.
     coarseness: f64,
+    /// The rows in which the columns move by a deviation.
+    pub stride: f64,
 }
 
 impl Survey {
@@ -34,7 +36,7 @@ impl Survey {
         let stride = rows_per_deviation(runs, spans, &columns, &scale, noise);
         let (length, coarseness) = ((0.5 * stride).clamp(8.0, 60.0), (0.5 * stride).powi(-8).clamp(1e-12, 1e-3));
         let windows = Windows::new(runs, spans, length as usize, WINDOWS);
-        Survey { windows, mean, scale, noise: noise.deviation.clone(), columns, coarseness }
+        Survey { windows, mean, scale, noise: noise.deviation.clone(), columns, coarseness, stride }
     }
 
     /// The sum of squares that the terms leave of each column's changes, and all of it, both less the noise.

@@ -1,46 +1,36 @@
-//! The terms that laws and flows are sought among.
-//!
-//! They come in families, the simplest first. In one large library, smooth terms would imitate each other.
+//! The kinds of term that formulas are made of, for some of the data's states.
 
 use std::f64::consts::TAU;
 
 use super::term::is_bracketed;
 use super::{Term, number, simplest};
-use crate::{Evidence, Grid};
+use crate::Evidence;
 
 /// No family is larger than this, or than twice this where the states are many.
-const MOST_TERMS: usize = 720;
+pub(super) const MOST_TERMS: usize = 720;
 /// Up to this many coordinates, every way of making points of them is tried.
 const FEW_COORDINATES: usize = 6;
 /// A state this many deviations from zero is measured from its mean, or its powers could not be told apart.
 const FAR_FROM_ZERO: f64 = 100.0;
-/// A stencil reaches this many points to each side.
-const REACH: usize = 2;
-
-pub struct Family {
-    pub terms: Vec<Term>,
-    /// Whether it has polynomials of degree two at most.
-    pub is_plain: bool,
-}
 
 pub struct Library<'a> {
     evidence: &'a Evidence<'a>,
-    states: Vec<usize>,
+    pub(super) states: Vec<usize>,
     /// The positions if there are any, and otherwise every state.
-    coordinates: Vec<usize>,
-    velocities: Vec<usize>,
+    pub(super) coordinates: Vec<usize>,
+    pub(super) velocities: Vec<usize>,
 }
 
 fn pairs_of<T: Copy>(items: &[T]) -> Vec<(T, T)> {
     items.iter().enumerate().flat_map(|(k, &a)| items[k + 1..].iter().map(move |&b| (a, b))).collect()
 }
 
-fn products(left: &[Term], right: &[Term]) -> Vec<Term> {
+pub(super) fn products(left: &[Term], right: &[Term]) -> Vec<Term> {
     left.iter().flat_map(|a| right.iter().map(move |b| a.times(b))).collect()
 }
 
 /// Each function, in which `#` stands for the argument, of each argument.
-fn applied(functions: &[&str], arguments: &[Term]) -> Vec<Term> {
+pub(super) fn applied(functions: &[&str], arguments: &[Term]) -> Vec<Term> {
     let apply = |function: &str, Term { pattern, .. }: &Term| {
         let bare = if is_bracketed(pattern) { &pattern[1..pattern.len() - 1] } else { pattern };
         Term::new(function.replace("(#)", &format!("({bare})")).replace('#', pattern))
@@ -49,7 +39,7 @@ fn applied(functions: &[&str], arguments: &[Term]) -> Vec<Term> {
 }
 
 /// The monomials of one degree, those of fewer variables first. There are none if they would be too many.
-fn monomials(variables: &[Term], degree: usize) -> Vec<Term> {
+pub(super) fn monomials(variables: &[Term], degree: usize) -> Vec<Term> {
     if (0..degree).fold(1.0, |count, k| count * (variables.len() + k) as f64 / (k + 1) as f64) > MOST_TERMS as f64 {
         return Vec::new();
     }
@@ -66,13 +56,13 @@ fn monomials(variables: &[Term], degree: usize) -> Vec<Term> {
 }
 
 /// A coordinate of one point, less that of another or of the origin.
-type Component = (usize, Option<usize>);
+pub(super) type Component = (usize, Option<usize>);
 
-fn component((state, other): Component) -> Term {
+pub(super) fn component((state, other): Component) -> Term {
     other.map_or(Term::state(state), |other| Term::new(format!("({{{state}}} - {{{other}}})")))
 }
 
-fn dot(a: &[Component], b: &[Component]) -> Term {
+pub(super) fn dot(a: &[Component], b: &[Component]) -> Term {
     let parts: Vec<String> = a.iter().zip(b).map(|(&a, &b)| component(a).times(&component(b)).pattern).collect();
     Term::new(format!("({})", parts.join(" + ")))
 }
@@ -85,7 +75,7 @@ impl<'a> Library<'a> {
         Library { evidence, states, coordinates, velocities }
     }
 
-    fn variables(&self, states: &[usize]) -> Vec<Term> {
+    pub(super) fn variables(&self, states: &[usize]) -> Vec<Term> {
         let variable = |&state: &usize| {
             let (mean, scale) = (self.evidence.design.scaling.mean[state], self.evidence.design.scaling.scale[state]);
             let (origin, sign) = (number(simplest(mean.abs(), scale).1), if mean > 0.0 { '-' } else { '+' });
@@ -110,30 +100,30 @@ impl<'a> Library<'a> {
     }
 
     /// The quadratic terms if they leave room for others, and otherwise the squares of states and of neighbours' differences.
-    fn base(&self) -> Vec<Term> {
+    pub(super) fn base(&self) -> Vec<Term> {
         let (all, linear) = (self.quadratic(), self.linear());
         let squares = applied(&["#^2"], &[&linear[..], &self.difference_terms()].concat());
         if all.len() > MOST_TERMS / 3 { [linear, squares].concat() } else { all }
     }
 
-    fn differences(&self) -> Vec<Component> {
+    pub(super) fn differences(&self) -> Vec<Component> {
         let all = &self.coordinates;
         let ring = || all.iter().copied().zip(all.iter().copied().cycle().skip(1)).collect();
         let pairs: Vec<_> = if all.len() <= FEW_COORDINATES { pairs_of(all) } else { ring() };
         pairs.into_iter().map(|(a, b)| (b, Some(a))).collect()
     }
 
-    fn difference_terms(&self) -> Vec<Term> {
+    pub(super) fn difference_terms(&self) -> Vec<Term> {
         self.differences().into_iter().map(component).collect()
     }
 
     /// The coordinates and their differences.
-    fn arguments(&self) -> Vec<Term> {
+    pub(super) fn arguments(&self) -> Vec<Term> {
         [self.variables(&self.coordinates), self.difference_terms()].concat()
     }
 
     /// The vectors between points, and from the origin to points, that the coordinates might make.
-    fn vectors(&self) -> Vec<Vec<Component>> {
+    pub(super) fn vectors(&self) -> Vec<Vec<Component>> {
         let (all, mut vectors) = (&self.coordinates, Vec::new());
         for dimension in [2, 3].into_iter().filter(|&d| all.len().is_multiple_of(d) && all.len() <= 18) {
             let count = all.len() / dimension;
@@ -155,7 +145,7 @@ impl<'a> Library<'a> {
         vectors
     }
 
-    fn squared_distances(&self) -> Vec<Term> {
+    pub(super) fn squared_distances(&self) -> Vec<Term> {
         self.vectors().iter().map(|vector| dot(vector, vector)).collect()
     }
 
@@ -171,7 +161,7 @@ impl<'a> Library<'a> {
         [self.squared_distances(), self.vectors().iter().filter_map(rate).collect()].concat()
     }
 
-    fn waves(&self) -> Vec<Term> {
+    pub(super) fn waves(&self) -> Vec<Term> {
         let phase = |component: Component| {
             let period =
                 self.evidence.design.angles.iter().find(|angle| angle.state == component.0).map(|angle| angle.period);
@@ -203,189 +193,24 @@ impl<'a> Library<'a> {
         self.states.iter().filter_map(magnitude).collect()
     }
 
-    fn exponentials(&self) -> Vec<Term> {
+    pub(super) fn exponentials(&self) -> Vec<Term> {
         let is_tame = |argument: &Term| argument.states().all(|state| self.evidence.design.scaling.scale[state] < 5.0);
         applied(&["exp(#)", "exp(-#)"], &self.arguments().into_iter().filter(is_tame).collect::<Vec<_>>())
     }
 
-    fn powers(&self) -> Vec<Term> {
+    pub(super) fn powers(&self) -> Vec<Term> {
         applied(&["#^3", "#^4"], &[self.linear(), self.difference_terms()].concat())
     }
 
     /// Polynomials from degree two up to `degree`, or nothing if there are too many.
-    fn polynomials(variables: &[Term], degree: usize) -> Vec<Term> {
+    pub(super) fn polynomials(variables: &[Term], degree: usize) -> Vec<Term> {
         let all: Vec<Vec<Term>> = (2..=degree).map(|degree| monomials(variables, degree)).collect();
         if all.iter().any(Vec::is_empty) { Vec::new() } else { all.concat() }
     }
 
     /// Products of two velocities with a function of the coordinates, as a kinetic energy in angles has.
-    fn kinetic(&self, functions: &[Term]) -> Vec<Term> {
+    pub(super) fn kinetic(&self, functions: &[Term]) -> Vec<Term> {
         products(&monomials(&self.variables(&self.velocities), 2), functions)
-    }
-
-    /// Families for laws.
-    pub fn for_laws(&self) -> Vec<Family> {
-        let (linear, distances, magnitudes) = (self.linear(), self.squared_distances(), self.magnitudes());
-        let (waves, exponentials, powers) = (self.waves(), self.exponentials(), self.powers());
-        let inverse = applied(&["1 / sqrt(#)"], &distances);
-        let logarithms = applied(&["log(#)"], &[&magnitudes[..], &distances].concat());
-        let roots = applied(&["1 / #", "1 / #^2", "sqrt(#)", "# * log(#)"], &magnitudes);
-        let (coordinates, cubic) = (self.variables(&self.coordinates), monomials(&linear, 3));
-        let own_waves = applied(&["#^2"], &waves);
-        let extras = [
-            waves.clone(),
-            inverse.clone(),
-            logarithms.clone(),
-            powers.clone(),
-            exponentials.clone(),
-            applied(&["sqrt(#)", "1 / #"], &distances),
-            [&logarithms[..], &roots].concat(),
-            cubic.clone(),
-            [waves.clone(), self.kinetic(&waves), own_waves.clone()].concat(),
-            [waves.clone(), self.kinetic(&own_waves), products(&self.variables(&self.velocities), &own_waves)].concat(),
-            [waves.clone(), products(&linear, &waves)].concat(),
-            [self.kinetic(&coordinates), products(&coordinates, &inverse), inverse.clone()].concat(),
-            [cubic.clone(), exponentials.clone(), products(&linear, &exponentials)].concat(),
-            [&waves[..], &inverse, &logarithms, &powers, &exponentials, &roots].concat(),
-            [cubic.clone(), monomials(&linear, 4)].concat(),
-            [roots.clone(), products(&self.quadratic(), &applied(&["1 / #", "1 / #^2"], &magnitudes)), cubic].concat(),
-            Self::polynomials(&linear, 6),
-        ];
-        let plain = [linear, self.quadratic()].map(|terms| Family { terms, is_plain: true });
-        let others = extras.into_iter().filter(|extra| !extra.is_empty());
-        let others = others.map(|extra| distinct([&self.base()[..], &extra].concat()));
-        let others = others
-            .filter(|terms| terms.len() <= MOST_TERMS.max(6 * self.states.len()).min(2 * MOST_TERMS))
-            .map(|terms| Family { terms, is_plain: false });
-        plain.into_iter().filter(|family| family.terms.len() <= 2 * MOST_TERMS).chain(others).collect()
-    }
-
-    /// Families for an energy.
-    pub fn for_energy(&self) -> Vec<Vec<Term>> {
-        let (waves, inverse) = (self.waves(), applied(&["1 / sqrt(#)"], &self.squared_distances()));
-        let coordinates = self.variables(&self.coordinates);
-        let (kinetic, springs) =
-            (monomials(&self.variables(&self.velocities), 2), [monomials(&coordinates, 2), coordinates].concat());
-        let potentials = [
-            springs.clone(),
-            waves.clone(),
-            inverse,
-            [waves.clone(), self.kinetic(&waves)].concat(),
-            [&springs[..], &waves].concat(),
-            [springs, applied(&["#^3", "#^4"], &self.arguments())].concat(),
-        ];
-        let families =
-            potentials.into_iter().filter(|terms| !terms.is_empty()).map(|terms| [&kinetic[..], &terms].concat());
-        families.filter(|terms| terms.len() <= MOST_TERMS).collect()
-    }
-
-    /// Families for rates.
-    pub fn for_flows(&self) -> Vec<Vec<Term>> {
-        let (linear, waves, velocities) = (self.linear(), self.waves(), self.variables(&self.velocities));
-        let drag = applied(&["# * abs(#)"], &velocities);
-        let forces = |law: &str| -> Vec<Term> {
-            let force = |vector: &Vec<Component>| {
-                let parts: Vec<Term> = vector.iter().copied().map(component).collect();
-                products(&parts, &applied(&[law], &[dot(vector, vector)]))
-            };
-            self.vectors().iter().flat_map(force).collect()
-        };
-        let squares = self.quadratic().split_off(linear.len());
-        let inverses = applied(&["1 / #", "1 / #^2", "1 / #^3", "sqrt(#)", "log(#)"], &self.magnitudes());
-        let extras = [
-            squares.clone(),
-            [waves.clone(), drag.clone()].concat(),
-            [applied(&["#^2", "#^3"], &[&linear[..], &self.difference_terms()].concat()), drag].concat(),
-            forces("1 / #^1.5"),
-            [forces("1 / #"), forces("1 / sqrt(#)")].concat(),
-            self.exponentials(),
-            Self::polynomials(&linear, 3),
-            [&squares[..], &waves, &products(&linear, &waves), &self.kinetic(&waves)].concat(),
-            [&squares[..], &inverses, &products(&linear, &inverses), &applied(&["tanh(#)"], &linear)].concat(),
-            Self::polynomials(&linear, 5),
-        ];
-        let extras = [Vec::new()].into_iter().chain(extras.into_iter().filter(|extra| !extra.is_empty()));
-        let families = extras.map(|extra| distinct([vec![Term::new("1")], linear.clone(), extra].concat()));
-        families.filter(|terms| terms.len() <= 2 * MOST_TERMS).collect()
-    }
-
-    /// Families for the rates in one mode of a flow that switches.
-    pub fn for_modes(&self) -> Vec<Vec<Term>> {
-        let (linear, waves) = (self.linear(), self.waves());
-        let extras = [Vec::new(), waves, Self::polynomials(&linear, 2), Self::polynomials(&linear, 3)];
-        let families = extras.map(|extra| [vec![Term::new("1")], linear.clone(), extra].concat());
-        families
-            .into_iter()
-            .enumerate()
-            .filter(|(k, terms)| *k == 0 || (linear.len() + 2..=40).contains(&terms.len()))
-            .map(|(_, terms)| terms)
-            .collect()
-    }
-
-    /// Terms that may each be a guard by itself, but for a level.
-    pub fn for_plain_guards(&self) -> Vec<Term> {
-        let states = self.coordinates.iter().chain(&self.velocities).copied().map(Term::state);
-        states.chain(self.difference_terms()).chain(self.squared_distances()).take(MOST_TERMS / 4).collect()
-    }
-
-    /// Families for guards.
-    pub fn for_guards(&self) -> Vec<Vec<Term>> {
-        let coordinates = self.variables(&self.coordinates);
-        let extras = [Vec::new(), Self::polynomials(&coordinates, 2), self.waves(), Self::polynomials(&coordinates, 4)];
-        let families = extras
-            .map(|extra| [&coordinates[..], &extra].concat())
-            .into_iter()
-            .chain([self.linear(), self.quadratic()]);
-        families.filter(|terms| (2..=20).contains(&terms.len())).collect()
-    }
-
-    /// Families for updates.
-    pub fn for_updates(&self) -> Vec<Vec<Term>> {
-        let (linear, waves) = (self.linear(), self.waves());
-        let extras = [
-            Vec::new(),
-            Self::polynomials(&linear, 2),
-            [waves.clone(), products(&linear, &waves)].concat(),
-            Self::polynomials(&linear, 3),
-        ];
-        extras.map(|extra| [&linear[..], &extra].concat()).into_iter().filter(|terms| terms.len() <= 60).collect()
-    }
-
-    /// The states at some offsets from a grid's first point.
-    fn stencil(grid: &Grid, offsets: impl Iterator<Item = usize>) -> Vec<Term> {
-        offsets.flat_map(|by| (0..grid.fields).map(move |field| Term::state(grid.state(field, by)))).collect()
-    }
-
-    /// Families for the rates at a grid's first point.
-    pub fn for_grid_flows(grid: &Grid) -> Vec<Vec<Term>> {
-        let linear = Self::stencil(grid, grid.points - REACH..=grid.points + REACH);
-        let near = Self::stencil(grid, grid.points - 1..=grid.points + 1);
-        let base = [vec![Term::new("1")], linear.clone(), monomials(&linear, 2)].concat();
-        let extras = [Vec::new(), applied(&["sin(#)", "cos(#)", "tanh(#)"], &near), monomials(&near, 3)];
-        extras.into_iter().map(|extra| [&base[..], &extra].concat()).collect()
-    }
-
-    /// Families of sums over a grid.
-    pub fn for_grid_laws(grid: &Grid) -> Vec<Family> {
-        let (own, wide) = (Self::stencil(grid, 0..1), Self::stencil(grid, 0..=REACH));
-        let slope = |field| component((grid.state(field, 1), Some(grid.state(field, 0))));
-        let slopes: Vec<Term> = (0..grid.fields).map(slope).collect();
-        let begins_here = |term: &Term| term.states().any(|state| own.contains(&Term::state(state)));
-        let mut quadratic =
-            [own.clone(), applied(&["#^2"], &own), applied(&["#^2"], &slopes), monomials(&wide, 2)].concat();
-        quadratic.retain(begins_here);
-        let arguments = [&own[..], &slopes].concat();
-        let extras = [
-            Vec::new(),
-            applied(&["#^3", "#^4"], &arguments),
-            applied(&["cos(#)", "sin(#)", "exp(#)", "exp(-#)", "log(#)"], &arguments),
-            Self::polynomials(&Self::stencil(grid, 0..2), 4).into_iter().filter(begins_here).collect(),
-        ];
-        let family = |extra: Vec<Term>| Family {
-            is_plain: extra.is_empty(),
-            terms: distinct([&quadratic[..], &extra].concat()).iter().map(|term| term.summed(grid)).collect(),
-        };
-        extras.into_iter().map(family).collect()
     }
 
     /// The velocities and their products.
@@ -400,7 +225,7 @@ impl<'a> Library<'a> {
     }
 }
 
-fn distinct(mut terms: Vec<Term>) -> Vec<Term> {
+pub(super) fn distinct(mut terms: Vec<Term>) -> Vec<Term> {
     let mut seen = std::collections::HashSet::new();
     terms.retain(|term| seen.insert(term.pattern.clone()));
     terms

@@ -1,5 +1,6 @@
 //! Formulas from data: libraries of terms, their values, and sparse regression on them.
 
+mod families;
 mod library;
 mod regression;
 mod settle;
@@ -7,7 +8,8 @@ mod table;
 mod term;
 mod windows;
 
-pub use library::{Family, Library};
+pub use families::Family;
+pub use library::Library;
 pub use regression::{Basis, FLOOR, Regression, compress, simplest, sparsest};
 pub use settle::{Coefficients, Ending, parametrise};
 pub use table::Table;

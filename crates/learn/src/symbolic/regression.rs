@@ -172,7 +172,7 @@ pub fn simplest(value: f64, reach: f64) -> (usize, f64) {
         .chain(fractions.map(|below| (3, (value * below).round() / below)))
         .chain((4..17).map(decimal));
     // Nor is it by chance that a short number agrees to eight digits, though a solver's bias may exceed the reach.
-    let reach = |digits: usize| if digits <= 4 { reach.max((100.0 * reach).min(1e-8 * value.abs())) } else { reach };
+    let reach = |digits: usize| if digits <= 4 { reach.max(1e-8 * value.abs()) } else { reach };
     candidates.find(|&(digits, round)| (round - value).abs() <= reach(digits)).unwrap_or((17, value))
 }
 

@@ -156,6 +156,10 @@ fn laws(summary: &Summary) -> Lines {
             Some(Kind::Varying) => "differs between runs; ",
             _ => "",
         };
+        let is_changed = |event: &serde_json::Value| {
+            event["keeps"].as_array().is_some_and(|kept| !kept.contains(&name.as_str().into()))
+        };
+        let kind = if summary.events.iter().any(is_changed) { "between events only; " } else { kind };
         lines.push((name.clone(), readable(sum.as_deref().or(formula.as_deref()).unwrap_or("a network")).to_owned()));
         let use_ = if *kept { "" } else { "; not projected on" };
         lines.push((String::new(), format!("({kind}drifts {data_drift:.1e} in the data{use_})")));

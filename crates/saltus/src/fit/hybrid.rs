@@ -24,6 +24,8 @@ pub struct Context<'a> {
     pub judged: &'a Runs,
     /// The breaks that the model does not have, which it cannot be trained across.
     pub avoided: Vec<Break>,
+    /// For each state, the miss in one step that the flow and the noise explain.
+    pub tolerance: Vec<f64>,
 }
 
 /// For each law, its name and its formula, and for each kind of event the names of those that survive it.
@@ -163,6 +165,24 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// The rows next to an event are left out of polishing, so they can tell if it has gone astray.
+    fn best_polished(&self, rough: &Hybrid) -> Result<Hybrid> {
+        let breaks: Vec<Break> = rough.kinds.iter().flat_map(|kind| kind.breaks.iter().take(100).copied()).collect();
+        let merits = |hybrid: &Hybrid| -> Result<(usize, f64)> {
+            let model = self.model(hybrid, 0, None, &hybrid.weights())?;
+            Ok((self.crossings(&model, &breaks)?.iter().flatten().count(), model.score(self.judged, 0, &quiet)?.vpt))
+        };
+        let (crossed, mut best) = (merits(rough)?.0, (f64::NEG_INFINITY, rough.clone()));
+        for mut hybrid in [rough.clone()].into_iter().chain(rough.unpinned()) {
+            self.polish(&mut hybrid)?;
+            let (own, vpt) = merits(&hybrid)?;
+            if 10 * own >= 7 * crossed && vpt > best.0 + 0.02 {
+                best = (vpt, hybrid);
+            }
+        }
+        Ok(best.1)
+    }
+
     /// The networks' weights after training through the events, if that predicts held-out runs better.
     fn tuned(&self, hybrid: &Hybrid, pace: Pace<'_>) -> Result<Vec<f64>> {
         let before = self.model(hybrid, 0, None, &hybrid.weights())?;
@@ -182,18 +202,14 @@ impl Context<'_> {
 
     /// For each break, the events by which the model gets across it, if it does. Several in one interval look like
     /// none that was learned from.
-    pub fn crossings(
-        &self,
-        model: &Model,
-        breaks: &[Break],
-        tolerance: &[f64],
-    ) -> Result<Vec<Option<Vec<Occurrence>>>> {
+    pub fn crossings(&self, model: &Model, breaks: &[Break]) -> Result<Vec<Option<Vec<Occurrence>>>> {
         let runs = self.evidence.runs;
         let requests: Vec<_> =
             breaks.iter().map(|at| Request::new(runs.row(at.before), &runs.times()[at.before..=at.after])).collect();
         let solutions = model.solve_with(&model.solver(&requests, model.settings())?, &requests, &|_| ());
         let across = |(solution, at): (Solution, &Break)| {
-            let mut misses = solution.state.iter().zip(runs.row(at.after)).zip(tolerance).take(self.measured.width());
+            let mut misses =
+                solution.state.iter().zip(runs.row(at.after)).zip(&self.tolerance).take(self.measured.width());
             misses
                 .all(|((a, b), tolerance)| (a - b).abs() < 10.0 * tolerance)
                 .then_some(solution.events)
@@ -205,7 +221,7 @@ impl Context<'_> {
     /// The model, with as many of the laws as do it no harm.
     pub fn finish(&self, hybrid: &mut Hybrid, keeping: &Keeping, pace: Pace<'_>) -> Result<Model> {
         if pace.carry_on(0.0) {
-            self.polish(hybrid)?;
+            *hybrid = self.best_polished(hybrid)?;
         }
         let weights = self.tuned(hybrid, pace)?;
         let plain = self.model(hybrid, 0, None, &weights)?;

@@ -11,6 +11,8 @@ use crate::{Error, FitOptions, Order, Result, require};
 /// With more states than this, no column is tested for being an angle that turns.
 const MOST_TESTED_STATES: usize = 8;
 const FEW_TURNS: usize = 6;
+/// With fewer rows than this for a deviation, a sharp bend looks like a turn.
+const FINE_STRIDE: f64 = 15.0;
 
 pub fn find(data: &Runs, option: &str, names: &[String]) -> Result<Vec<usize>> {
     let one = |name: &String| find_column(data.columns(), name).map_err(|fault| Error(format!("{option}: {fault}")));
@@ -83,7 +85,9 @@ pub fn survey<'a>(
         // A few sudden turns are too few for a flow that switches, and are what impacts look like in positions.
         let turns = breaks.iter().filter(|at| at.is_turn).count();
         let lacks = |columns: &[usize]| survey.lacks_velocities(columns, &angles);
-        let is_struck = turns > 0 && (turns <= FEW_TURNS && couplings.is_empty() || alone.iter().any(|&k| lacks(&[k])));
+        let is_few = turns <= FEW_TURNS && couplings.is_empty() && survey.stride >= FINE_STRIDE;
+        let is_many = turns > breaks.iter().filter(|at| at.is_jump).count();
+        let is_struck = turns > 0 && (is_few || is_many && alone.iter().any(|&k| lacks(&[k])));
         if !alone.is_empty() && (is_struck || lacks(&alone)) {
             unpaired = alone;
         }

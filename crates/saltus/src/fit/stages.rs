@@ -1,0 +1,220 @@
+//! The stages of a fit: the laws and the flow, of whole runs or of their smooth pieces, and then the events.
+
+use saltus_data::Runs;
+use saltus_learn::{
+    Break, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, Outcome, Quest, Random, Split, Watch,
+};
+use saltus_learn::{cut, find_events, find_flow, find_laws, follow_paper, keep_laws};
+
+use super::hybrid::{Context, Keeping};
+use super::structure::{self, Given};
+use super::{FEWEST_INTERVALS, events, excerpt};
+use crate::completion::Completion;
+use crate::invariants::Evaluator;
+use crate::model::Learned;
+use crate::{Error, Fit, FitOptions, Model, Result, Summary, TrainingSummary, Unexplained, require};
+
+pub struct Fitting<'a> {
+    pub given: Given<'a>,
+    pub split: &'a Split,
+    pub judged: Runs,
+    pub deviation: Vec<f64>,
+    pub random: Random,
+    pub watch: &'a Watch<'a>,
+}
+
+impl Fitting<'_> {
+    pub fn fit(&mut self, data: Runs, breaks: &[Break]) -> Result<Fit> {
+        match self.in_pieces(&data, breaks)? {
+            Ok(fit) => Ok(fit),
+            Err(unexplained) => self.whole(data, breaks, unexplained),
+        }
+    }
+
+    fn flow_and_laws(&mut self, judge: &Judge<'_>) -> Result<(Outcome, Laws)> {
+        let (evidence, options, pace) = (judge.evidence, self.given.options, self.watch.pace());
+        check_laws(evidence, options)?;
+        if options.paper {
+            let (laws, pace) = ((&options.known[..], options.invariants.unwrap_or(0)), pace.part(0.0, 0.95));
+            return Ok((
+                follow_paper(judge, laws, options.projection, &options.wishes(), &mut self.random, pace),
+                Laws::default(),
+            ));
+        }
+        let whole = evidence.is_cut.then_some(self.split);
+        let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library, whole };
+        let mut laws = find_laws(evidence, &quest, &mut self.random, pace.part(0.0, 0.25));
+        let end = if evidence.is_cut { 0.6 } else { 0.9 };
+        let outcome = find_flow(judge, &laws, &options.wishes(), &mut self.random, pace.part(0.25, end));
+        let is_free = options.invariants.is_none() && options.known.is_empty() && evidence.design.inputs == 0;
+        if outcome.explains_all && is_free && if evidence.is_cut { laws.found.is_empty() } else { evidence.is_noisy() }
+        {
+            laws.improve(evidence, &outcome.model, pace.part(0.9, 0.95));
+        }
+        Ok((outcome, laws))
+    }
+
+    /// The fit of runs that are not cut, though their flow may switch. `unexplained` is what cutting them showed.
+    fn whole(&mut self, mut data: Runs, breaks: &[Break], unexplained: Vec<Unexplained>) -> Result<Fit> {
+        let (completion, evidence) = structure::survey(&mut data, self.split, &self.given, &[])?;
+        let judge = Judge::new(&evidence);
+        let (outcome, laws) = self.flow_and_laws(&judge)?;
+        // A formula that is smooth and explains the rows leaves no break, and one that switches has its own.
+        let is_explained = outcome.explains_all || !outcome.model.design.equations.switches.is_empty();
+        let turn = |at: &Break| Unexplained::new(evidence.runs, &(*at, at.time, saltus_learn::Reason::Rare));
+        let turns = breaks.iter().filter(|at| at.is_notable && unexplained.is_empty()).map(turn).collect();
+        let mut fit = self.without_jumps(&judge, completion, outcome, &laws)?;
+        fit.summary.unexplained = if is_explained { Vec::new() } else { [unexplained, turns].concat() };
+        Ok(fit)
+    }
+
+    /// The fit of the smooth pieces, and of the events between them. If the runs should not be cut, what they showed.
+    fn in_pieces(&mut self, data: &Runs, breaks: &[Break]) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
+        let notable = breaks.iter().filter(|at| at.is_notable).count();
+        if notable == 0 {
+            return Ok(Err(Vec::new()));
+        }
+        let (mut pieces, options) = (data.clone(), self.given.options);
+        let split = cut(&mut pieces, self.split, breaks);
+        let surveyed = (split.intervals() >= FEWEST_INTERVALS)
+            .then(|| structure::survey(&mut pieces, &split, &self.given, breaks));
+        let Some(Ok((completion, evidence))) = surveyed else { return Ok(Err(Vec::new())) };
+        // Where whole states turn without jumping, it is the flow that switches.
+        if evidence.estimated.is_empty() && 5 * breaks.iter().filter(|at| at.is_jump).count() < notable {
+            return Ok(Err(Vec::new()));
+        }
+        let (judge, pace) = (Judge::new(&evidence), self.watch.pace().part(0.6, 0.95));
+        let (flow, mut laws) = self.flow_and_laws(&judge)?;
+        let is_writable = completion.inputs.is_empty()
+            && evidence.design.angles.iter().all(|angle| angle.wraps_at.is_none())
+            && flow.model.design.network.as_ref().is_none_or(|network| network.base == crate::Base::Node);
+        let Events { kinds, unexplained: left, tolerance, glitches, are_smooth } = find_events(
+            &evidence,
+            &flow.model,
+            breaks,
+            (is_writable, options.library),
+            &mut self.random,
+            pace.part(0.0, 0.6),
+        );
+        let mut unexplained: Vec<Unexplained> = left.iter().map(|left| Unexplained::new(data, left)).collect();
+        if are_smooth {
+            return Ok(Err(unexplained));
+        }
+        let mut fit = if kinds.is_empty() {
+            self.without_jumps(&judge, completion, flow, &laws)?
+        } else {
+            laws.found.retain(|law| law.form.formula().is_some());
+            // No more data would make the pieces longer.
+            laws.doubts.clear();
+            let (mut hybrid, avoided) = (Hybrid { flow, kinds }, left.iter().map(|left| left.0).collect());
+            let keeping = Keeping::new(&evidence, &hybrid, &laws);
+            let context = Context {
+                evidence: &evidence,
+                whole: &self.split.training,
+                measured: data,
+                judged: &self.judged,
+                avoided,
+                tolerance,
+            };
+            let model = context.finish(&mut hybrid, &keeping, pace.part(0.6, 1.0))?;
+            let crossings = context.crossings(&model, &context.avoided)?;
+            for (&at, events) in context.avoided.iter().zip(&crossings) {
+                events.iter().flatten().for_each(|event| hybrid.kinds[event.event].breaks.push(at));
+            }
+            unexplained = unexplained
+                .into_iter()
+                .zip(crossings)
+                .filter_map(|(left, events)| events.is_none().then_some(left))
+                .collect();
+            self.with_jumps(&evidence, completion, model, hybrid, (&laws, &keeping))?
+        };
+        fit.summary.unexplained = unexplained;
+        fit.summary
+            .training
+            .iter_mut()
+            .for_each(|training| (training.runs, training.glitches) = (data.len(), glitches));
+        Ok(Ok(fit))
+    }
+
+    fn learned(&self, evidence: &Evidence<'_>, completion: Completion, outcome: &Outcome) -> Learned {
+        Learned {
+            measured: self.judged.columns().to_vec(),
+            origin: evidence.runs.origin().clone(),
+            completion,
+            deviation: self.deviation.clone(),
+            emphasis: evidence.emphasis(),
+            design: outcome.model.design.clone(),
+            solving: outcome.model.solving,
+            constraints: Vec::new(),
+        }
+    }
+
+    fn without_jumps(
+        &self,
+        judge: &Judge<'_>,
+        completion: Completion,
+        mut outcome: Outcome,
+        laws: &Laws,
+    ) -> Result<Fit> {
+        let (evidence, options) = (judge.evidence, self.given.options);
+        if !options.paper {
+            keep_laws(judge, &mut outcome, laws, options.projection);
+        }
+        let mut learned = self.learned(evidence, completion, &outcome);
+        let training = Some(TrainingSummary::new(&learned, evidence, &outcome, options));
+        if let Some(smoother) = &learned.completion.smoother {
+            let model = Model::of(learned.clone(), outcome.model.weights.clone())?;
+            learned.constraints = model.find_constraints(evidence.runs, smoother.window);
+        }
+        let model = Model::of(learned, outcome.model.weights)?;
+        let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
+        let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        let events = events::switches(design, evidence.runs);
+        Ok(Fit { model, summary: Summary { training, events, broke_down: outcome.broke_down, ..summary } })
+    }
+
+    fn with_jumps(
+        &self,
+        evidence: &Evidence<'_>,
+        completion: Completion,
+        model: Model,
+        mut hybrid: Hybrid,
+        (laws, keeping): (&Laws, &Keeping),
+    ) -> Result<Fit> {
+        let is_kept = |name: &String| model.invariants.iter().any(|kept| kept.0 == *name);
+        let kept = laws
+            .found
+            .iter()
+            .zip(&keeping.laws)
+            .map(|(law, (name, _))| Law { form: law.form.clone(), is_kept: is_kept(name) });
+        hybrid.flow.model.design = Design { laws: kept.collect(), ..hybrid.design(evidence) };
+        let (learned, design) = (self.learned(evidence, completion, &hybrid.flow), &hybrid.flow.model.design);
+        let training = Some(TrainingSummary::new(&learned, evidence, &hybrid.flow, self.given.options));
+        let mut score = model.score(&self.judged, 0, &crate::quiet)?;
+        // The laws hold between events, so that is where their drift is measured.
+        let smooth = Model::of(learned, hybrid.flow.model.weights.clone())?;
+        let pieces =
+            excerpt(&evidence.runs.select(&(0..self.deviation.len()).collect::<Vec<_>>()), evidence.split.judged());
+        score.invariants = smooth.score(&pieces, 0, &crate::quiet)?.invariants;
+        let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        let events = [events::jumps(evidence, &hybrid, keeping), events::switches(design, evidence.runs)].concat();
+        Ok(Fit { model, summary: Summary { training, events, broke_down: hybrid.flow.broke_down, ..summary } })
+    }
+}
+
+fn check_laws(Evidence { runs: data, design, .. }: &Evidence<'_>, options: &FitOptions) -> Result<()> {
+    let (count, moving) = (options.invariants.unwrap_or(0), design.moving().len());
+    let advice = format!("--invariants {count} leaves {moving} moving states no freedom to move; ask for fewer");
+    require(count < moving, &advice)?;
+    let laws = options.known.iter().map(|text| Law { form: Form::Formula(text.clone()), is_kept: true }).collect();
+    let system = Design { laws, ..design.clone() }.system().map_err(|fault| format!("--known: {fault}"))?;
+    let mut fault = None;
+    if !options.known.is_empty() {
+        Evaluator::values(&system, &design.scaling, &[]).for_each(data.values(), data.width(), |row, values| {
+            fault = fault.or(values.iter().position(|value| !value.is_finite()).map(|index| (row, index)));
+        });
+    }
+    let Some((row, index)) = fault else { return Ok(()) };
+    let (formula, time, run) = (&options.known[index], data.times()[row], data.run(data.run_of(row)).label);
+    Err(Error(format!("--known: `{formula}` is not a finite number at time {time} of run {run}; check the formula")))
+}
