@@ -3,7 +3,7 @@
 import argparse
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from experiment import System, Trial, medians, print_row, saltus
 
@@ -77,6 +77,7 @@ def main() -> None:
     parser.add_argument("systems", nargs="*", help="by default, all four")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, help="shortens the paper's training")
+    parser.add_argument("--test-steps", type=int, help="shortens the test runs")
     arguments = parser.parse_args()
     own: dict[str, list[object]] = {"default": [], "networks": ["--library", "off"], "noisy": []}
     noise = 0.01 if arguments.cells == "noisy" else 0
@@ -84,10 +85,11 @@ def main() -> None:
     for case in CASES:
         if arguments.systems and case.system.name not in arguments.systems:
             continue
+        system = replace(case.system, test_steps=arguments.test_steps or case.system.test_steps)
         is_own = arguments.cells in own
         cells = [(arguments.cells, own[arguments.cells])] if is_own else None
         for label, options in cells or paper_cells(case, arguments.cells, arguments.steps):
-            trials = [case.system.trial(label, seed, *options, noise=noise) for seed in range(arguments.seeds)]
+            trials = [system.trial(label, seed, *options, noise=noise) for seed in range(arguments.seeds)]
             counts = " ".join(str(len(trial.summary["invariants"])) for trial in trials)
             print_row(case.system.name, label, *medians(trials), counts)
             if label == "networks" and case.system.name == "two-body":

@@ -183,7 +183,9 @@ pub fn by_switching(evidence: &Evidence<'_>, random: &mut Random, pace: Pace<'_>
     mixtures.sort_by_key(|(modes, terms)| (modes.len(), terms.len()));
     let draft = |own: Vec<usize>, family: &[Term]| {
         let (mut draft, windows) = (plain.clone(), windows.only(&own));
-        for (&state, rate) in states.iter().zip(regress(evidence, &windows, vec![family.to_vec()], &states, pace)) {
+        // Under noise, a richer family would fit the windows that lie partly across a switch.
+        let families = if evidence.is_noisy() { vec![family.to_vec()] } else { library.for_modes() };
+        for (&state, rate) in states.iter().zip(regress(evidence, &windows, families, &states, pace)) {
             let (left, mut sum) = (rate.share_left().min(0.1), rate.sum);
             // Short noisy windows cannot tell which terms matter, so the others start small and the solver decides.
             let size = windows.changes(&[Term::state(state)]).norm_l2();
