@@ -38,7 +38,9 @@ def main() -> None:
         if arguments.systems and case.name not in arguments.systems:
             continue
         options = ["--library", arguments.library]
-        trials = [case.trial("events", seed, *options, noise=noise * arguments.noisy) for seed in range(arguments.seeds)]
+        trials = [
+            case.trial("events", seed, *options, noise=noise * arguments.noisy) for seed in range(arguments.seeds)
+        ]
         counts = [" ".join(str(len(trial.summary[key])) for trial in trials) for key in ["events", "unexplained"]]
         print_row(case.name, *medians(trials), *counts)
 

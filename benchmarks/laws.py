@@ -35,7 +35,9 @@ def main() -> None:
     for name, dt, laws in SYSTEMS:
         if arguments.systems and name not in arguments.systems:
             continue
-        system = replace(System(f"benchmarks/systems/{name}.toml", dt, 1000), runs=arguments.runs, steps=arguments.steps)
+        system = replace(
+            System(f"benchmarks/systems/{name}.toml", dt, 1000), runs=arguments.runs, steps=arguments.steps
+        )
         trial = system.trial("laws", 0, "--library", arguments.library, noise=arguments.noise)
         found = trial.score["invariants"]
         formulas = sum(law["formula"] is not None for law in found)

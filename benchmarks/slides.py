@@ -16,6 +16,8 @@ NAMES = ["fan", "one-ball", "two-balls"]
 # Every model's evaluations are counted under this solver, which takes six for each step and one after each event.
 SOLVER = ["--method", "dopri5", "--rtol", 1e-8]
 END_TO_END_RUNS = 32
+# Its windows grow with the steps taken, so they must be about what the budget allows.
+END_TO_END_STEPS_PER_SECOND = 250
 
 
 def table(path: Path, runs: int) -> NDArray:
@@ -29,7 +31,9 @@ def names_in(path: Path) -> list[str]:
 
 def predicted(folder: Path, test: Path, rows: int) -> NDArray:
     """A run that fails stays where it ended."""
-    paths = [np.array([run["values"][name] for name in names_in(test)]).T for run in saltus("predict", folder, test)["runs"]]
+    paths = [
+        np.array([run["values"][name] for name in names_in(test)]).T for run in saltus("predict", folder, test)["runs"]
+    ]
     return np.array([np.pad(path, ((0, rows - len(path)), (0, 0)), "edge") for path in paths])
 
 
@@ -66,11 +70,12 @@ def compare(case: System, seconds: float, axes: NDArray) -> None:
     training, truth = table(data, case.runs), table(test, case.test_runs)
     file = WORK / f"{case.name}-end-to-end.toml"
     file.write_text(end_to_end_file(training, case.name == "fan"))
-    budget = ["--budget", seconds, "--steps", 10**9]
-    fits = {
+    budget: list[object] = ["--budget", seconds, "--steps", 10**9]
+    passes: list[object] = ["--budget", seconds, "--steps", round(END_TO_END_STEPS_PER_SECOND * seconds)]
+    fits: dict[str, list[object]] = {
         "Saltus": [data],
-        "Neural ODE": [data, "--preset", "paper", "--width", 64, *budget],
-        "End to end": [case.simulated(END_TO_END_RUNS, case.steps, 0), "--model", file, "--budget", seconds],
+        "Neural ODE": [data, "--preset", "paper", "--width", 64, "--order", 1 if case.name == "fan" else 2, *budget],
+        "End to end": [case.simulated(END_TO_END_RUNS, case.steps, 0), "--model", file, *passes],
     }
     for label, plot in zip([*fits, "LSTM"], axes):
         began, folder = time.perf_counter(), WORK / f"{case.name}-{label}.fit"

@@ -140,6 +140,18 @@ fn outliers_faults_of_timing_and_stiffness_are_no_events() {
 }
 
 #[test]
+fn outliers_hide_no_law() {
+    let (clean, mut faulty) = (system("toda", 40, 15.0, 0.05), Runs::new(&["a", "b", "c", "d", "e", "f"]));
+    for (index, run) in clean.iter().enumerate() {
+        let mut values = run.values.to_vec();
+        values[300 + 7 * index] += 3.0;
+        faulty.push(run.label, run.times, &values).unwrap();
+    }
+    let summary = fitted(faulty).summary;
+    assert_eq!((summary.invariants.len(), summary.events.len()), (3, 0));
+}
+
+#[test]
 fn a_rare_jump_is_reported_with_its_time() {
     let text = "state = { x = 'uniform(1, 2)', v = 0 }\nflow = { x = 'v', v = '-x' }\nevents = [{ when = 't - 7.03', set = { v = 'v + 1' } }]";
     let summary = fitted(simulated(&Model::parse(text).unwrap(), 1, 20.0, 0.05, 0)).summary;

@@ -50,9 +50,13 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> La
         let form = Form::Formula(sum.text(&evidence.design.symbols));
         let inspection = data.inspector.inspect(&form, &[]);
         let claim = Claim { tolerance: EXACT, terms: sum.terms.len(), is_plain: true };
-        let is_open = matches!(data.inspector.verdict(&inspection, claim), Verdict::OneCurve | Verdict::TooShort(_));
+        let is_borne_out = match data.inspector.verdict(&inspection, claim) {
+            Verdict::Holds => true,
+            Verdict::OneCurve | Verdict::TooShort(_) => false,
+            _ => inspection.training.is_noise() && inspection.held_out.is_noise(),
+        };
         // Among pieces, those in which impacts pile up unseen keep no law, and the flow has explained the others.
-        if evidence.is_cut || inspection.training.is_noise() && inspection.held_out.is_noise() && !is_open {
+        if evidence.is_cut || is_borne_out {
             let estimates = estimate(&data.inspector, &probe, sum.terms.clone(), (0, sum.coefficients[0])).estimates;
             data.add(form, Vec::new(), Some(Formula { sum, estimates }), &inspection, true).drift =
                 inspection.training.noise;

@@ -37,7 +37,7 @@ pub struct Evidence<'a> {
     pub ranges: Vec<[f64; 2]>,
     /// The rows in which the states typically move by a standard deviation.
     pub stride: f64,
-    /// Whether the runs are the smooth pieces of longer ones.
+    /// Whether the runs are the smooth pieces of longer ones, cut at more than a few stray breaks.
     pub is_cut: bool,
 }
 

@@ -46,12 +46,16 @@ impl Fitting<'_> {
         let mut laws = find_laws(evidence, &quest, &mut self.random, pace.part(0.0, 0.25));
         let end = if evidence.is_cut { 0.6 } else { 0.9 };
         let outcome = find_flow(judge, &laws, &options.wishes(), &mut self.random, pace.part(0.25, end));
-        let is_free = options.invariants.is_none() && options.known.is_empty() && evidence.design.inputs == 0;
-        if outcome.explains_all && is_free && if evidence.is_cut { laws.found.is_empty() } else { evidence.is_noisy() }
-        {
+        let may_hide_laws = if evidence.is_cut { laws.found.is_empty() } else { evidence.is_noisy() };
+        if outcome.explains_all && may_hide_laws && self.are_laws_free(evidence) {
             laws.improve(evidence, &outcome.model, pace.part(0.9, 0.95));
         }
         Ok((outcome, laws))
+    }
+
+    fn are_laws_free(&self, evidence: &Evidence<'_>) -> bool {
+        let options = self.given.options;
+        options.invariants.is_none() && options.known.is_empty() && evidence.design.inputs == 0
     }
 
     /// The fit of runs that are not cut, though their flow may switch. `unexplained` is what cutting them showed.
@@ -101,6 +105,10 @@ impl Fitting<'_> {
             return Ok(Err(unexplained));
         }
         let mut fit = if kinds.is_empty() {
+            // The search in pieces was wary of events, and there are none.
+            if evidence.is_cut && flow.explains_all && self.are_laws_free(&evidence) {
+                laws.improve(&Evidence { is_cut: false, ..evidence.clone() }, &flow.model, pace.part(0.6, 1.0));
+            }
             self.without_jumps(&judge, completion, flow, &laws)?
         } else {
             laws.found.retain(|law| law.form.formula().is_some());

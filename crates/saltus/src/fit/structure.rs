@@ -13,6 +13,8 @@ const MOST_TESTED_STATES: usize = 8;
 const FEW_TURNS: usize = 6;
 /// With fewer rows than this for a deviation, a sharp bend looks like a turn.
 const FINE_STRIDE: f64 = 15.0;
+/// Breaks that are rarer than this are no sign of slight ones that went unseen.
+const PIECES_PER_STRAY_BREAK: usize = 12;
 
 pub fn find(data: &Runs, option: &str, names: &[String]) -> Result<Vec<usize>> {
     let one = |name: &String| find_column(data.columns(), name).map_err(|fault| Error(format!("{option}: {fault}")));
@@ -139,7 +141,7 @@ pub fn survey<'a>(
         estimated: (states..own).collect(),
         held: held.iter().map(|input| own + 2 * input).collect(),
         ranges: ranges(data),
-        is_cut: !breaks.is_empty(),
+        is_cut: PIECES_PER_STRAY_BREAK * breaks.len() >= data.len(),
     };
     let (lag, Design { scaling, still, .. }) = (evidence.lag(), &mut evidence.design);
     scaling.measure_rates(data, spans, still, lag);
