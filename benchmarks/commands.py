@@ -9,15 +9,14 @@ import time
 from pathlib import Path
 
 SALTUS = Path(__file__).resolve().parent.parent / "target/release/saltus"
-STEPS = 1000
+NETWORK = "--library off --invariants 0 --steps 1000"
 
 # States, runs, rows in a run, and options of the fit.
 SHAPES = [
     (2, 1, 10_000, ""),
     (2, 10_000, 100, ""),
-    (2, 100, 100, "--width 17"),
-    (2, 100, 100, "--width 512"),
-    (2, 100, 100, "--invariants 1"),
+    (2, 100, 100, f"{NETWORK} --width 17"),
+    (2, 100, 100, f"{NETWORK} --width 512"),
     (100, 1, 10_000, ""),
     (100, 100, 100, ""),
     (8, 500, 100, ""),
@@ -44,16 +43,14 @@ def timed(line: str, folder: str) -> str:
 
 
 def main() -> None:
-    print(
-        f"| States | Runs × rows | Numbers | Options | `simulate` | `fit`, {STEPS} steps | `predict` | `score` | VPT |"
-    )
+    print("| States | Runs × rows | Numbers | Options | `simulate` | `fit` | `predict` | `score` | VPT |")
     print("| --- " * 9 + "|")
     for states, runs, rows, options in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "chain.toml").write_text(chain(states))
             lines = [
                 f"simulate chain.toml --runs {runs} --until {(rows - 1) / 20} --every 0.05 --out data.csv",
-                f"fit data.csv --steps {STEPS} {options}",
+                f"fit data.csv {options}",
                 "predict data.fit data.csv --out future.csv",
                 "score data.fit data.csv",
             ]

@@ -98,7 +98,7 @@ def compare(case: System, seconds: float, axes: NDArray) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=20, help="each baseline's time to train")
+    parser.add_argument("--seconds", type=float, default=15, help="each baseline's time to train")
     seconds = parser.parse_args().seconds
     figure, axes = plt.subplots(len(NAMES), 4, figsize=(10, 7.5), layout="constrained")
     print_row("System", "Model", "Mean squared error", "VPT", "Evaluations", "Seconds")

@@ -140,6 +140,15 @@ fn outliers_faults_of_timing_and_stiffness_are_no_events() {
 }
 
 #[test]
+fn a_pivot_that_flickers_by_a_pixel_has_no_breaks() {
+    let times: Vec<f64> = (0..4000).map(|row| 0.01 * f64::from(row)).collect();
+    let row = |&t: &f64| [(300.0 * t.sin()).round(), (1220.0 + 0.6 * (3.0 * t).sin()).round()];
+    let mut runs = Runs::new(&["bob", "pivot"]);
+    runs.push("", &times, &times.iter().flat_map(row).collect::<Vec<_>>()).unwrap();
+    assert_eq!(saltus_learn::find_breaks(&runs, 2).len(), 0);
+}
+
+#[test]
 fn outliers_hide_no_law() {
     let (clean, mut faulty) = (system("toda", 40, 15.0, 0.05), Runs::new(&["a", "b", "c", "d", "e", "f"]));
     for (index, run) in clean.iter().enumerate() {

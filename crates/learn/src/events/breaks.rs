@@ -52,18 +52,20 @@ fn differences(runs: &Runs, row: usize) -> impl Iterator<Item = f64> {
 fn floors(runs: &Runs, spans: &[Span], states: usize, scale: &[f64]) -> Vec<f64> {
     let windows = Span::windows(spans, 4, SAMPLED_ROWS, 4);
     let sizes: Vec<Vec<f64>> = windows.iter().map(|window| roughness(runs, window.rows.start + 1).collect()).collect();
-    let floor = |column: usize| {
+    let grain = |column: usize| {
         let change =
             |window: &Span| (runs.row(window.rows.start + 1)[column] - runs.row(window.rows.start)[column]).abs();
-        // A column of whole pixels flickers by one even at rest. One that only takes two values is a mode.
         let grain = windows.iter().map(change).filter(|&change| change > 0.0).fold(f64::INFINITY, f64::min);
-        let grain = if grain < 0.25 * scale[column] && sizes.iter().any(|row| row[column] > 0.0) { grain } else { 0.0 };
-        let is_grainy = windows
-            .iter()
-            .take(200)
-            .all(|window| ((change(window) / grain).round() * grain - change(window)).abs() < 1e-3 * grain);
+        let is_whole = |window| ((change(window) / grain).round() * grain - change(window)).abs() < 1e-3 * grain;
+        if windows.iter().take(200).all(is_whole) { grain } else { 0.0 }
+    };
+    let grains: Vec<f64> = (0..states).map(grain).collect();
+    let floor = |column: usize| {
+        // A column of whole pixels flickers by one even at rest. Steps that no column takes many of are a mode's.
+        let grain = grains[column];
+        let is_pixel = (0..states).any(|k| (grains[k] - grain).abs() <= 1e-3 * grain && grain < 0.25 * scale[k]);
         let usual = OVER_ALL * median(sizes.iter().map(|row| row[column]).collect());
-        usual.max(LEAST * scale[column]).max(if is_grainy { 3.0 * grain } else { 0.0 })
+        usual.max(LEAST * scale[column]).max(if is_pixel { 3.0 * grain } else { 0.0 })
     };
     (0..states).map(floor).collect()
 }

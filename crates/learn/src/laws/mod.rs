@@ -194,7 +194,7 @@ impl<'a> Finder<'a> {
         let text = formula.sum.text(&self.inspector.evidence.design.symbols);
         let form = Form::Formula(text.clone());
         let inspection = self.inspector.inspect(&form, &[]);
-        let verdict = self.inspector.verdict(&inspection, claim);
+        let verdict = self.inspector.formula_verdict(&formula.sum, &inspection, claim);
         match verdict {
             Verdict::Holds => _ = self.add(form, Vec::new(), Some(formula), &inspection, true),
             Verdict::Decays if self.laws.decaying.is_empty() && (claim.is_plain || claim.terms <= 4) => {

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
+use super::MOST_NOISE;
 use super::inspection::{Conduct, Inspection, Inspector};
+use crate::rows_per_deviation;
+use crate::symbolic::{Sum, Term};
 
 /// A drift below this share of the states' own motion is the error of a solver, or of a file's digits.
 pub const EXACT: f64 = 1e-6;
@@ -15,6 +18,8 @@ const CONTRAST: f64 = 30.0;
 
 /// In deviations.
 const SHORTEST_RUN: f64 = 2.5;
+const SHORTEST_PATH: f64 = 10.0;
+const MANY_RUNS: usize = 9;
 
 /// How a law's value compares between runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -72,7 +77,7 @@ impl Inspector<'_> {
     /// has invariants over short runs, so one that is `rough` needs each run to be long too.
     pub fn shortfall(&self, terms: usize, is_rough: bool) -> f64 {
         let each = if is_rough { SHORTEST_RUN * self.evidence.split.training.len() as f64 } else { 0.0 };
-        each.max(10.0 + 6.0 * terms as f64) / self.path()
+        each.max(SHORTEST_PATH + 6.0 * terms as f64) / self.path()
     }
 
     pub fn kind(&self, Conduct { drift, excess, spread, .. }: Conduct) -> Kind {
@@ -84,6 +89,23 @@ impl Inspector<'_> {
             Kind::Varying
         } else {
             Kind::Constraint
+        }
+    }
+
+    /// Lively columns make the runs seem long, but a formula of one that has passed only once merely fits a curve.
+    pub fn formula_verdict(&self, sum: &Sum, inspection: &Inspection, claim: Claim) -> Verdict {
+        let (verdict, evidence) = (self.verdict(inspection, claim), self.evidence);
+        let is_exact = inspection.training.drift <= EXACT * self.motion;
+        if verdict != Verdict::Holds || is_exact || sum.terms.iter().all(Term::is_linear) {
+            return verdict;
+        }
+        let (spans, scale) = (&evidence.split.training, &evidence.design.scaling.scale);
+        let stride = |state: usize| rows_per_deviation(evidence.runs, spans, &[state], scale, &evidence.noise);
+        let mut paths = sum.states().map(|state| evidence.split.intervals() as f64 / stride(state));
+        // A column that goes nowhere is a run's parameter.
+        match paths.find(|path| spans.len() < MANY_RUNS && (1.0..SHORTEST_PATH).contains(path)) {
+            Some(path) => Verdict::TooShort(SHORTEST_PATH / path),
+            None => verdict,
         }
     }
 
@@ -104,7 +126,9 @@ impl Inspector<'_> {
         // Each run is a fresh test, however short it is.
         let has_many_runs = self.training.groups.len() >= 3 * claim.terms.max(3);
         let is_sure = is_exact && claim.terms <= 4 || own.drift.max(other.drift) < 1e-14 || has_many_runs && is_exact;
-        if inspection.novelty < self.least_novelty() || !is_within(claim.tolerance) {
+        // A product of columns that are mostly noise strays no more than that noise, and means nothing.
+        let is_drowned = own.drift.max(other.drift).max(own.noise) > MOST_NOISE * self.motion;
+        if inspection.novelty < self.least_novelty() || is_drowned || !is_within(claim.tolerance) {
             Verdict::Fails
         } else if shortfall > 1.0 && !is_sure {
             Verdict::TooShort(shortfall)
