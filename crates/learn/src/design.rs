@@ -112,6 +112,11 @@ impl Design {
         Design { symbols, scaling, still, inputs: 0, angles, grid: None, equations, network: None, laws }
     }
 
+    /// The same with one law, which is kept.
+    pub fn with_law(&self, form: &Form) -> Self {
+        Design { laws: vec![Law { form: form.clone(), is_kept: true }], ..self.clone() }
+    }
+
     /// Says why the parts do not fit together, if they do not.
     pub fn check(&self) -> Result<(), String> {
         let Some(states) = self.symbols.len().checked_sub(self.inputs.saturating_mul(2)).filter(|&own| own > 0) else {

@@ -33,8 +33,6 @@ pub struct Trained {
     pub weights: Vec<f64>,
     pub scheme: Scheme,
     pub steps: usize,
-    /// On held-out samples.
-    pub loss: f64,
     pub broke_down: bool,
 }
 
@@ -109,6 +107,6 @@ pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, pace: P
         validation.best.0 = f64::INFINITY;
     }
     validation.consider(&objective, refinement.scheme, &trainer.weights);
-    let (loss, weights, scheme) = validation.best;
-    Trained { weights: weights.into_iter().map(T::wide).collect(), scheme, steps, loss, broke_down }
+    let (_, weights, scheme) = validation.best;
+    Trained { weights: weights.into_iter().map(T::wide).collect(), scheme, steps, broke_down }
 }

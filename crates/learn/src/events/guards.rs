@@ -200,10 +200,8 @@ impl<'a> Search<'a> {
             is_periodic: true,
             is_pinned: false,
         };
-        let levels = Levels {
-            blur: 0.05 * TAU * step / period,
-            ..self.levels(format!("sin({})", guard.sum.written(|term| term.pattern.clone())))
-        };
+        let levels =
+            Levels { blur: 0.05 * TAU * step / period, ..self.levels(format!("sin({})", guard.sum.pattern())) };
         let (crossings, score) = self.crossings(&levels, open, 1.0, 0.0);
         Some(Found { guard, crossings, score })
     }
@@ -211,7 +209,7 @@ impl<'a> Search<'a> {
     /// Finds each crossing on its whole path, and not only from the path's ends.
     fn located(&self, mut found: Found) -> Found {
         let Guard { sum, is_rising, is_periodic, .. } = &found.guard;
-        let pattern = sum.written(|term| term.pattern.clone());
+        let pattern = sum.pattern();
         let guard = [Term::new(if *is_periodic { format!("sin({pattern})") } else { pattern })];
         let path = |&(index, _): &(usize, f64)| {
             (0..=PARTS).flat_map(move |part| self.passages[index].arriving(part as f64 / PARTS as f64))
@@ -252,8 +250,7 @@ impl<'a> Search<'a> {
                     if best.as_ref().is_some_and(|best| WORTH_MORE * best.score >= group.len() as f64) {
                         break;
                     }
-                    let level =
-                        |sum: Sum| self.best_level(&sum, &self.levels(sum.written(|term| term.pattern.clone())), &open);
+                    let level = |sum: Sum| self.best_level(&sum, &self.levels(sum.pattern()), &open);
                     best = self
                         .surface(&terms, &group)
                         .and_then(level)

@@ -6,7 +6,7 @@ use saltus_engine::{Batch, Program};
 use saltus_solve::Projection;
 
 use crate::survey::{MEDIAN_SIZE, median};
-use crate::{Design, Evidence, Form, Law, Span};
+use crate::{Evidence, Form, Span};
 
 /// Gradients are compared at this many states.
 const POINTS: usize = 96;
@@ -156,7 +156,7 @@ impl<'a> Gauge<'a> {
     }
 
     fn of(evidence: &'a Evidence<'a>, form: &Form, weights: &[f64], parts: usize) -> Self {
-        let design = Design { laws: vec![Law { form: form.clone(), is_kept: true }], ..evidence.design.clone() };
+        let design = evidence.design.with_law(form);
         let system = design.system().expect("the formulas have been checked");
         let function = system.function(&[system.state_shape()], Projection::None, |bound, state| {
             [bound.invariants(state[0]), bound.jacobian(state[0])][..parts].to_vec()

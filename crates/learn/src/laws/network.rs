@@ -11,7 +11,7 @@ use super::search::rigid_tolerance;
 use super::start::{Comparisons, RowPair};
 use super::verdict::{Claim, EXACT, Verdict};
 use super::{Doubt, Finder};
-use crate::{Design, Form, Law, Layers, Pace, Random, Recipe, Trainer};
+use crate::{Design, Form, Layers, Pace, Random, Recipe, Trainer};
 
 /// A network is believed if it strays by less than this share of the states' motion.
 const TOLERANCE: f64 = 5e-4;
@@ -91,7 +91,7 @@ impl Finder<'_> {
                 (network(Layers::dense(vec![48; 3])), Some(attempt(&network(layers), weights)))
             }
         };
-        let design = Design { laws: vec![Law { form: form.clone(), is_kept: true }], ..evidence.design.clone() };
+        let design = evidence.design.with_law(&form);
         let (mut trained, mut samples) = (attempt(&form, design.initial_weights(random)), None);
         for (round, (bar, steps)) in ROUNDS.into_iter().enumerate() {
             let Attempt { inspection, .. } = start.as_ref().filter(|_| round == 0).unwrap_or(&trained);

@@ -10,7 +10,7 @@ use rand_distr::StandardNormal;
 
 use super::inspection::{Gauge, extend_basis};
 use super::{Finding, Quadratic};
-use crate::{Design, Evidence, Form, Law, Layers, Random, Span};
+use crate::{Evidence, Form, Layers, Random, Span};
 
 /// Pairs are as many as make about this many numbers of samples.
 const POOL_NUMBERS: usize = 4_000_000;
@@ -114,7 +114,7 @@ impl<'a> Comparisons<'a> {
     pub fn best_layer(&self, random: &mut Random) -> (Layers, Vec<f64>) {
         let (layers, width) = (Layers::dense(vec![RANDOM_UNITS]), self.evidence.runs.width());
         let form = Form::Network { count: RANDOM_UNITS, quadratic: None, layers: Some(layers.clone()) };
-        let design = Design { laws: vec![Law { form: form.clone(), is_kept: true }], ..self.evidence.design.clone() };
+        let design = self.evidence.design.with_law(&form);
         let inputs = design.networks()[0].inputs();
         let spread = GAIN / (inputs as f64).sqrt();
         let mut weights: Vec<f64> =

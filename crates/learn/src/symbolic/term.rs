@@ -76,6 +76,10 @@ impl Sum {
         self.written(|term| term.text(&|state| symbols[state].clone()))
     }
 
+    pub fn pattern(&self) -> String {
+        self.written(|term| term.pattern.clone())
+    }
+
     /// The sum, with each term as `write` gives it.
     pub fn written(&self, write: impl Fn(&Term) -> String) -> String {
         let mut text = String::new();
