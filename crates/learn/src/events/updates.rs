@@ -13,6 +13,8 @@ pub const IMPULSE: &str = "@";
 
 /// How well the paths into events are known, as a share of the terms and of the jumps.
 const DEPENDENT: f64 = 2e-3;
+const FEW_EVENTS: usize = 10;
+const EDGE_NOISE: f64 = 40.0;
 
 /// The states before and after some events of one kind, the former with their times.
 pub struct Jumps {
@@ -31,6 +33,9 @@ impl Jumps {
             } else {
                 0.0
             });
+            // A velocity is estimated far worse at the edge of a piece than amid it, and few events do not average that.
+            let is_rough = evidence.estimated.contains(&state) && self.arriving.len() < FEW_EVENTS;
+            let least = least.max(if is_rough { EDGE_NOISE * evidence.noise.deviation[state] } else { 0.0 });
             let count =
                 self.arriving.iter().zip(&self.leaving).filter(|(a, b)| (b[state] - a[state]).abs() > least).count();
             3 * count > self.arriving.len()
@@ -83,7 +88,7 @@ pub fn fit_update(
         .map(Term::new);
     let library = Library::new(evidence, evidence.design.moving());
     // A few impacts at similar speeds cannot tell a restitution from a reset, and the former is the rule.
-    let is_impact = count < 10 && evidence.couplings.iter().any(|pair| pair.velocity == state);
+    let is_impact = count < FEW_EVENTS && evidence.couplings.iter().any(|pair| pair.velocity == state);
     let own: Vec<Term> = (!is_impact).then(|| Term::new("1")).into_iter().chain([Term::state(state)]).collect();
     let pushed = [own.clone(), impulse.iter().cloned().collect()].concat();
     let families = [own, pushed.clone()]

@@ -98,19 +98,18 @@ pub fn kinematics(evidence: &Evidence<'_>) -> Draft {
 }
 
 /// Leaves out the windows that hold a break too slight to have been seen.
-fn without_outliers(windows: &Windows, library: &Library<'_>, states: &[usize]) -> Windows {
-    const OUTLIER: f64 = 8.0;
-    let terms = library.for_modes().concat();
+/// A window is left out if the terms miss it by `factor` times the median, and it is not among the best `share`.
+fn without_outliers(windows: &Windows, terms: &[Term], states: &[usize], [factor, share]: [f64; 2]) -> Windows {
     if terms.is_empty() || terms.len() * WINDOWS_PER_TERM > windows.count() {
         return windows.clone();
     }
     let (basis, mut is_usual) =
-        (Basis::of(windows.integrals(&terms).as_ref(), 0..terms.len()), vec![true; windows.count()]);
+        (Basis::of(windows.integrals(terms).as_ref(), 0..terms.len()), vec![true; windows.count()]);
     for changes in windows.changes(&states.iter().copied().map(Term::state).collect::<Vec<_>>()).col_iter() {
         let misses: Vec<f64> = basis.split(changes).1.iter().map(|miss| miss.abs()).collect();
         let mut sorted = misses.clone();
         sorted.sort_by(f64::total_cmp);
-        let limit = (OUTLIER * sorted[sorted.len() / 2]).max(sorted[sorted.len() * 49 / 50]);
+        let limit = (factor * sorted[sorted.len() / 2]).max(sorted[(sorted.len() as f64 * share) as usize]);
         is_usual.iter_mut().zip(misses).for_each(|(is_usual, miss)| *is_usual &= miss <= limit);
     }
     windows.only(&(0..windows.count()).filter(|&window| is_usual[window]).collect::<Vec<_>>())
@@ -122,7 +121,11 @@ pub fn by_regression(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
     let states: Vec<usize> = moving.iter().copied().filter(|&state| draft.rates[state].is_none()).collect();
     let inputs = (draft.rates.len()..evidence.runs.width()).step_by(2);
     let (library, windows) = (Library::new(evidence, moving.into_iter().chain(inputs).collect()), windows(evidence));
-    let windows = if evidence.is_cut { without_outliers(&windows, &library, &states) } else { windows };
+    let windows = if evidence.is_cut {
+        without_outliers(&windows, &library.for_modes().concat(), &states, [8.0, 0.98])
+    } else {
+        windows
+    };
     let mut rates = regress(evidence, &windows, library.for_flows(), &states, pace);
     let is_open = |rate: &Rate| rate.share_left() > 1e-3_f64.max(2.0 * evidence.noise_level());
     for (&state, rate) in states.iter().zip(&mut rates).filter(|(_, rate)| is_open(rate)).take(MOST_FORCED) {
@@ -141,6 +144,20 @@ pub fn by_regression(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
         }
     }
     for (&state, rate) in states.iter().zip(rates) {
+        (draft.left[state], draft.rates[state]) = (rate.share_left(), Some(rate.sum));
+    }
+    draft
+}
+
+/// Weight and drag on each position that was tracked. A short track has too few windows to choose among many terms,
+/// and often begins with the body still in someone's hand.
+pub fn by_flight(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
+    let (mut draft, all) = (kinematics(evidence), evidence.windows(0.0, WINDOWS));
+    for &state in &evidence.estimated {
+        let speed = Term::state(state);
+        let terms = vec![Term::new("1"), Term::new(format!("{0} * abs({0})", speed.pattern))];
+        let windows = (0..3).fold(all.clone(), |windows, _| without_outliers(&windows, &terms, &[state], [3.0, 0.9]));
+        let rate = regress(evidence, &windows, vec![terms], &[state], pace).remove(0);
         (draft.left[state], draft.rates[state]) = (rate.share_left(), Some(rate.sum));
     }
     draft

@@ -49,6 +49,12 @@ fn margin(evidence: &Evidence<'_>) -> f64 {
     if evidence.is_noisy() { 1.05 } else { 1.3 }
 }
 
+/// Whether the data is a few hundred rows of positions. A network then learns the rows rather than the flow, and the
+/// few that are held out cannot show it.
+fn is_short_track(evidence: &Evidence<'_>) -> bool {
+    evidence.is_noisy() && !evidence.estimated.is_empty() && evidence.split.intervals() < 500
+}
+
 /// The flow, with no laws yet.
 pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut Random, pace: Pace<'_>) -> Outcome {
     let evidence = judge.evidence;
@@ -68,6 +74,7 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
         school.compete(school.entries(helpful, is_conservative && !evidence.is_cut), random, pace.part(0.05, 1.0));
     // Patches can imitate a smooth flow, so they have to be good, and clearly better than a network.
     let wins = |formulas: &Outcome| match formulas.model.design.equations.switches.is_empty() {
+        true if is_short_track(evidence) => formulas.error < (3.0 * networks.error).min(0.5),
         true => formulas.error < 0.5 && formulas.error <= margin(evidence) * networks.error,
         false => formulas.error < (3.0 * evidence.noise_level()).min(0.5 * networks.error),
     };
@@ -91,6 +98,7 @@ fn best_formulas(
     let is_sharp = |draft: &Draft| draft.most_left() < SHARP || draft.is_short() && draft.most_left() < 5.0 * noise;
     let at = if drafts.iter().any(is_sharp) { drafts.len() } else { 0 };
     drafts.splice(at..at, formulas::by_mechanics(evidence, laws, pace));
+    drafts.extend(is_short_track(evidence).then(|| formulas::by_flight(evidence, pace)));
     let switching = std::iter::once_with(|| wishes.may_switch.then(|| switching::by_switching(evidence, random, pace)))
         .flatten()
         .flatten();

@@ -104,7 +104,8 @@ impl Context<'_> {
             windows.iter().map(|(_, span)| evidence.runs.row(span.rows.start).to_vec()).collect();
         let units =
             evidence.design.scaling.scale.iter().zip(evidence.emphasis()).map(|(scale, emphasis)| scale / emphasis);
-        let mut units: Vec<f64> = units.take(self.measured.width()).collect();
+        let least_units: Vec<f64> = units.take(self.measured.width()).collect();
+        let mut units = least_units.clone();
         for round in 0..ROUNDS * usize::from(!windows.is_empty()) {
             let mut data = Runs::of(self.measured.columns().to_vec());
             for part in windows.iter().map(|(_, span)| self.measured.part(span.run, span.rows.clone())) {
@@ -124,7 +125,8 @@ impl Context<'_> {
                 let misses = residuals.iter().flat_map(|(_, misses)| misses.iter().skip(column).step_by(data.width()));
                 let large = misses.clone().filter(|miss| miss.abs() > 2.0 * evidence.noise_level()).count();
                 let size = (misses.map(|miss| miss * miss).sum::<f64>() / data.times().len() as f64).sqrt();
-                *unit *= if 3 * large > data.times().len() { size / evidence.noise_level() } else { 1.0 };
+                let is_misfit = 3 * large > data.times().len() || *unit > least_units[column];
+                *unit = least_units[column].max(if is_misfit { *unit * size / evidence.noise_level() } else { 0.0 });
             }
             let mut rest = &costs[..];
             let of_kind = |same: &[(usize, Span)]| usual(rest.split_off(..same.len()).expect("each window has a cost"));
