@@ -12,7 +12,7 @@ import numpy
 
 HERE = Path(__file__).parent
 WORKLOADS = ["train-node", "train-hnn", "train-dfinde", "train-cfinde", "train-small", "rollout"]
-EVENT_WORKLOADS = ["ball-1", "ball-1024", "neural-events"]
+EVENT_WORKLOADS = ["ball-1", "ball-1024", "neural-events", "process-likelihood", "process-sample"]
 TOLERANCE = {"f32": 1e-4, "f64": 1e-8}
 # Adaptive solvers take different steps, and agree to about their own tolerance.
 EVENT_TOLERANCE = 1e-5
@@ -32,6 +32,7 @@ def measure(peer: str, workload: str, dtype: str) -> dict[str, Any]:
 def compare(workload: str, peers: list[str], rounds: int) -> bool:
     """Prints a row for each type, and says whether the values agree."""
     agrees, exact = True, None
+    peers = peers[:1] if workload.startswith("process") else peers
     has_events = workload in EVENT_WORKLOADS
     for dtype in ["f64"] if has_events else ["f64", "f32"]:
         turns = [{peer: measure(peer, workload, dtype) for peer in ["saltus", *peers]} for _ in range(rounds)]

@@ -1,12 +1,12 @@
 //! The workloads with events. Each is a model file, solved with the default detection of events.
 
-use saltus::Model;
+use saltus::{Likelihood, Model, Track};
 use saltus_learn::Network;
-use saltus_solve::{Method, Projection, Request, Settings, Solver, Stepping, Variation};
+use saltus_solve::{Kick, Method, Projection, Request, Settings, Solver, Stepping, Variation};
 
 use crate::workloads::{Unit, draws, layers};
 
-pub const NAMES: [&str; 3] = ["ball-1", "ball-1024", "neural-events"];
+pub const NAMES: [&str; 5] = ["ball-1", "ball-1024", "neural-events", "process-likelihood", "process-sample"];
 
 const BALL: &str = "
 state = { y = 0, v = 0 }
@@ -14,9 +14,9 @@ parameters = { g = 9.8, r = 0.8 }
 flow = { y = 'v', v = '-g' }
 events = [{ when = 'y', direction = 'falling', set = { v = '-r * v' }, stop = 10 }]";
 
-/// `left` runs down to zero, and then takes the next of the thresholds that wait in line.
+/// The thresholds wait in line, so that every program meets the same ones. Without them it is a point process.
 const NEURAL: &str = "
-state = { a = 0, b = 0, c = 0, d = 0, left = 0, s1 = 0, s2 = 0, s3 = 0, s4 = 0 }
+state = { a = 0, b = 0, c = 0, d = 0, s0 = 0, s1 = 0, s2 = 0, s3 = 0, s4 = 0 }
 [networks]
 f = { inputs = 4, hidden = [64, 64], outputs = 4 }
 rate = { inputs = 4, hidden = [64], outputs = 1 }
@@ -26,49 +26,84 @@ a = 'f(a, b, c, d)[0]'
 b = 'f(a, b, c, d)[1]'
 c = 'f(a, b, c, d)[2]'
 d = 'f(a, b, c, d)[3]'
-left = '-0.5 - log(1 + exp(rate(a, b, c, d)))'
 [[events]]
-when = 'left'
-direction = 'falling'
+rate = '0.5 + log(1 + exp(rate(a, b, c, d)))'
+threshold = 's0'
 stop = 5
 [events.set]
 a = 'a + jump(a, b, c, d)[0]'
 b = 'b + jump(a, b, c, d)[1]'
 c = 'c + jump(a, b, c, d)[2]'
 d = 'd + jump(a, b, c, d)[3]'
-left = 's1'
+s0 = 's1'
 s1 = 's2'
 s2 = 's3'
 s3 = 's4'";
 
-/// The unit gives the sum of the last events' times, and the norm of its gradient.
-pub fn compile(name: &str) -> Unit<Vec<f64>> {
-    let is_ball = name != "neural-events";
+fn settings(tolerance: f64) -> Settings {
+    let stepping =
+        Stepping::Adaptive { method: Method::Dopri5, rtol: tolerance, atol: Some(tolerance), first_step: None };
+    Settings { stepping, projection: Projection::None, max_steps: usize::MAX }
+}
+
+fn norm<'a>(slopes: impl Iterator<Item = &'a f64>) -> f64 {
+    slopes.map(|slope| slope * slope).sum::<f64>().sqrt()
+}
+
+/// The networks' weights, and each run's four states and five thresholds.
+fn neural_inputs() -> (Vec<f64>, Vec<Vec<f64>>) {
+    let thresholds: Vec<f64> = draws(4, 256 * 5).iter().map(|x| 1.0 + 0.25 * x).collect();
+    let starts =
+        draws(3, 256 * 4).chunks(4).zip(thresholds.chunks(5)).map(|(z, levels)| [z, levels].concat()).collect();
+    let networks = [Network::new(4, &[64, 64], 4), Network::new(4, &[64], 1), Network::new(4, &[64], 4)];
+    (networks.iter().zip([10, 20, 30]).flat_map(|(network, seed)| layers(network, seed)).collect(), starts)
+}
+
+/// The unit gives the sum of the last events' times and, unless it only samples, the norm of that sum's gradient.
+pub fn compile(name: &'static str) -> Unit<Vec<f64>> {
+    if name == "process-likelihood" {
+        return likelihood();
+    }
+    let is_ball = name.starts_with("ball");
     let model = Model::parse(if is_ball { BALL } else { NEURAL }).expect("the model file is right");
     let (starts, weights, tolerance): (Vec<Vec<f64>>, _, _) = if is_ball {
         let count: u32 = if name == "ball-1" { 1 } else { 1024 };
         let heights = (0..count).map(|k| vec![5.0 + 5.0 * f64::from(k) / f64::from((count - 1).max(1)), 0.0]);
         (heights.collect(), model.weights().to_vec(), 1e-8)
     } else {
-        let thresholds: Vec<f64> = draws(4, 256 * 5).iter().map(|x| 1.0 + 0.25 * x).collect();
-        let starts =
-            draws(3, 256 * 4).chunks(4).zip(thresholds.chunks(5)).map(|(z, levels)| [z, levels].concat()).collect();
-        let networks = [Network::new(4, &[64, 64], 4), Network::new(4, &[64], 1), Network::new(4, &[64], 4)];
-        (starts, networks.iter().zip([10, 20, 30]).flat_map(|(network, seed)| layers(network, seed)).collect(), 1e-6)
+        let (weights, starts) = neural_inputs();
+        (starts.iter().map(|start| [&start[..], &start[4..5]].concat()).collect(), weights, 1e-6)
     };
-    let stepping =
-        Stepping::Adaptive { method: Method::Dopri5, rtol: tolerance, atol: Some(tolerance), first_step: None };
-    let solver = Solver::<f64>::new(
-        model.system(),
-        &weights,
-        Settings { stepping, projection: Projection::None, max_steps: usize::MAX },
-    );
+    let solver = Solver::<f64>::new(model.system(), &weights, settings(tolerance));
     Box::new(move || {
         let requests: Vec<_> = starts.iter().map(|start| Request::new(start, &[0.0, 100.0])).collect();
+        if name == "process-sample" {
+            return vec![solver.solve(&requests, &|_| ()).iter().map(|solution| solution.time).sum()];
+        }
         let (solutions, gradient) = solver.gradient(&requests, |_, _| Variation { time: 1.0, ..Default::default() });
         let heights = gradient.starts.iter().map(|start| &start[1]).filter(|_| is_ball);
-        let norm = heights.chain(&gradient.weights).map(|slope| slope * slope).sum::<f64>().sqrt();
-        vec![solutions.iter().map(|solution| solution.time).sum(), norm]
+        vec![solutions.iter().map(|solution| solution.time).sum(), norm(heights.chain(&gradient.weights))]
+    })
+}
+
+/// The unit gives the log-likelihood of events that are the thresholds apart, and the norm of its gradient.
+fn likelihood() -> Unit<Vec<f64>> {
+    let is_process = |line: &&str| !line.starts_with(['s', 't']);
+    let lines: Vec<&str> =
+        ["state = { a = 0, b = 0, c = 0, d = 0 }"].into_iter().chain(NEURAL.lines().filter(is_process)).collect();
+    let (mut model, (weights, starts)) =
+        (Model::parse(&lines.join("\n")).expect("the model file is right"), neural_inputs());
+    model.weights_mut().copy_from_slice(&weights);
+    let likelihood = Likelihood::new(&model, settings(1e-6)).expect("it is a point process");
+    let track = |start: &Vec<f64>| {
+        let kicks: Vec<Kick> = (5..=9).map(|end| Kick { time: start[4..end].iter().sum(), index: 0 }).collect();
+        Track { start: [&start[..4], &[0.0; 2]].concat(), times: vec![0.0, kicks[4].time + 1.0], kicks }
+    };
+    let tracks: Vec<Track> = starts.iter().map(track).collect();
+    Box::new(move || {
+        let requests: Vec<_> = tracks.iter().map(Track::request).collect();
+        let (solutions, gradient) = likelihood.solver.gradient(&requests, |_, _| likelihood.slopes(1.0));
+        vec![solutions.iter().map(|solution| likelihood.value(solution)).sum(), norm(gradient.weights.iter())]
     })
 }
 

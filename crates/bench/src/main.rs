@@ -1,5 +1,6 @@
 //! Times the workloads of `benchmarks/README.md` through the code that `fit` and `predict` use, and prints JSON lines.
 
+mod estimators;
 mod events;
 mod workloads;
 
@@ -12,14 +13,15 @@ use serde_json::{Value, json};
 
 use workloads::{Unit, WORKLOADS};
 
-/// Not timed beside a peer, and run only when it is named.
+/// Not timed beside a peer, and run only when they are named.
 const LONG: &str = "million-steps";
+const ESTIMATORS: &str = "estimators";
 const FEWEST_CALLS: usize = 4;
 
 #[derive(Parser)]
 struct Arguments {
     /// [default: all]
-    #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(events::NAMES).chain([LONG]).collect::<Vec<_>>())]
+    #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(events::NAMES).chain([LONG, ESTIMATORS]).collect::<Vec<_>>())]
     workloads: Vec<String>,
     #[arg(long, default_value = "f64", value_parser = ["f32", "f64"])]
     dtype: String,
@@ -58,6 +60,11 @@ fn measure<T: Precision>(arguments: &Arguments) {
     }
     if arguments.workloads.iter().any(|name| name == LONG) {
         println!("{}", time(LONG, 1, arguments, events::long_gradient).0);
+    }
+    for events in [5, 10].into_iter().filter(|_| arguments.workloads.iter().any(|name| name == ESTIMATORS)) {
+        for estimator in [saltus::Estimator::Pathwise, saltus::Estimator::Reinforce] {
+            println!("{}", estimators::run(events, estimator));
+        }
     }
     // Events are solved in f64 alone.
     for name in events::NAMES.into_iter().filter(|name| is_chosen(name) && arguments.dtype == "f64") {

@@ -1,14 +1,16 @@
 //! Tables in and out, as runs of timed rows.
 
 mod column;
+mod events;
 mod file;
 mod read;
 mod runs;
 mod write;
 
 pub use column::{Column, find_column};
-pub use file::write_atomically;
-pub use read::{Decimal, Expected, ReadOptions, read};
+pub use events::{Events, Sequence};
+pub use file::{Staged, write_atomically};
+pub use read::{Decimal, Expected, ReadOptions, parse_time, read, read_events};
 pub use runs::{Origin, Run, Runs};
 pub use write::{write_csv, write_events};
 

@@ -12,6 +12,7 @@ pub struct Origin {
     pub time: Option<String>,
     pub dt: Option<f64>,
     pub run: Option<String>,
+    pub mark: Option<String>,
 }
 
 /// Trajectories of the same columns. They may differ in length, and be unevenly sampled.

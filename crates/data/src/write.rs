@@ -45,13 +45,10 @@ pub fn write_csv(runs: &Runs, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Writes `run,t,event`.
-pub fn write_events<'a>(
-    mut rows: impl Iterator<Item = (&'a str, f64, &'a str)>,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+pub fn write_events<'a>(mut rows: impl Iterator<Item = (&'a str, f64, String)>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "run,t,event")?;
     let mut digits = zmij::Buffer::new();
-    rows.try_for_each(|(run, time, event)| writeln!(out, "{},{},{}", cell(run), digits.format(time), cell(event)))
+    rows.try_for_each(|(run, time, event)| writeln!(out, "{},{},{}", cell(run), digits.format(time), cell(&event)))
 }
 
 fn format_rows(runs: &Runs, rows: std::ops::Range<usize>, text: &mut Vec<u8>) {

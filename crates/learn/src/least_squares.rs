@@ -84,8 +84,13 @@ pub fn step(runs: &[Normal], stiffness: &[f64], damping: f64) -> (Vec<f64>, Vec<
 /// Each shared parameter's standard error for residuals of variance one, or nothing if the data leaves it open; and
 /// the groups of parameters that the data sees only in combination.
 pub fn uncertainty(runs: &[Normal], shared: usize) -> (Vec<Option<f64>>, Vec<Vec<usize>>) {
-    let information = information(runs, shared);
-    let scales: Vec<f64> = (0..shared).map(|k| curvature(runs, k).sqrt().max(f64::MIN_POSITIVE.sqrt())).collect();
+    errors_from(&information(runs, shared), (0..shared).map(|k| curvature(runs, k)).collect())
+}
+
+/// The same from the information, and each parameter's curvature with all else held.
+pub(crate) fn errors_from(information: &Mat<f64>, curvatures: Vec<f64>) -> (Vec<Option<f64>>, Vec<Vec<usize>>) {
+    let scales: Vec<f64> = curvatures.into_iter().map(|curvature| curvature.max(f64::MIN_POSITIVE).sqrt()).collect();
+    let shared = scales.len();
     let scaled = Mat::from_fn(shared, shared, |i, j| information[(i, j)] / scales[i] / scales[j]);
     let Some(eigen) = (shared > 0).then(|| scaled.self_adjoint_eigen(Side::Lower).ok()).flatten() else {
         return (vec![None; shared], Vec::new());

@@ -1,15 +1,17 @@
 //! Progress, interruption and the clock, for work that comes in stages.
 
-use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 /// The whole work's progress, which does not go back, and whether it was told to stop.
 pub struct Watch<'a> {
-    report: &'a dyn Fn(f64) -> bool,
+    report: &'a (dyn Fn(f64) -> bool + Sync),
     began: Instant,
     budget: Option<Duration>,
-    done: Cell<f64>,
-    interrupted: Cell<bool>,
+    /// The bits of a number that is not negative, which are in its order.
+    done: AtomicU64,
+    interrupted: AtomicBool,
 }
 
 /// A stage of the work. Under a budget, it is to end when its share of the budget does.
@@ -21,8 +23,8 @@ pub struct Pace<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(report: &'a dyn Fn(f64) -> bool, budget: Option<Duration>) -> Self {
-        Watch { report, began: Instant::now(), budget, done: Cell::new(0.0), interrupted: Cell::new(false) }
+    pub fn new(report: &'a (dyn Fn(f64) -> bool + Sync), budget: Option<Duration>) -> Self {
+        Watch { report, began: Instant::now(), budget, done: AtomicU64::new(0), interrupted: AtomicBool::new(false) }
     }
 
     pub fn pace(&'a self) -> Pace<'a> {
@@ -30,7 +32,7 @@ impl<'a> Watch<'a> {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.interrupted.get()
+        self.interrupted.load(Relaxed)
     }
 }
 
@@ -49,9 +51,11 @@ impl Pace<'_> {
     /// Reports the share of this stage that is done, and says whether the work is still wanted.
     pub fn report(self, done: f64) -> bool {
         let Watch { report, done: whole, interrupted, .. } = self.watch;
-        whole.set(whole.get().max(self.part(done, done).from));
-        interrupted.set(interrupted.get() || !report(whole.get()));
-        !interrupted.get()
+        whole.fetch_max(self.part(done, done).from.to_bits(), Relaxed);
+        if !interrupted.load(Relaxed) && !report(f64::from_bits(whole.load(Relaxed))) {
+            interrupted.store(true, Relaxed);
+        }
+        !interrupted.load(Relaxed)
     }
 
     /// As [`report`](Self::report), and there is time for it too.

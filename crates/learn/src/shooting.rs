@@ -30,7 +30,7 @@ impl Window {
 
     fn request(&self, rows: usize) -> Request<'_> {
         let drive = (!self.drive.is_empty()).then_some(Drive { times: &self.times, values: &self.drive });
-        Request { start: &self.start, times: &self.times[..rows.min(self.times.len())], drive }
+        Request { drive, ..Request::new(&self.start, &self.times[..rows.min(self.times.len())]) }
     }
 }
 

@@ -62,6 +62,7 @@ impl Design {
         let switch = |(switch, number): (&Switching, usize)| {
             let guard = Function::new(&inputs, &[formula::parse(&switch.guard, &graph, &names)?]);
             Ok(Event {
+                chance: Default::default(),
                 name: format!("switch{number}"),
                 guard,
                 direction: Direction::Both,
@@ -70,6 +71,7 @@ impl Design {
             })
         };
         Ok(System {
+            kicks: Vec::new(),
             flow: Function::new(&inputs, &[flow]),
             invariants: (!invariants.is_empty())
                 .then(|| Function::new(&inputs[1..], &[Var::concat(Axis::Cols, &invariants)])),

@@ -1,7 +1,7 @@
 //! Derivatives of a model file's solutions.
 
 use saltus_data::Runs;
-use saltus_solve::{Solution, Variation};
+use saltus_solve::{Gradient, Solution, Variation};
 
 use crate::simulate::Plan;
 use crate::{Model, Prediction, Result, SimulateOptions};
@@ -53,13 +53,17 @@ impl Model {
         let plan = self.plan(options, true)?;
         let requests = plan.requests();
         let (solutions, mut gradient) = plan.model.solver(&requests, plan.settings)?.gradient(&requests, slopes);
-        for (rows, own) in plan.starts.iter().zip(&gradient.starts) {
-            for (weight, row) in gradient.weights.iter_mut().zip(&rows[1..]) {
-                *weight +=
-                    row.iter().zip(&own[1..]).filter(|(slope, _)| **slope != 0.0).map(|(a, b)| a * b).sum::<f64>();
-            }
-        }
+        add_through_starts(&plan.starts, &mut gradient);
         Ok(WeightGradient { solutions, weights: gradient.weights, starts: gradient.starts })
+    }
+}
+
+/// Adds to the weights' gradient what comes through the parameters in the start values.
+pub(crate) fn add_through_starts(starts: &[Vec<Vec<f64>>], gradient: &mut Gradient) {
+    for (rows, own) in starts.iter().zip(&gradient.starts) {
+        for (weight, row) in gradient.weights.iter_mut().zip(&rows[1..]) {
+            *weight += row.iter().zip(&own[1..]).filter(|(slope, _)| **slope != 0.0).map(|(a, b)| a * b).sum::<f64>();
+        }
     }
 }
 
@@ -76,14 +80,14 @@ impl Plan {
                 direction[1..=states].copy_from_slice(slopes);
                 direction
             });
-            through_start.chain((0..=model.columns.len()).map(|axis| solver.axis(axis))).collect()
+            through_start.chain((0..=model.columns().len()).map(|axis| solver.axis(axis))).collect()
         };
-        let mut prediction = Prediction { runs: Runs::of(model.columns.clone()), outcomes: Vec::new() };
+        let mut prediction = Prediction { runs: Runs::of(model.columns().to_vec()), outcomes: Vec::new() };
         for (run, (solution, changes)) in solver.forward(&requests, directions).into_iter().enumerate() {
             let (mut changes, own) = (changes.into_iter(), model.columns.iter().map(|column| column.name.clone()));
             let parameters = parameters.iter().cloned().zip(&mut changes).collect();
             let start = ["t".to_owned()].into_iter().chain(own).zip(changes).collect();
-            prediction.push(&run.to_string(), &self.times, solution, Some(Derivatives { parameters, start }));
+            prediction.push(model, &run.to_string(), &self.times, solution, Some(Derivatives { parameters, start }));
         }
         Ok(prediction)
     }

@@ -48,6 +48,6 @@ impl<'a> Drives<'a> {
 
     pub fn request<'r>(&'r self, run: usize, start: &'r [f64], times: &'r [f64]) -> Request<'r> {
         let drive = self.values.get(run).map(|values| Drive { times: self.data.run(run).times, values });
-        Request { start, times, drive }
+        Request { drive, seed: crate::simulate::seed_of_run(0, run), ..Request::new(start, times) }
     }
 }

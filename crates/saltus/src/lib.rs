@@ -19,8 +19,14 @@
 
 #![warn(missing_docs)]
 
+#[doc(hidden)]
+#[allow(missing_docs, reason = "it is no public interface")]
+pub mod command;
 mod completion;
 mod constraints;
+mod control;
+mod expectation;
+mod findings;
 mod fit;
 mod gradient;
 mod grey_box;
@@ -30,11 +36,16 @@ mod invariants;
 mod model;
 mod model_file;
 mod predict;
+mod process;
+mod report;
 mod saved;
 mod score;
 mod simulate;
 mod starts;
+mod study;
 
+pub use control::{ControlFit, ControlOptions, ControlSummary, Switch, control};
+pub use expectation::{Estimator, Expectation, ExpectedReward, Sample};
 pub use fit::{
     Coefficient, Decaying, Dtype, Fit, FitOptions, Invariant, Order, Summary, TrainingSummary, Unexplained, Validation,
     fit,
@@ -43,12 +54,17 @@ pub use gradient::{Derivatives, WeightGradient};
 pub use grey_box::fit_model;
 pub use invariants::Drift;
 pub use model::Model;
-pub use predict::{Outcome, PredictOptions, Prediction};
-pub use saltus_data::{Column, Decimal, ReadOptions, Run, Runs, write_csv};
+pub use predict::{Outcome, PredictOptions, Prediction, explain};
+pub use process::{Contender, ProcessFit, ProcessKind, ProcessOptions, ProcessScore, ProcessSummary, fit_process};
+#[doc(hidden)]
+pub use process::{Likelihood, Track};
+pub use saltus_data::{Column, Decimal, Events, ReadOptions, Run, Runs, Sequence, write_csv};
+pub use saltus_learn::process::Rescaling;
 pub use saltus_learn::{Base, Kind};
 pub use saltus_solve::{Method, Occurrence, Projection, Solution, Status, Variation};
 pub use score::{RunScore, Score};
 pub use simulate::SimulateOptions;
+pub use study::Study;
 
 /// Bad input: what is wrong, where, and what to try. A numerical failure is no error, but a [`Status`] in the result.
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +98,26 @@ pub fn quiet(_done: f64) -> bool {
 /// Reads CSV files, each of which holds one run or several.
 pub fn read<P: AsRef<std::path::Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs> {
     Ok(saltus_data::read(paths, options)?)
+}
+
+/// Reads tables of event times. `mark` is the column that tells kinds of event apart.
+pub fn read_events<P: AsRef<std::path::Path>>(
+    paths: &[P],
+    options: &ReadOptions,
+    mark: Option<&str>,
+    window: Option<[f64; 2]>,
+) -> Result<Events> {
+    Ok(saltus_data::read_events(paths, options, mark, window)?)
+}
+
+/// A number to three digits.
+fn short(value: f64) -> String {
+    let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
+    if value == 0.0 || (1e-3..1e6).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
+}
+
+fn seconds(budget: Option<f64>) -> Option<std::time::Duration> {
+    budget.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok())
 }
 
 fn require(holds: bool, fault: &str) -> Result<()> {

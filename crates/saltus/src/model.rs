@@ -4,7 +4,7 @@ use std::path::Path;
 
 use saltus_data::{Column, Expected, Origin, ReadOptions, Runs};
 use saltus_learn::{Design, Scaling, Smoother, Solving};
-use saltus_solve::{Method, Projection, Settings, Stepping, System};
+use saltus_solve::{Method, Occurrence, Projection, Settings, Stepping, System};
 use serde::{Deserialize, Serialize};
 
 use crate::completion::Completion;
@@ -71,57 +71,62 @@ impl Model {
             Some("safetensors") => saved::decode(&bytes),
             _ if saved::is_saved_model(&bytes) => saved::decode(&bytes),
             _ if bytes.contains(&0) => Err("is not text in UTF-8; save it in that encoding".to_owned()),
-            _ => model_file::parse(&String::from_utf8_lossy(&bytes)),
+            _ => model_file::parse(&String::from_utf8_lossy(&bytes), None),
         }
         .map_err(at)
     }
 
     /// Reads the text of a model file.
     pub fn parse(text: &str) -> Result<Self> {
-        Ok(model_file::parse(text)?)
+        Ok(model_file::parse(text, None)?)
     }
 
     /// Writes the model as one safetensors file, whole or not at all. It replaces any file of that name.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let bytes = saved::encode(self);
+        let bytes = self.to_bytes();
         saltus_data::write_atomically(path, |out| out.write_all(&bytes))
             .map_err(|error| Error(format!("{}: cannot be written: {error}", path.display())))
     }
 
+    /// The bytes that [`save`](Self::save) writes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        saved::encode(self)
+    }
+
+    /// Opens such bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Ok(saved::decode(bytes)?)
+    }
+
     /// The states: the data's columns, and then any that the model infers.
     pub fn columns(&self) -> &[Column] {
-        &self.columns
+        &self.columns[..self.columns.len() - self.written().map_or(0, |file| file.hidden)]
+    }
+
+    /// The times that the model was made for: the window of a process's fit, or the horizon of a reward.
+    pub fn span(&self) -> Option<[f64; 2]> {
+        self.written()?.span
     }
 
     /// Reads this model's columns from CSV files, timed as its training data was unless `options` say otherwise.
     pub fn read<P: AsRef<Path>>(&self, paths: &[P], options: &ReadOptions) -> Result<Runs> {
-        self.read_expecting(paths, options, self.measured().to_vec(), 0)
+        crate::read(paths, &ReadOptions { expected: Some(self.expected(0)), ..options.clone() })
     }
 
     /// Reads data for [`fit_model`](crate::fit_model), which may lack some of a model file's states.
     pub fn read_to_fit<P: AsRef<Path>>(&self, paths: &[P], options: &ReadOptions) -> Result<Runs> {
         let states = self.measured().iter().take_while(|column| self.columns.contains(column)).count();
-        self.read_expecting(
-            paths,
-            options,
-            self.measured().to_vec(),
-            if states == self.columns.len() { states } else { 0 },
-        )
+        let expected = self.expected(if states == self.columns().len() { states } else { 0 });
+        crate::read(paths, &ReadOptions { expected: Some(expected), ..options.clone() })
     }
 
-    fn read_expecting<P: AsRef<Path>>(
-        &self,
-        paths: &[P],
-        options: &ReadOptions,
-        columns: Vec<Column>,
-        optional: usize,
-    ) -> Result<Runs> {
+    pub(crate) fn expected(&self, optional: usize) -> Expected {
         let origin = match &self.kind {
             Kind::Learned(learned) => learned.origin.clone(),
             Kind::Written(file) => file.origin.clone().unwrap_or_default(),
         };
-        crate::read(paths, &ReadOptions { expected: Some(Expected { columns, optional, origin }), ..options.clone() })
+        Expected { columns: self.measured().to_vec(), optional, origin }
     }
 
     pub(crate) fn of(learned: Learned, weights: Vec<f64>) -> std::result::Result<Self, String> {
@@ -160,6 +165,32 @@ impl Model {
     /// The names of the model's events.
     pub fn event_names(&self) -> Vec<&str> {
         self.system.events.iter().map(|event| event.name.as_str()).collect()
+    }
+
+    /// An event's name, with `=` and its mark if it has one.
+    pub fn event_label(&self, event: &Occurrence) -> String {
+        let name = &self.system.events[event.event].name;
+        let mark = self.written().and_then(|file| file.marks[event.event].as_ref()?.names.get(event.mark));
+        mark.map_or(name.clone(), |mark| format!("{name}={mark}"))
+    }
+
+    /// Whether an event is the user's, and not a policy's own affair.
+    pub(crate) fn is_listed(&self, event: &Occurrence) -> bool {
+        let has = |marks: &model_file::Marks| event.mark < marks.names.len().max(1);
+        self.written().is_none_or(|file| file.marks[event.event].as_ref().is_some_and(has))
+    }
+
+    /// Starts a model file's networks small, so that its known part leads. One that has been fitted goes on as it is.
+    pub(crate) fn quieten_networks(&mut self) {
+        const START: f64 = 0.1;
+        let fresh = self.written().filter(|file| file.origin.is_none());
+        for layer in fresh.map(|file| file.last_layers.clone()).unwrap_or_default() {
+            self.weights[layer].iter_mut().for_each(|weight| *weight *= START);
+        }
+    }
+
+    pub(crate) fn is_random(&self) -> bool {
+        self.system.events.iter().any(|event| !event.chance.draws.is_empty())
     }
 
     pub(crate) fn smoother(&self) -> Option<&Smoother> {

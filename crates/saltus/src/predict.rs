@@ -45,7 +45,7 @@ pub struct Outcome {
     pub time: f64,
     /// Its state at that time.
     pub state: Vec<f64>,
-    /// The events that fired, in order. Each is an index of [`Model::event_names`].
+    /// The events that fired, in order. [`Model::event_label`] names each.
     pub events: Vec<Occurrence>,
     /// Where it touched a guard too lightly to tell whether it crossed.
     pub grazes: Vec<Occurrence>,
@@ -55,16 +55,49 @@ pub struct Outcome {
     pub derivatives: Option<Derivatives>,
 }
 
+/// Why a run ended, in words.
+pub fn explain(status: Status) -> &'static str {
+    match status {
+        Status::Ok => "it reached its end",
+        Status::Stopped => "an event stopped it",
+        Status::Graze => {
+            "graze; it touched a guard too lightly to tell whether it crossed, which a lower --rtol may settle"
+        }
+        Status::EventCascade => {
+            "event-cascade; events set each other off without end, or switches do; a gap between their guards prevents it"
+        }
+        Status::Explosion => {
+            "explosion; a threshold event fires so fast that the end is out of reach, as when each event sets off more than one"
+        }
+        Status::BlowUp => "blow-up; the state or its rate grows without bound",
+        Status::Undefined => "undefined; the flow, a guard or an update is not a number beyond here",
+        Status::StepLimit => "step-limit; it needs more steps than --max-steps allows, as a process that explodes does",
+        Status::ProjectionFailed => "projection-failed; no nearby state has the invariants' starting values",
+    }
+}
+
 impl Prediction {
-    /// Adds a run, less any states beyond the columns.
-    pub(crate) fn push(&mut self, label: &str, times: &[f64], solution: Solution, derivatives: Option<Derivatives>) {
-        let (Solution { mut samples, events, grazes, status, time, mut state, steps }, width) =
-            (solution, self.runs.width());
+    /// Adds a run, less any states beyond the columns and any events that are the model's own affair.
+    pub(crate) fn push(
+        &mut self,
+        model: &Model,
+        label: &str,
+        times: &[f64],
+        solution: Solution,
+        mut derivatives: Option<Derivatives>,
+    ) {
+        let Solution { mut samples, mut events, grazes, status, time, mut state, steps } = solution;
+        let (width, rows) = (self.runs.width(), samples.len() / state.len());
         if state.len() > width {
             samples = samples.chunks(state.len()).flat_map(|row| &row[..width]).copied().collect();
             state.truncate(width);
         }
-        self.runs.push_computed(label, &times[..samples.len() / width], &samples);
+        for (_, change) in derivatives.iter_mut().flat_map(|all| all.parameters.iter_mut().chain(&mut all.start)) {
+            let mut events = events.iter();
+            change.event_times.retain(|_| events.next().is_some_and(|event| model.is_listed(event)));
+        }
+        events.retain(|event| model.is_listed(event));
+        self.runs.push_computed(label, &times[..rows], &samples);
         self.outcomes.push(Outcome { status, time, state, events, grazes, steps, derivatives });
     }
 }
@@ -139,7 +172,7 @@ impl Model {
         };
         let drives: Vec<_> = requests.iter().map(|request| request.drive.map_or(Vec::new(), of_inputs)).collect();
         let standardised = requests.iter().zip(starts.chunks(width)).zip(&drives).map(|((request, start), values)| {
-            Request { start, times: request.times, drive: request.drive.map(|drive| Drive { values, ..drive }) }
+            Request { start, drive: request.drive.map(|drive| Drive { values, ..drive }), ..*request }
         });
         let mut solutions = solver.solve(&standardised.collect::<Vec<_>>(), progress);
         for (Solution { samples, state, .. }, request) in solutions.iter_mut().zip(requests) {
@@ -195,13 +228,13 @@ impl Model {
             |count: usize| _ = progress((done.fetch_add(count, Ordering::Relaxed) + count) as f64 / rows as f64);
         let group = (NUMBERS_AT_A_TIME * requests.len() / (rows * width))
             .max(saltus_engine::TILE_LANES * rayon::current_num_threads());
-        let mut prediction = Prediction { runs: Runs::of(self.columns.clone()), outcomes: Vec::new() };
+        let mut prediction = Prediction { runs: Runs::of(self.columns().to_vec()), outcomes: Vec::new() };
         for requests in requests.chunks(group) {
             let mut solutions = self.solve_with(&solver, requests, &report);
             self.drop_idle_switches(&solver, requests, &mut solutions);
             for (solution, request) in solutions.into_iter().zip(requests) {
                 let label = label(prediction.outcomes.len());
-                prediction.push(&label, request.times, solution, None);
+                prediction.push(self, &label, request.times, solution, None);
             }
         }
         Ok(prediction)

@@ -26,6 +26,8 @@ struct Filed {
     model_file: String,
     measured: Vec<Column>,
     origin: Option<Origin>,
+    span: Option<[f64; 2]>,
+    policy: Option<model_file::Policy>,
 }
 
 #[derive(Deserialize)]
@@ -59,8 +61,13 @@ pub fn encode(model: &Model) -> Vec<u8> {
     let (description, tensors) = match &model.kind {
         Kind::Learned(learned) => (describe(learned), tensors(learned)),
         Kind::Written(file) => {
-            let filed =
-                Filed { model_file: file.text.clone(), measured: file.measured.clone(), origin: file.origin.clone() };
+            let filed = Filed {
+                model_file: file.text.clone(),
+                measured: file.measured.clone(),
+                origin: file.origin.clone(),
+                span: file.span,
+                policy: file.steering.as_ref().map(|steering| steering.policy.clone()),
+            };
             (describe(filed), vec![(FILE_TENSOR.to_owned(), vec![model.weights.len()])])
         }
     };
@@ -95,10 +102,12 @@ pub fn decode(bytes: &[u8]) -> Result<Model, String> {
     }
     if peek.model_file.is_some() {
         let filed: Filed = serde_json::from_str(description).map_err(damaged)?;
-        let mut model = model_file::parse(&filed.model_file).map_err(damaged)?;
+        let mut model = model_file::parse(&filed.model_file, filed.policy.as_ref()).map_err(damaged)?;
         if let Kind::Written(file) = &mut model.kind {
-            file.observe_states(&model.columns, &filed.measured).map_err(damaged)?;
-            file.origin = filed.origin;
+            if filed.measured != file.measured {
+                file.observe_states(&model.columns, &filed.measured).map_err(damaged)?;
+            }
+            (file.origin, file.span) = (filed.origin, filed.span);
         }
         return Ok(Model {
             weights: weights(bytes, vec![(FILE_TENSOR.to_owned(), vec![model.weights.len()])])?,

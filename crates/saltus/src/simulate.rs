@@ -1,6 +1,6 @@
 //! Solves a model from its own start values.
 
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
 use saltus_graph::formula::suggestion;
 use saltus_learn::Random;
 use saltus_solve::{Method, Projection, Request, Scheme, Settings, Stepping};
@@ -24,7 +24,7 @@ pub struct SimulateOptions {
     pub every: Option<f64>,
     /// How many runs to make, each with its own random start.
     pub runs: usize,
-    /// Seeds the random starts.
+    /// Seeds the random starts and events.
     pub seed: u64,
     /// New values for parameters and start values.
     pub set: Vec<(String, f64)>,
@@ -102,18 +102,27 @@ impl SimulateOptions {
     }
 }
 
+pub(crate) fn seed_of_run(seed: u64, run: usize) -> u64 {
+    Random::seed_from_u64(Random::seed_from_u64(seed).random::<u64>() ^ run as u64).random()
+}
+
 /// What a simulation starts from.
 pub(crate) struct Plan {
     pub model: Model,
     pub settings: Settings,
     pub times: Vec<f64>,
+    pub seed: u64,
     /// For each run, its start, and then that start's derivative in each parameter if those were asked for.
     pub starts: Vec<Vec<Vec<f64>>>,
 }
 
 impl Plan {
     pub fn requests(&self) -> Vec<Request<'_>> {
-        self.starts.iter().map(|rows| Request::new(&rows[0], &self.times)).collect()
+        let request = |run: usize| Request {
+            seed: seed_of_run(self.seed, run),
+            ..Request::new(&self.starts[run][0], &self.times)
+        };
+        (0..self.starts.len()).map(request).collect()
     }
 }
 
@@ -132,47 +141,64 @@ impl Model {
         let grid = Grid::new(options.t0, options.until, options.every.unwrap_or(options.until - options.t0))?;
         check_size(grid.rows() * options.runs as f64, self.columns.len())?;
         let (model, given) = self.with_values(&options.set)?;
-        let (given, inputs) = given.split_at(self.columns.len());
         let starts = match self.written() {
-            Some(written) => {
-                let held = |(value, input): (&Option<f64>, &Input)| {
-                    value.map(|value| [value, 0.0]).ok_or_else(|| {
-                        format!(
-                            "the input `{0}` needs data; use `predict`, or hold it with --set {0}=VALUE",
-                            input.name
-                        )
-                    })
-                };
-                let inputs =
-                    inputs.iter().zip(&written.inputs).map(held).collect::<std::result::Result<Vec<_>, _>>()?.concat();
-                let parameters = if differentiates { written.parameters.len() } else { 0 };
-                let mut random = Random::seed_from_u64(options.seed);
-                let rows = written.starts.with_derivatives(parameters).draw(
-                    std::iter::repeat_n((options.t0, given), options.runs),
-                    &model.weights,
-                    &mut random,
-                )?;
-                let row = |(index, row): (usize, &[f64])| {
-                    row.iter().copied().chain(inputs.iter().map(|&x| if index == 0 { x } else { 0.0 })).collect()
-                };
-                rows.chunks(given.len() * (1 + parameters))
-                    .map(|run| run.chunks(given.len()).enumerate().map(row).collect())
-                    .collect()
-            }
+            Some(_) => model.written_starts(vec![options.t0; options.runs], &given, options.seed, differentiates)?,
             None => {
                 require(!differentiates, "gradients are taken of model files, and this is a learned model")?;
                 let advice = "a learned model has no start values; use `predict`, or give every state with --set";
                 vec![
-                    vec![given.iter().copied().collect::<Option<Vec<f64>>>().ok_or(Error(advice.to_owned()))?];
+                    vec![
+                        given[..self.columns.len()]
+                            .iter()
+                            .copied()
+                            .collect::<Option<Vec<f64>>>()
+                            .ok_or(Error(advice.to_owned()))?
+                    ];
                     options.runs
                 ]
             }
         };
-        Ok(Plan { model, settings: options.settings(self.settings())?, times: grid.times(), starts })
+        Ok(Plan {
+            model,
+            settings: options.settings(self.settings())?,
+            times: grid.times(),
+            seed: options.seed,
+            starts,
+        })
+    }
+
+    /// As [`Plan::starts`], for runs of a model file that begin at some `times`. `given` may be empty.
+    pub(crate) fn written_starts(
+        &self,
+        times: Vec<f64>,
+        given: &[Option<f64>],
+        seed: u64,
+        differentiates: bool,
+    ) -> Result<Vec<Vec<Vec<f64>>>> {
+        let (written, mut given) = (self.written().expect("the model is a model file"), given.to_vec());
+        given.resize(self.columns.len() + written.inputs.len(), None);
+        let (given, inputs) = given.split_at(self.columns.len());
+        let held = |(value, input): (&Option<f64>, &Input)| {
+            value.map(|value| [value, 0.0]).ok_or_else(|| {
+                format!("the input `{0}` needs data; use `predict`, or hold it with --set {0}=VALUE", input.name)
+            })
+        };
+        let inputs = inputs.iter().zip(&written.inputs).map(held).collect::<std::result::Result<Vec<_>, _>>()?.concat();
+        let (parameters, known) =
+            (if differentiates { written.parameters.len() } else { 0 }, times.into_iter().map(|time| (time, given)));
+        let rows =
+            written.starts.with_derivatives(parameters).draw(known, &self.weights, &mut Random::seed_from_u64(seed))?;
+        let row = |(index, row): (usize, &[f64])| {
+            row.iter().copied().chain(inputs.iter().map(|&x| if index == 0 { x } else { 0.0 })).collect()
+        };
+        Ok(rows
+            .chunks(given.len() * (1 + parameters))
+            .map(|run| run.chunks(given.len()).enumerate().map(row).collect())
+            .collect())
     }
 
     /// The model with new parameters, and the values that are given for its states and then its inputs.
-    fn with_values(&self, values: &[(String, f64)]) -> Result<(Model, Vec<Option<f64>>)> {
+    pub(crate) fn with_values(&self, values: &[(String, f64)]) -> Result<(Model, Vec<Option<f64>>)> {
         let parameters =
             self.written().iter().flat_map(|written| &written.parameters).map(|p| &p.name).collect::<Vec<_>>();
         let inputs = self.written().into_iter().flat_map(|written| &written.inputs).map(|input| &input.name);
@@ -183,7 +209,7 @@ impl Model {
                 [Some(parameter), _] => model.weights[parameter] = *value,
                 [_, Some(state)] => given[state] = Some(*value),
                 _ => {
-                    let advice = suggestion(name, parameters.iter().chain(&states));
+                    let advice = suggestion(name, parameters.iter().chain(&states[..self.columns().len()]));
                     return Err(Error(format!("--set: there is no parameter or state `{name}`; {advice}")));
                 }
             }

@@ -4,6 +4,7 @@
 //! and the guards' sides, and says which program it needs next. [`services`] runs those programs for many lanes
 //! together, compiling each when it is first asked for.
 
+mod chance;
 mod dense;
 mod hybrid;
 mod lane;
@@ -21,9 +22,10 @@ mod switches;
 mod system;
 mod tape;
 
+pub use chance::{Chance, Draw};
 pub use method::Method;
 pub use sensitivity::{Gradient, Variation};
 pub use settings::{Projection, Scheme, Settings, Stepping};
-pub use solution::{Drive, Occurrence, Request, Solution, Status};
+pub use solution::{Drive, Kick, Occurrence, Request, Solution, Status};
 pub use solver::Solver;
 pub use system::{Bound, Direction, Event, System};

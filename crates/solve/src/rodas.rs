@@ -28,7 +28,38 @@ const DENSE: [&[f64]; 2] = [
     &[-0.6762803392801253, 6.087714651680015, 16.43084320892478, 24.76722511418386, -6.594389125716872],
 ];
 
+/// Steps the states that move. The others, such as modes, would only slow the solves and pick up their rounding.
 pub fn step<'g>(
+    flow: &dyn Fn(Var<'g>, Var<'g>) -> Var<'g>,
+    time: Var<'g>,
+    state: Var<'g>,
+    slope: Var<'g>,
+    size: Var<'g>,
+) -> Step<'g> {
+    let rates = flow(time, state).columns();
+    let moving: Vec<usize> = (0..rates.len()).filter(|&k| rates[k].as_number() != Some(0.0)).collect();
+    if moving.is_empty() || moving.len() == rates.len() {
+        return step_all(flow, time, state, slope, size);
+    }
+    let part = |row: Var<'g>| Var::concat(Axis::Cols, &moving.iter().map(|&k| row.col(k)).collect::<Vec<_>>());
+    let within = |whole: Var<'g>, part: Var<'g>| {
+        let mut columns = whole.columns();
+        moving.iter().zip(part.columns()).for_each(|(&k, value)| columns[k] = value);
+        Var::concat(Axis::Cols, &columns)
+    };
+    let own = step_all(&|t, u| part(flow(t, within(state, u))), time, part(state), part(slope), size);
+    let padded = |part: Var<'g>| within(state.graph().zeros(state.shape()), part);
+    Step {
+        increment: padded(own.increment),
+        end: within(state, own.end),
+        end_slope: padded(own.end_slope),
+        errors: own.errors.into_iter().map(padded).collect(),
+        dense: own.dense.into_iter().map(padded).collect(),
+        stiffness: own.stiffness.map(padded),
+    }
+}
+
+fn step_all<'g>(
     flow: &dyn Fn(Var<'g>, Var<'g>) -> Var<'g>,
     time: Var<'g>,
     state: Var<'g>,

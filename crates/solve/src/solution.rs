@@ -9,12 +9,23 @@ pub struct Request<'a> {
     /// The start's time, and then the other times to sample, in rising order.
     pub times: &'a [f64],
     pub drive: Option<Drive<'a>>,
+    /// In rising order.
+    pub kicks: &'a [Kick],
+    /// Of the events' draws. Runs' seeds must differ in many bits.
+    pub seed: u64,
 }
 
 impl<'a> Request<'a> {
     pub fn new(start: &'a [f64], times: &'a [f64]) -> Self {
-        Request { start, times, drive: None }
+        Request { start, times, drive: None, kicks: &[], seed: 0 }
     }
+}
+
+/// One of the system's kicks, by its index, at a fixed time. A sample at that time has the state before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Kick {
+    pub time: f64,
+    pub index: usize,
 }
 
 /// Measured inputs: at each of the times, the last states are overwritten by a row of the values.
@@ -43,6 +54,8 @@ pub enum Status {
     StepLimit,
     /// Events set each other off without end, and time stood still.
     EventCascade,
+    /// A threshold event fires so often that the end is out of reach.
+    Explosion,
     /// No nearby state has the invariants' values.
     ProjectionFailed,
 }
@@ -63,6 +76,8 @@ impl Status {
 pub struct Occurrence {
     pub event: usize,
     pub time: f64,
+    /// The number of its mark, or zero.
+    pub mark: usize,
 }
 
 #[derive(Clone, Debug, Default)]

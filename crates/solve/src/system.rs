@@ -2,7 +2,7 @@
 
 use saltus_graph::{Function, Graph, Shape, Var, discrete_jacobian, substitute};
 
-use crate::Projection;
+use crate::{Chance, Projection};
 
 #[derive(Clone, Debug)]
 pub struct System {
@@ -13,6 +13,8 @@ pub struct System {
     /// Which states leapfrog treats as positions.
     pub positions: Vec<bool>,
     pub events: Vec<Event>,
+    /// Updates that a request applies at times of its own choosing.
+    pub kicks: Vec<Function>,
 }
 
 /// The way in which a guard must cross zero.
@@ -35,6 +37,7 @@ pub struct Event {
     pub update: Option<Function>,
     /// The trajectory ends once the event has fired this many times.
     pub stop_after: Option<usize>,
+    pub chance: Chance,
 }
 
 impl Event {

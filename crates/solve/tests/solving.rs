@@ -15,6 +15,7 @@ fn system(flow: &[&str], invariants: &[&str]) -> System {
         flow: Function::build(&[Shape::SCALAR, shape], |graph, x| row(flow, graph, x[0], x[1])),
         invariants: (!invariants.is_empty())
             .then(|| Function::build(&[shape], |graph, x| row(invariants, graph, graph.number(0.0), x[0]))),
+        kicks: Vec::new(),
         events: Vec::new(),
         positions: (0..flow.len()).map(|index| 2 * index < flow.len()).collect(),
     }

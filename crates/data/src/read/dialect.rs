@@ -103,7 +103,15 @@ impl<R: Read> Read for LineFeeds<R> {
     }
 }
 
+pub fn parse_time(text: &str) -> Option<f64> {
+    Decimal::Point.parse(text.as_bytes())
+}
+
 impl Dialect {
+    pub fn time(self, cell: &[u8]) -> Option<f64> {
+        self.decimal.parse(cell).filter(|x| x.is_finite())
+    }
+
     pub fn records<R: Read>(self, text: R) -> Records<R> {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(self.separator).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);

@@ -12,6 +12,16 @@ pub struct Header {
     pub filled: Vec<bool>,
 }
 
+impl Header {
+    pub fn check_width(&self, line: &Line) -> Result<(), String> {
+        let (found, wanted) = (line.width, self.names.len());
+        if found <= wanted {
+            return Ok(());
+        }
+        Err(format!("has {found} cells, but the table has {wanted} columns; check for a stray separator"))
+    }
+}
+
 pub fn find(top: &[Line], dialect: Dialect) -> Result<Header, String> {
     let is_number = |cell: &[u8]| dialect.decimal.parse(cell).is_some();
     let numeric: Vec<&Line> = top.iter().filter(|line| !line.is_comment() && line.cells().any(is_number)).collect();

@@ -1,6 +1,7 @@
 //! Reads delimited text as runs.
 
 mod dialect;
+mod events;
 mod header;
 mod roles;
 mod rows;
@@ -12,7 +13,8 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-pub use dialect::Decimal;
+pub use dialect::{Decimal, parse_time};
+pub use events::read_events;
 
 use crate::{Column, Error, Origin, Runs};
 use dialect::Dialect;
@@ -79,19 +81,33 @@ pub fn read<P: AsRef<Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs, 
     Ok(all)
 }
 
+/// A file, with how it is laid out.
+struct Table {
+    dialect: Dialect,
+    header: header::Header,
+    text: Box<dyn Read>,
+}
+
+impl Table {
+    fn open(path: &Path, options: &ReadOptions) -> Result<Self, String> {
+        let unreadable = |error: io::Error| format!("cannot be read: {error}; check the path");
+        let file = File::open(path).map_err(unreadable)?;
+        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let mut sample = Vec::new();
+        text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(unreadable)?;
+        if sample.contains(&0) {
+            return Err("is not a text table; save it as CSV in UTF-8".to_owned());
+        }
+        let is_whole = sample.len() < SAMPLE_BYTES as usize;
+        let (dialect, top) = Dialect::sniff(&sample, is_whole, options)?;
+        let header = header::find(&top, dialect)?;
+        Ok(Table { dialect, header, text: Box::new(io::Cursor::new(sample).chain(text)) })
+    }
+}
+
 /// Unless a model leads the choice of columns, a later file must have no more of them than the first.
 fn read_file(path: &Path, options: &ReadOptions, is_led: bool) -> Result<Runs, String> {
-    let unreadable = |error: io::Error| format!("cannot be read: {error}; check the path");
-    let file = File::open(path).map_err(unreadable)?;
-    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut sample = Vec::new();
-    text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(unreadable)?;
-    if sample.contains(&0) {
-        return Err("is not a text table; save it as CSV in UTF-8".to_owned());
-    }
-    let is_whole = sample.len() < SAMPLE_BYTES as usize;
-    let (dialect, top) = Dialect::sniff(&sample, is_whole, options)?;
-    let header = header::find(&top, dialect)?;
+    let Table { dialect, header, text } = Table::open(path, options)?;
     let roles = roles::assign(&header, options)?;
     if let Some(own) =
         (!is_led).then(|| roles::assign(&header, &ReadOptions { expected: None, ..options.clone() }).ok()).flatten()
@@ -102,5 +118,5 @@ fn read_file(path: &Path, options: &ReadOptions, is_led: bool) -> Result<Runs, S
             own.columns[extra].name
         ));
     }
-    rows::read(dialect.records(sample.as_slice().chain(text)), dialect, &header, roles)
+    rows::read(dialect.records(text), dialect, &header, roles)
 }

@@ -16,7 +16,7 @@ pub struct Roles {
     pub origin: Origin,
 }
 
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     identifier(name).unwrap_or_default().to_lowercase()
 }
 
@@ -24,7 +24,7 @@ pub fn is_reserved(name: &str) -> bool {
     matches!(plain(name).as_str(), "t" | "time" | "run")
 }
 
-fn could_be_time(name: &str) -> bool {
+pub fn could_be_time(name: &str) -> bool {
     let plain = plain(name);
     let is_time_word = |word| matches!(word, "time" | "timestamp" | "datetime" | "seconds" | "sec" | "elapsed");
     plain == "t" || plain.split('_').any(is_time_word)
@@ -76,7 +76,8 @@ pub fn assign(header: &Header, options: &ReadOptions) -> Result<Roles, String> {
         }
     }
     let name = |index: Option<usize>| index.map(|index| columns[index].name.clone());
-    let origin = Origin { time: name(time), dt: options.dt.or(known.dt).filter(|_| time.is_none()), run: name(run) };
+    let origin =
+        Origin { time: name(time), dt: options.dt.or(known.dt).filter(|_| time.is_none()), run: name(run), mark: None };
     let own = || states.iter().map(|&index| columns[index].clone()).collect();
     let state_columns = expected.unwrap_or_else(own);
     Ok(Roles { columns, time, run, states, state_columns, origin })

@@ -26,12 +26,7 @@ pub fn read(mut records: Records<impl Read>, dialect: Dialect, header: &Header, 
             continue;
         }
         let at = |fault: String| format!("line {}: {fault}", line.number);
-        if line.width > header.names.len() {
-            let (found, wanted) = (line.width, header.names.len());
-            return Err(at(format!(
-                "has {found} cells, but the table has {wanted} columns; check for a stray separator"
-            )));
-        }
+        header.check_width(&line).map_err(at)?;
         let label = roles.run.map_or(&b"0"[..], |column| line.cell(column));
         if label.is_empty() {
             return Err(at("the run's label is missing; give every row one".to_owned()));

@@ -13,9 +13,11 @@ fn plus(a: &[f64], factor: f64, b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a + factor * b).collect()
 }
 
-/// Lowers `objective`, which gives a value and its gradient, for as long as `carry_on` says.
+/// Lowers `objective`, which gives a value and its gradient, for as long as `carry_on` says. Without a guess at
+/// its `curvature`, the first step aims to halve it.
 pub fn minimise(
     mut x: Vec<f64>,
+    curvature: Option<f64>,
     mut objective: impl FnMut(&[f64]) -> (f64, Vec<f64>),
     mut carry_on: impl FnMut() -> bool,
 ) -> Vec<f64> {
@@ -30,7 +32,9 @@ pub fn minimise(
         }
         let scale = history
             .back()
-            .map_or(0.5 * value / dot(&gradient, &gradient), |(step, change)| dot(step, change) / dot(change, change));
+            .map_or(curvature.map_or(0.5 * value / dot(&gradient, &gradient), f64::recip), |(step, change)| {
+                dot(step, change) / dot(change, change)
+            });
         uphill.iter_mut().for_each(|x| *x *= scale);
         for ((step, change), share) in history.iter().zip(shares.into_iter().rev()) {
             uphill = plus(&uphill, share - dot(change, &uphill) / dot(step, change), step);

@@ -28,7 +28,7 @@ pub trait Update<T>: Send {
 
 impl Optimizer {
     /// `shapes` are those of each layer's matrix and then its bias.
-    pub(crate) fn start<T: Precision>(self, shapes: &[Shape]) -> Box<dyn Update<T>> {
+    pub fn start<T: Precision>(self, shapes: &[Shape]) -> Box<dyn Update<T>> {
         match self {
             Optimizer::Adam => Box::new(adam::Adam::new(shapes.iter().map(|shape| shape.size()).sum())),
             Optimizer::Soap => Box::new(soap::Soap::new(shapes)),

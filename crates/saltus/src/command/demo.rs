@@ -2,23 +2,23 @@
 
 use std::path::Path;
 
-use saltus::{Error, FitOptions, Model, PredictOptions, Result, Runs, SimulateOptions, quiet};
+use crate::{Error, FitOptions, Model, PredictOptions, Result, Runs, SimulateOptions, Study, quiet};
 
-use crate::arguments::Common;
-use crate::{Ending, findings, fit, output};
+use super::arguments::Common;
+use super::{Ending, folder, output};
 
 const PENDULUM: &str = include_str!("../../../../examples/pendulum.toml");
 
-pub fn demo(folder: &Path, common: &Common) -> Result<Ending> {
+pub fn demo(place: &Path, common: &Common) -> Result<Ending> {
     let [model_file, swings, new, future, fitted] =
-        ["pendulum.toml", "swings.csv", "new.csv", "future.csv", "swings.fit"].map(|name| folder.join(name));
-    std::fs::create_dir_all(folder).map_err(|error| Error(format!("{}: cannot be made: {error}", folder.display())))?;
+        ["pendulum.toml", "swings.csv", "new.csv", "future.csv", "swings.fit"].map(|name| place.join(name));
+    std::fs::create_dir_all(place).map_err(|error| Error(format!("{}: cannot be made: {error}", place.display())))?;
     [&model_file, &swings, &new, &future].iter().try_for_each(|file| output::check_target(Some(file), common))?;
-    fit::check_folder(&fitted, common)?;
+    folder::choose(Some(&fitted), &swings, "fit", common)?;
     let show = |command: &str| output::tell(format!("$ saltus {command}"));
-    let save = |path: &Path, runs: &Runs| output::write(Some(path), |out| saltus::write_csv(runs, out));
+    let save = |path: &Path, runs: &Runs| output::write(Some(path), |out| crate::write_csv(runs, out));
 
-    output::tell(format!("In {}:", folder.display()));
+    output::tell(format!("In {}:", place.display()));
     output::write(Some(&model_file), |out| out.write_all(PENDULUM.as_bytes()))?;
     let pendulum = Model::parse(PENDULUM)?;
     let simulate = |path: &Path, runs: usize, until: f64, seed: u64| {
@@ -31,8 +31,10 @@ pub fn demo(folder: &Path, common: &Common) -> Result<Ending> {
     let (training, test) = (simulate(&swings, 100, 5.0, 0)?, simulate(&new, 5, 100.0, 1)?);
 
     show("fit swings.csv");
-    let (model, summary) = fit::fit_into(&fitted, |progress| saltus::fit(training, &FitOptions::default(), progress))?;
-    output::tell(findings::describe(&summary, &fitted));
+    let fit = |progress: crate::Progress<'_>| crate::fit(training, &FitOptions::default(), progress);
+    let study = folder::learn(&fitted, |progress| Study::of_fit(fit(progress)?, "saltus fit swings.csv"))?;
+    let model = &study.model;
+    output::tell(folder::describe(&study, &fitted));
     show("predict swings.fit new.csv --out future.csv");
     save(&future, &model.predict(&test, &PredictOptions::default(), &quiet)?.runs)?;
     show("score swings.fit new.csv");
@@ -45,5 +47,5 @@ pub fn demo(folder: &Path, common: &Common) -> Result<Ending> {
             100.0 * score.vpt
         ))?;
     }
-    Ok(findings::ending(&summary))
+    Ok(folder::ending(&study))
 }

@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use saltus::{Error, Result, Runs};
+use crate::{Error, Result, Runs};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::arguments::Common;
+use super::arguments::Common;
 
 pub fn tell(message: impl Display) {
     // With standard error closed there is nobody left to tell.
@@ -80,7 +80,7 @@ pub fn table(
     details: impl Fn(usize) -> Map<String, Value>,
 ) -> Result<()> {
     if path.is_some() || !common.json {
-        write(path, |out| saltus::write_csv(runs, out))?;
+        write(path, |out| crate::write_csv(runs, out))?;
     }
     if !common.json {
         return Ok(());

@@ -13,7 +13,7 @@ impl Bar {
         Bar(ProgressBar::new(TICKS as u64).with_style(style).with_message(task))
     }
 
-    /// Always carries on, as a [`saltus::Progress`].
+    /// Always carries on, as a [`crate::Progress`].
     pub fn show(&self, done: f64) -> bool {
         self.0.set_position((done * TICKS) as u64);
         true
@@ -27,7 +27,7 @@ impl Drop for Bar {
 }
 
 /// Does some work under a bar.
-pub fn showing<T>(task: &'static str, work: impl FnOnce(saltus::Progress<'_>) -> T) -> T {
+pub fn showing<T>(task: &'static str, work: impl FnOnce(crate::Progress<'_>) -> T) -> T {
     let bar = Bar::new(task);
     work(&|done| bar.show(done))
 }

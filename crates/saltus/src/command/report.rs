@@ -2,34 +2,42 @@
 
 use std::path::Path;
 
-use saltus::{Derivatives, Model, Occurrence, Outcome, Prediction, Result, Runs, Status, Variation};
+use crate::{Derivatives, Model, Occurrence, Outcome, Prediction, Result, Runs, Status, Variation, explain};
 use serde_json::{Map, Value, json};
 
-use crate::arguments::Common;
-use crate::{Ending, output};
+use super::arguments::Common;
+use super::{Ending, output};
 
 /// Failed runs beyond this many are counted, not listed.
 const LISTED_FAILURES: usize = 10;
 
 /// `targets` are the files for the table and for the events.
 pub fn report(model: &Model, prediction: &Prediction, targets: [Option<&Path>; 2], common: &Common) -> Result<Ending> {
-    let (Prediction { runs, outcomes }, names) = (prediction, model.event_names());
+    let Prediction { runs, outcomes } = prediction;
     if targets[1].is_some() {
-        let rows = runs
-            .iter()
-            .zip(outcomes)
-            .flat_map(|(run, outcome)| outcome.events.iter().map(move |event| (run.label, event)));
-        output::write(targets[1], |out| {
-            saltus_data::write_events(rows.map(|(run, event)| (run, event.time, names[event.event])), out)
-        })?;
+        write_events(model, prediction, targets[1])?;
     }
-    output::table(runs, targets[0], common, |index| details(&outcomes[index], runs, &names))?;
-    let failure = |(outcome, run): (&Outcome, saltus::Run<'_>)| {
+    output::table(runs, targets[0], common, |index| details(&outcomes[index], runs, model))?;
+    Ok(ending(model, prediction))
+}
+
+pub fn write_events(model: &Model, prediction: &Prediction, path: Option<&Path>) -> Result<()> {
+    let runs = prediction.runs.iter().zip(&prediction.outcomes);
+    let rows = runs.flat_map(|(run, outcome)| {
+        outcome.events.iter().map(move |event| (run.label, event.time, model.event_label(event)))
+    });
+    output::write(path, |out| saltus_data::write_events(rows, out))
+}
+
+/// Says which runs failed.
+pub fn ending(model: &Model, Prediction { runs, outcomes }: &Prediction) -> Ending {
+    let failure = |(outcome, run): (&Outcome, crate::Run<'_>)| {
         let cause = outcome.grazes.first().filter(|_| outcome.status == Status::Graze).or(outcome.events.last());
-        let event = cause.map_or(String::new(), |event| format!(" (`{}` at t = {})", names[event.event], event.time));
+        let event =
+            cause.map_or(String::new(), |event| format!(" (`{}` at t = {})", model.event_label(event), event.time));
         format!("run {} ends at t = {}: {}{event}", run.label, outcome.time, explain(outcome.status))
     };
-    Ok(list_failures(outcomes.iter().zip(runs.iter()).filter(|(outcome, _)| outcome.status.is_failure()).map(failure)))
+    list_failures(outcomes.iter().zip(runs.iter()).filter(|(outcome, _)| outcome.status.is_failure()).map(failure))
 }
 
 /// Adds the derivatives of something in the parameters and in the start.
@@ -47,9 +55,9 @@ fn by_name(changes: &[(String, Variation)], pick: impl Fn(&Variation) -> f64) ->
     changes.iter().map(|(name, change)| (name.clone(), pick(change))).collect()
 }
 
-fn details(outcome: &Outcome, runs: &Runs, names: &[&str]) -> Map<String, Value> {
+fn details(outcome: &Outcome, runs: &Runs, model: &Model) -> Map<String, Value> {
     let occurrence = |event: &Occurrence| {
-        Map::from_iter([("name".to_owned(), json!(names[event.event])), ("t".to_owned(), json!(event.time))])
+        Map::from_iter([("name".to_owned(), json!(model.event_label(event))), ("t".to_owned(), json!(event.time))])
     };
     let event = |(index, event): (usize, &Occurrence)| {
         let mut object = occurrence(event);
@@ -71,23 +79,6 @@ fn details(outcome: &Outcome, runs: &Runs, names: &[&str]) -> Map<String, Value>
         output::by_column(runs, (0..runs.width()).map(|state| by_name(changes, |change| change.state[state])))
     });
     object
-}
-
-pub fn explain(status: Status) -> &'static str {
-    match status {
-        Status::Ok => "it reached its end",
-        Status::Stopped => "an event stopped it",
-        Status::Graze => {
-            "graze; it touched a guard too lightly to tell whether it crossed, which a lower --rtol may settle"
-        }
-        Status::EventCascade => {
-            "event-cascade; events set each other off without end, or switches do; a gap between their guards prevents it"
-        }
-        Status::BlowUp => "blow-up; the state or its rate grows without bound",
-        Status::Undefined => "undefined; the flow, a guard or an update is not a number beyond here",
-        Status::StepLimit => "step-limit; it needs more steps than --max-steps allows",
-        Status::ProjectionFailed => "projection-failed; no nearby state has the invariants' starting values",
-    }
 }
 
 pub fn list_failures(mut failures: impl Iterator<Item = String>) -> Ending {

@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 
-use saltus::{Drift, Model, PredictOptions, Result, Runs};
+use crate::{Drift, Model, PredictOptions, Result, Runs, explain};
 use serde_json::Map;
 
-use crate::arguments::{Common, Invariants, ModelAndData, Predict, Score, Simulate};
-use crate::progress::showing;
-use crate::report::{explain, list_failures, report};
-use crate::{Ending, output};
+use super::arguments::{Common, Invariants, ModelAndData, Predict, Score, Simulate};
+use super::progress::showing;
+use super::report::{list_failures, report};
+use super::{Ending, output};
 
 fn open(input: &ModelAndData) -> Result<(Model, Runs)> {
     let model = Model::load(&input.model)?;
@@ -29,7 +29,8 @@ pub fn simulate(arguments: &Simulate, common: &Common) -> Result<Ending> {
     let targets = [arguments.out.as_deref(), arguments.events_out.as_deref()];
     output::check_targets(&targets, std::slice::from_ref(&arguments.model), common)?;
     let model = Model::load(&arguments.model)?;
-    let prediction = showing("simulating", |progress| model.simulate(&arguments.options(), progress))?;
+    let options = arguments.options(&model)?;
+    let prediction = showing("simulating", |progress| model.simulate(&options, progress))?;
     report(&model, &prediction, targets, &Common { json: common.json || arguments.gradient, ..common.clone() })
 }
 

@@ -7,7 +7,7 @@ mod stages;
 mod structure;
 mod summary;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rand::SeedableRng;
 use saltus_data::Runs;
@@ -41,7 +41,7 @@ pub struct Fit {
 pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     options.check()?;
-    let watch = Watch::new(progress, options.budget.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
+    let watch = Watch::new(progress, crate::seconds(options.budget));
     let mut random = Random::seed_from_u64(options.seed);
     let split = Split::new(&data, options.holdout, &mut random);
     let intervals = split.intervals();

@@ -100,6 +100,6 @@ impl Comparison<'_> {
             let (cost, gradient) = self.gradient(&moved(x), window);
             (cost, flat(&gradient).iter().zip(&units).map(|(slope, unit)| slope * unit).collect())
         };
-        *guess = moved(&minimise(vec![0.0; units.len()], objective, carry_on));
+        *guess = moved(&minimise(vec![0.0; units.len()], None, objective, carry_on));
     }
 }

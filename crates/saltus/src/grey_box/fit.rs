@@ -24,27 +24,23 @@ const GOOD_ENOUGH: f64 = 3.0;
 const NETWORK_STEPS: usize = 1000;
 /// Events move as a network learns, so the rows around them are found anew this often.
 const STEPS_PER_MASK: usize = 100;
-/// A network starts this much smaller than at random, so that the known part of the model leads.
-const NETWORK_START: f64 = 0.1;
+pub const NOTHING_TO_LEARN: &str =
+    "the model file has nothing to learn; mark a parameter as in `k = { start = 1, learn = true }`";
 
 /// Learns a model file's marked parameters and its networks, and each run's start. The data has the file's observed
 /// columns and inputs. Of the options, `seed`, `steps` (for networks) and `budget` apply.
 pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     require_positive("--budget", options.budget)?;
-    // A model that has been fitted goes on from its weights.
-    let fresh = model.written().filter(|file| file.origin.is_none());
-    let last_layers = fresh.map(|file| file.last_layers.clone()).unwrap_or_default();
-    let mut model = model.observing(data)?;
-    last_layers
-        .into_iter()
-        .for_each(|layer| model.weights[layer].iter_mut().for_each(|weight| *weight *= NETWORK_START));
+    require(!model.is_random(), "the model's events are random, so no run can be followed; use `process fit --model`")?;
+    let mut model = model.clone();
+    model.quieten_networks();
+    let model = model.observing(data)?;
     let data = model.align(data)?;
     let file = model.written().ok_or_else(|| Error("--model takes a model file".to_owned()))?;
     let parameters: Vec<usize> = (0..file.parameters.len()).filter(|&k| file.parameters[k].learn).collect();
     let has_networks = model.weights.len() > file.parameters.len();
-    let advice = "the model file has nothing to learn; mark a parameter as in `k = { start = 1, learn = true }`";
-    require(has_networks || !parameters.is_empty(), advice)?;
+    require(has_networks || !parameters.is_empty(), NOTHING_TO_LEARN)?;
     let states =
         (0..model.columns.len()).filter(|&k| file.rates[k].is_some() || file.observed_as[k].is_some()).collect();
     let mut comparison = Comparison::new(&model, file, &data, parameters, states);
@@ -224,13 +220,11 @@ fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all:
         let count = solutions.iter().flat_map(|solution| &solution.events).filter(|event| event.event == index).count();
         json!({ "name": name, "when": file.guards[index], "count": count })
     };
-    let names = || model.columns.iter().map(|column| column.symbol.clone());
+    let names = || model.columns().iter().map(|column| column.symbol.clone());
     let run = |(index, run): (usize, saltus_data::Run<'_>)| {
         let start: serde_json::Value = names().zip(guess.starts[index].iter().copied()).collect();
-        let events = solutions[index]
-            .events
-            .iter()
-            .map(|event| json!({ "name": model.event_names()[event.event], "t": event.time }));
+        let events =
+            solutions[index].events.iter().map(|event| json!({ "name": model.event_label(event), "t": event.time }));
         json!({ "run": run.label, "status": solutions[index].status, "start": start, "events": events.collect::<Vec<_>>() })
     };
     Summary {

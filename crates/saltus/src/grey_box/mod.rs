@@ -6,4 +6,5 @@ mod fit;
 mod observed;
 
 pub(crate) use comparison::{Comparison, Guess, Window};
+pub(crate) use fit::NOTHING_TO_LEARN;
 pub use fit::fit_model;

@@ -61,8 +61,9 @@ impl Model {
 
         let drives = Drives::new(&self.inputs(), data);
         let requests: Vec<_> = (0..data.len()).map(|run| drives.request(run, &guess.starts[run], times[run])).collect();
-        let hidden =
-            (0..self.columns.len()).filter(|&state| !file.measured.contains(&self.columns[state])).collect::<Vec<_>>();
+        let hidden = (0..self.columns().len())
+            .filter(|&state| !file.measured.contains(&self.columns[state]))
+            .collect::<Vec<_>>();
         let columns = file.measured[..observed].iter().chain(hidden.iter().map(|&state| &self.columns[state]));
         let mut prediction = Prediction { runs: Runs::of(columns.cloned().collect()), outcomes: Vec::new() };
         let mut observe = Batch::<f64>::new(&Program::new(file.observe.clone(), 2), 64);
@@ -82,7 +83,7 @@ impl Model {
             let width = solution.state.len();
             let (samples, state) =
                 (shown(times[run], &solution.samples, width), shown(&[solution.time], &solution.state, width));
-            prediction.push(data.run(run).label, times[run], Solution { samples, state, ..solution }, None);
+            prediction.push(self, data.run(run).label, times[run], Solution { samples, state, ..solution }, None);
             progress(run as f64 / data.len() as f64);
         }
         Ok(prediction)

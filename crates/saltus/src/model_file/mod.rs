@@ -1,7 +1,10 @@
 //! Model files: a system written as formulas in TOML.
 
+mod events;
 mod grid;
+mod hidden;
 mod names;
+mod policy;
 mod starts;
 mod syntax;
 
@@ -9,17 +12,17 @@ use std::ops::Range;
 
 use rand::SeedableRng;
 use saltus_data::{Column, Origin};
-use saltus_graph::formula::suggestion;
-use saltus_graph::{Axis, Function, Graph, Op, Var, jacobian, substitute};
+use saltus_graph::{Axis, Function, Graph, Op, Var};
 use saltus_learn::{Random, Scaling};
-use saltus_solve::{Event, System};
+use saltus_solve::System;
 
 use crate::Model;
 use crate::model::Kind;
 use names::Names;
+pub use policy::{FLIPS_PER_LOOK, POLICY_LAYERS, Policy, Steering, paths};
 use starts::Starts;
+pub use syntax::{Control, Input, Marks, Parameter};
 use syntax::{File, Formula};
-pub use syntax::{Input, Parameter};
 
 /// What a model file has beyond its system.
 #[derive(Clone, Debug)]
@@ -46,6 +49,27 @@ pub struct Written {
     /// How the data was read, if the model has been fitted.
     pub origin: Option<Origin>,
     pub text: String,
+    /// How many of the last states serve thresholds, marks and policies, and are shown in no table.
+    pub hidden: usize,
+    /// Each event's marks, or nothing if it is not to be listed.
+    pub marks: Vec<Option<Marks>>,
+    /// The state that adds up the logarithms of the chances of what has happened.
+    pub surprise: Option<usize>,
+    /// Each control with its state.
+    pub controls: Vec<(Control, usize)>,
+    pub reward: Option<Reward>,
+    pub steering: Option<Steering>,
+    /// The times that the model was made for.
+    pub span: Option<[f64; 2]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reward {
+    /// The state that holds what has been earned so far.
+    pub state: usize,
+    /// From a run's last time and state, and the weights, to its whole reward.
+    pub total: Function,
+    pub switch_cost: f64,
 }
 
 impl Written {
@@ -85,44 +109,33 @@ impl Written {
     }
 }
 
-pub fn parse(text: &str) -> Result<Model, String> {
-    let file = File::parse(text)?;
+pub fn parse(text: &str, policy: Option<&Policy>) -> Result<Model, String> {
+    let mut file = File::parse(text)?;
+    let own = file.state.len();
+    file.add_controls_and_reward();
+    let steering =
+        policy.filter(|_| !file.controls.is_empty() && file.reward.is_some()).map(|policy| file.steer(policy));
+    file.spell_out_events()?;
     let graph = Graph::new();
     let mut names = Names::declare(&file, &graph)?;
     let starts = Starts::define(&file, &mut names)?;
-
-    let mut rates = assigned(&file, &names, &file.flow, vec![graph.number(0.0); file.state.len()])?;
-    rates.extend(
-        (0..file.inputs.len()).flat_map(|k| [names.state.col(file.state.len() + 2 * k + 1), graph.number(0.0)]),
-    );
+    let rates = rates(&file, &names)?;
     let invariants = file.invariants.iter().map(|formula| invariant(&names, formula)).collect::<Result<Vec<_>, _>>()?;
-    let inputs = [vec![names.time, names.state], names.weights.clone()].concat();
-    let row = |inputs, values: &[Var<'_>]| Function::new(inputs, &[Var::concat(Axis::Cols, values)]);
-    let event = |entry: &syntax::EventEntry| {
-        let mut update = assigned(&file, &names, &entry.set, names.state.columns())?;
-        let kept = |name: &String| {
-            let index = file.invariants.iter().position(|invariant| invariant.name == *name);
-            let advice = || suggestion(name, file.invariants.iter().map(|invariant| &invariant.name));
-            index
-                .map(|index| invariants[index])
-                .ok_or_else(|| entry.when.fault(format!("`{name}` is not in [invariants]; {}", advice())))
-        };
-        if !entry.keep.is_empty() {
-            update = keeping(&entry.keep.iter().map(kept).collect::<Result<Vec<_>, _>>()?, names.state, &update);
-        }
-        Ok(Event {
-            name: entry.when.name.clone(),
-            guard: row(&inputs, &[names.parse_fixed(&entry.when)?]),
-            direction: entry.direction,
-            update: (!entry.set.is_empty()).then(|| row(&inputs, &update)),
-            stop_after: entry.stop_after,
-        })
-    };
-    let seen = if file.observe.is_empty() { &file.state } else { &file.observe };
+    let events = file.events.iter().map(|entry| events::build(&file, entry, &mut names, &invariants));
+    let events = events.collect::<Result<_, String>>()?;
+    let seen = if file.observe.is_empty() { file.shown() } else { &file.observe };
     let observed = match file.observe.is_empty() {
-        true => names.state.columns()[..file.state.len()].to_vec(),
+        true => names.state.columns()[..seen.len().max(1)].to_vec(),
         false => file.observe.iter().map(|formula| names.parse_fixed(formula)).collect::<Result<Vec<_>, _>>()?,
     };
+    let at_end =
+        file.reward.as_ref().and_then(|reward| reward.at_end.as_ref()).map(|formula| names.parse_fixed(formula));
+    let at_end = at_end.transpose()?.unwrap_or(graph.number(0.0));
+    let reward = Some(own + file.controls.len()).filter(|&state| state < file.shown().len()).map(|state| Reward {
+        state,
+        total: names.function(&[names.state.col(state) + at_end]),
+        switch_cost: file.reward.as_ref().map_or(0.0, |reward| reward.switch_cost),
+    });
     let mut weights: Vec<f64> = file.parameters.iter().map(|parameter| parameter.value).collect();
     let mut last_layers = Vec::new();
     for network in &file.networks {
@@ -136,7 +149,7 @@ pub fn parse(text: &str) -> Result<Model, String> {
         parameters: file.parameters.clone(),
         starts,
         inputs: file.inputs.clone(),
-        rates: file.state.iter().map(rate).collect(),
+        rates: file.shown().iter().map(rate).chain(vec![None; file.hidden]).collect(),
         guards: file.events.iter().map(|event| event.when.text.clone()).collect(),
         measured: Column::all(
             &seen
@@ -145,7 +158,7 @@ pub fn parse(text: &str) -> Result<Model, String> {
                 .chain(file.inputs.iter().map(|input| &input.name))
                 .collect::<Vec<_>>(),
         ),
-        observe: row(&inputs, &observed),
+        observe: names.function(&observed),
         observed_as: (0..file.state.len())
             .map(|k| observed.iter().position(|&value| value == names.state.col(k)))
             .collect(),
@@ -158,11 +171,24 @@ pub fn parse(text: &str) -> Result<Model, String> {
         last_layers,
         origin: None,
         text: text.to_owned(),
+        hidden: file.hidden,
+        marks: file.events.iter().map(|event| event.is_listed.then(|| event.marks.clone())).collect(),
+        surprise: file.surprise,
+        controls: file.controls.iter().cloned().zip(own..).collect(),
+        reward,
+        steering,
+        span: policy
+            .map(|policy| policy.until)
+            .or(file.reward.as_ref().and_then(|reward| reward.until))
+            .map(|until| [0.0, until]),
     };
     let system = System {
-        flow: row(&inputs, &rates),
-        invariants: (!invariants.is_empty()).then(|| row(&inputs[1..], &invariants)),
-        events: file.events.iter().map(event).collect::<Result<_, String>>()?,
+        flow: names.function(&rates),
+        invariants: (!invariants.is_empty()).then(|| {
+            Function::new(&[&[names.state], &names.weights[..]].concat(), &[Var::concat(Axis::Cols, &invariants)])
+        }),
+        events,
+        kicks: Vec::new(),
         positions: positions(&rates, names.state),
     };
     Ok(Model {
@@ -176,40 +202,23 @@ pub fn parse(text: &str) -> Result<Model, String> {
     })
 }
 
-/// `values` with those of the states that the formulas name replaced.
-fn assigned<'g>(
-    file: &File,
-    names: &Names<'_, 'g>,
-    formulas: &[Formula],
-    mut values: Vec<Var<'g>>,
-) -> Result<Vec<Var<'g>>, String> {
-    for formula in formulas {
-        let state = file.state.iter().position(|state| state.name == formula.name).ok_or_else(|| {
-            let advice = suggestion(&formula.name, file.state.iter().map(|state| &state.name));
-            formula.fault(format!("`{}` is not in [state]; {advice}", formula.name))
-        })?;
-        values[state] = names.parse_fixed(formula)?;
+fn rates<'g>(file: &File, names: &Names<'_, 'g>) -> Result<Vec<Var<'g>>, String> {
+    let zero = names.graph.number(0.0);
+    let mut rates = vec![zero; file.state.len()];
+    for formula in &file.flow {
+        if file.controls.iter().any(|control| control.name == formula.name) {
+            return Err(
+                formula.fault(format!("the control `{}` is switched, and has no flow; remove this", formula.name))
+            );
+        }
+        rates[file.state_of(formula)?] = names.parse_fixed(formula)?;
     }
-    Ok(values)
-}
-
-/// The update, with the states that it sets moved by Newton's method to where some invariants are as they were.
-fn keeping<'g>(invariants: &[Var<'g>], state: Var<'g>, update: &[Var<'g>]) -> Vec<Var<'g>> {
-    const NEWTON_STEPS: usize = 4;
-    let before = Var::concat(Axis::Cols, invariants);
-    let is_set: Vec<f64> = update.iter().zip(state.columns()).map(|(&new, old)| f64::from(new != old)).collect();
-    let slopes = jacobian(before, state) * state.graph().row(&is_set);
-    let newton = |after: Var<'g>, _| {
-        let there = substitute(&[before, slopes], &[(state, after)]);
-        after - there[1].gram_solve(there[0] - before).dot(there[1])
-    };
-    let moved = (0..NEWTON_STEPS).fold(Var::concat(Axis::Cols, update), newton).columns();
-    moved
-        .into_iter()
-        .zip(update)
-        .zip(is_set)
-        .map(|((moved, &own), is_set)| if is_set > 0.0 { moved } else { own })
-        .collect()
+    // A chance cannot be negative. As a product, this kink is left to step control, and costs no guard.
+    for countdown in file.events.iter().filter_map(|event| event.chance.random_countdown()) {
+        rates[countdown] = rates[countdown] * rates[countdown].less(zero);
+    }
+    rates.extend((0..file.inputs.len()).flat_map(|k| [names.state.col(file.state.len() + 2 * k + 1), zero]));
+    Ok(rates)
 }
 
 fn invariant<'g>(names: &Names<'_, 'g>, formula: &Formula) -> Result<Var<'g>, String> {

@@ -4,17 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
 use saltus_graph::formula::{self, Scope};
-use saltus_graph::{Axis, Graph, Shape, Var};
+use saltus_graph::{Axis, Function, Graph, Shape, Var};
 use saltus_learn::Network;
+use saltus_solve::Draw;
 
 use super::syntax::{File, Formula, fault};
-
-/// The distribution of a random number in a start value.
-#[derive(Clone, Copy, Debug)]
-pub enum Draw {
-    Uniform,
-    Normal,
-}
 
 const DRAWS: [(&str, Draw); 2] = [("uniform", Draw::Uniform), ("normal", Draw::Normal)];
 
@@ -25,6 +19,7 @@ pub struct Names<'f, 'g> {
     pub state: Var<'g>,
     /// The parameters, and then the networks' weights.
     pub weights: Vec<Var<'g>>,
+    prefix: &'f str,
     pub values: BTreeMap<&'f str, Var<'g>>,
     networks: BTreeMap<&'f str, (&'f Network, Vec<Var<'g>>)>,
     /// An input for each random number that has been asked for.
@@ -49,7 +44,7 @@ impl<'f, 'g> Names<'f, 'g> {
         let inputs =
             file.inputs.iter().enumerate().map(|(k, input)| (input.name.as_str(), state.col(file.state.len() + 2 * k)));
         let values = states.chain(inputs).chain(parameters).chain([("t", time)]).collect();
-        Ok(Names { graph, time, state, weights, values, networks, draws: RefCell::default() })
+        Ok(Names { graph, time, state, weights, prefix: &file.prefix, values, networks, draws: RefCell::default() })
     }
 
     pub fn parse(&self, formula: &Formula) -> Result<Var<'g>, String> {
@@ -58,10 +53,21 @@ impl<'f, 'g> Names<'f, 'g> {
 
     /// Parses a formula that may not be random.
     pub fn parse_fixed(&self, formula: &Formula) -> Result<Var<'g>, String> {
-        let value = self.parse(formula)?;
+        self.fixed(formula, self.parse(formula)?)
+    }
+
+    /// From the time, the state and the weights to a row of the values.
+    pub fn function(&self, values: &[Var<'g>]) -> Function {
+        Function::new(&[&[self.time, self.state], &self.weights[..]].concat(), &[Var::concat(Axis::Cols, values)])
+    }
+
+    /// The formula's value, unless it is random.
+    pub fn fixed(&self, formula: &Formula, value: Var<'g>) -> Result<Var<'g>, String> {
         let (used, draws) = (Var::ancestors(&[value]), self.draws.borrow());
         if draws.iter().any(|(_, draw)| used.contains(draw)) {
-            return Err(formula.fault("only start values can be random; to keep a draw, make it a state with no flow"));
+            return Err(formula.fault(
+                "only start values and an event's `set` can be random; to keep a draw, make it a state with no flow",
+            ));
         }
         Ok(value)
     }
@@ -98,7 +104,7 @@ impl<'g> Scope<'g> for Names<'_, 'g> {
     }
 
     fn value_names(&self) -> Vec<String> {
-        self.values.keys().map(|&name| name.to_owned()).collect()
+        self.values.keys().filter(|name| !name.starts_with(self.prefix)).map(|&name| name.to_owned()).collect()
     }
 
     fn call(&self, name: &str, args: &[Var<'g>]) -> Option<Result<Var<'g>, String>> {
@@ -117,7 +123,7 @@ impl<'g> Scope<'g> for Names<'_, 'g> {
         self.draws.borrow_mut().push((draw, number));
         Some(Ok(match draw {
             Draw::Uniform => a + (b - a) * number,
-            Draw::Normal => a + b * number,
+            _ => a + b * number,
         }))
     }
 

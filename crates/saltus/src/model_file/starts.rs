@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use rand::RngExt;
-use rand_distr::StandardNormal;
 use saltus_engine::{Batch, Program};
 use saltus_graph::{Axis, Function, Shape, Var, formula, forward, substitute};
 use saltus_learn::Random;
+use saltus_solve::Draw;
 
-use super::names::{Draw, Names};
+use super::names::Names;
 use super::syntax::{File, Formula};
 
 #[derive(Clone, Debug)]
@@ -46,6 +45,10 @@ impl Starts {
         Ok(Starts { function: Function::new(&inputs, &[Var::concat(Axis::Cols, &starts)]), draws, places })
     }
 
+    pub fn is_random(&self) -> bool {
+        !self.draws.is_empty()
+    }
+
     /// The starts followed by their derivatives in each of the first `parameters` weights.
     pub fn with_derivatives(&self, parameters: usize) -> Self {
         let function = Function::build(&self.function.input_shapes(), |graph, inputs| {
@@ -72,10 +75,7 @@ impl Starts {
             inputs.push(time);
             inputs.extend(given.iter().map(|value| f64::from(value.is_some())));
             inputs.extend(given.iter().map(|value| value.unwrap_or(0.0)));
-            inputs.extend(self.draws.iter().map(|draw| match draw {
-                Draw::Uniform => random.random::<f64>(),
-                Draw::Normal => random.sample(StandardNormal),
-            }));
+            inputs.extend(self.draws.iter().map(|draw| draw.sample(random)));
         }
         let mut batch = Batch::new(&Program::new(self.function.clone(), 3 + self.draws.len()), runs);
         let size = states * self.function.outputs().len();

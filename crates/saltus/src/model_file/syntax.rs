@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use saltus_graph::Graph;
+use saltus_graph::formula::suggestion;
 use saltus_learn::Network;
-use saltus_solve::Direction;
+use saltus_solve::{Chance, Direction};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
@@ -15,6 +16,10 @@ use crate::inputs::Between;
 const VERSION: i64 = 1;
 const WIDEST_LAYER: usize = 4096;
 const MOST_LAYERS: usize = 64;
+const MOST_WEIGHTS: usize = 20_000_000;
+const MOST_MARKS: usize = 64;
+/// Learning a policy evaluates the flow at every combination of the controls' values.
+const MOST_COMBINATIONS: usize = 64;
 
 type Table<T> = BTreeMap<Spanned<String>, T>;
 
@@ -29,18 +34,49 @@ struct Tables {
     networks: Table<NetworkTable>,
     flow: Table<Value>,
     invariants: Table<Value>,
-    events: Vec<EventTable>,
+    events: Vec<Spanned<EventTable>>,
     inputs: Table<Between>,
     observe: Table<Value>,
+    controls: Table<Vec<f64>>,
+    reward: Option<Spanned<RewardTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RewardTable {
+    rate: Option<Spanned<Value>>,
+    r#final: Option<Spanned<Value>>,
+    #[serde(default)]
+    switch_cost: f64,
+    until: Option<f64>,
+}
+
+pub struct Reward {
+    pub line: usize,
+    pub rate: Option<Formula>,
+    pub at_end: Option<Formula>,
+    pub switch_cost: f64,
+    pub until: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Control {
+    pub name: String,
+    pub line: usize,
+    pub values: Vec<f64>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct EventTable {
     name: Option<String>,
-    when: Spanned<String>,
+    when: Option<Spanned<String>>,
+    direction: Option<Direction>,
+    rate: Option<Spanned<Value>>,
+    threshold: Option<Spanned<Value>>,
     #[serde(default)]
-    direction: Direction,
+    marks: Table<Value>,
+    reward: Option<Spanned<Value>>,
     #[serde(default)]
     set: Table<Value>,
     stop: Option<Value>,
@@ -61,14 +97,59 @@ pub struct Input {
     pub between: Between,
 }
 
+pub enum Trigger {
+    Guard,
+    /// An intensity's integral reaches this, or else a draw.
+    Threshold {
+        threshold: Option<Formula>,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Marks {
+    pub names: Vec<String>,
+    /// The state that picks one, if that is left to chance.
+    pub pick: Option<usize>,
+}
+
 pub struct EventEntry {
-    /// The guard, under the event's name.
+    /// The guard or the intensity, under the event's name.
     pub when: Formula,
+    pub trigger: Trigger,
     pub direction: Direction,
     pub set: Vec<Formula>,
     pub stop_after: Option<usize>,
     /// The names of the invariants that the update is corrected to keep.
     pub keep: Vec<String>,
+    pub reward: Option<Formula>,
+    pub marks: Marks,
+    /// Each mark's weight, and the definition that is the number of the one picked.
+    pub weights: Vec<Formula>,
+    pub mark: Option<String>,
+    pub chance: Chance,
+    /// States for the draws in `set`.
+    pub spare: Vec<usize>,
+    pub is_listed: bool,
+}
+
+impl EventEntry {
+    pub fn new(when: Formula, trigger: Trigger) -> Self {
+        EventEntry {
+            when,
+            trigger,
+            direction: Direction::Both,
+            set: Vec::new(),
+            stop_after: None,
+            keep: Vec::new(),
+            reward: None,
+            marks: Marks::default(),
+            weights: Vec::new(),
+            mark: None,
+            chance: Chance::default(),
+            spare: Vec::new(),
+            is_listed: true,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -91,6 +172,7 @@ struct ParameterTable {
     max: Option<f64>,
 }
 
+#[derive(Clone)]
 pub struct Formula {
     pub name: String,
     pub line: usize,
@@ -98,6 +180,10 @@ pub struct Formula {
 }
 
 impl Formula {
+    pub fn new(name: &str, line: usize, text: impl Into<String>) -> Self {
+        Formula { name: name.to_owned(), line, text: text.into() }
+    }
+
     pub fn fault(&self, message: impl Display) -> String {
         fault(self.line, message)
     }
@@ -134,15 +220,33 @@ pub struct File {
     pub events: Vec<EventEntry>,
     pub inputs: Vec<Input>,
     pub observe: Vec<Formula>,
+    pub controls: Vec<Control>,
+    pub reward: Option<Reward>,
+    /// How many of the last states Saltus has added, and what their names begin with.
+    pub hidden: usize,
+    pub prefix: String,
+    pub surprise: Option<usize>,
 }
 
 impl File {
+    /// The state that a rate or an update is for.
+    pub fn state_of(&self, formula: &Formula) -> Result<usize, String> {
+        self.state.iter().position(|state| state.name == formula.name).ok_or_else(|| {
+            let advice = suggestion(&formula.name, self.shown().iter().map(|state| &state.name));
+            formula.fault(format!("`{}` is not in [state]; {advice}", formula.name))
+        })
+    }
+
+    pub fn shown(&self) -> &[Formula] {
+        &self.state[..self.state.len() - self.hidden]
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let tables: Tables = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
         if let Some(version) = tables.version.filter(|&version| version != VERSION) {
             return Err(format!("has version {version}, and this Saltus reads version {VERSION}; upgrade Saltus"));
         }
-        if tables.state.is_empty() {
+        if tables.state.is_empty() && tables.events.iter().all(|event| event.get_ref().rate.is_none()) {
             return Err("has no states; list them with their start values under [state]".to_owned());
         }
         let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
@@ -154,7 +258,17 @@ impl File {
             Some(points) => grid::expand(entries(table, &line_ends, formula)?, points),
             None => entries(table, &line_ends, formula),
         };
+        let controls = entries(tables.controls, &line_ends, control)?;
+        if controls.iter().map(|control| control.values.len() as f64).product::<f64>() > MOST_COMBINATIONS as f64 {
+            return Err(format!("[controls] has more than {MOST_COMBINATIONS} combinations of values; list fewer"));
+        }
+        let underscores = text.split(|c| c != '_').map(str::len).max().unwrap_or(0);
         Ok(File {
+            controls,
+            reward: tables.reward.map(|table| reward(table, &line_ends)).transpose()?,
+            hidden: 0,
+            prefix: "_".repeat(underscores + 1),
+            surprise: None,
             state: formulas(tables.state)?,
             parameters: entries(tables.parameters, &line_ends, parameter)?,
             definitions: formulas(tables.definitions)?,
@@ -191,22 +305,73 @@ fn line_of<T>(item: &Spanned<T>, line_ends: &[usize]) -> usize {
     1 + line_ends.partition_point(|&end| end < item.span().start)
 }
 
-fn event(table: EventTable, number: usize, line_ends: &[usize]) -> Result<EventEntry, String> {
-    let line = line_of(&table.when, line_ends);
+/// The formula under a key that may be absent.
+fn optional(
+    key: &str,
+    name: &str,
+    value: Option<Spanned<Value>>,
+    line_ends: &[usize],
+) -> Result<Option<Formula>, String> {
+    let convert = |value: Spanned<Value>| {
+        let line = line_of(&value, line_ends);
+        formula(name.to_owned(), line, value.into_inner()).map_err(|message| fault(line, format!("`{key}` {message}")))
+    };
+    value.map(convert).transpose()
+}
+
+fn event(table: Spanned<EventTable>, number: usize, line_ends: &[usize]) -> Result<EventEntry, String> {
+    let (line, table) = (line_of(&table, line_ends), table.into_inner());
+    let name = table.name.unwrap_or(format!("event{number}"));
+    let threshold = optional("threshold", "threshold", table.threshold, line_ends)?;
+    let (when, trigger) = match (table.when, optional("rate", &name, table.rate, line_ends)?) {
+        (Some(when), None) if threshold.is_none() => {
+            (Formula::new(&name, line_of(&when, line_ends), when.into_inner()), Trigger::Guard)
+        }
+        (None, Some(rate)) if table.direction.is_none() => (rate, Trigger::Threshold { threshold }),
+        _ => {
+            return Err(fault(
+                line,
+                "an event has either `when` and perhaps a `direction`, or `rate` and perhaps a `threshold`",
+            ));
+        }
+    };
     let stop_after = match table.stop {
         None | Some(Value::Boolean(false)) => None,
         Some(Value::Boolean(true)) => Some(1),
         Some(Value::Integer(count @ 1..)) => Some(count as usize),
-        Some(_) => return Err(fault(line, "`stop` must be true, false, or the number of firings to stop at")),
+        Some(_) => return Err(when.fault("`stop` must be true, false, or the number of firings to stop at")),
     };
-    let when = Formula { name: table.name.unwrap_or(format!("event{number}")), line, text: table.when.into_inner() };
+    let weights = entries(table.marks, line_ends, formula)?;
+    if weights.len() > MOST_MARKS {
+        return Err(when.fault(format!("an event has at most {MOST_MARKS} marks; draw a number in `set` instead")));
+    }
     Ok(EventEntry {
-        when,
-        direction: table.direction,
+        direction: table.direction.unwrap_or_default(),
         set: entries(table.set, line_ends, formula)?,
         stop_after,
         keep: table.keep,
+        reward: optional("reward", super::hidden::REWARD, table.reward, line_ends)?,
+        marks: Marks { names: weights.iter().map(|weight| weight.name.clone()).collect(), pick: None },
+        weights,
+        ..EventEntry::new(when, trigger)
     })
+}
+
+fn control(name: String, line: usize, values: Vec<f64>) -> Result<Control, String> {
+    let is_new = |(index, value): (usize, &f64)| value.is_finite() && !values[..index].contains(value);
+    if !(2..=MOST_COMBINATIONS).contains(&values.len()) || !values.iter().enumerate().all(is_new) {
+        return Err(format!("must list from 2 to {MOST_COMBINATIONS} different numbers, as in [0, 1]"));
+    }
+    Ok(Control { name, line, values })
+}
+
+fn reward(table: Spanned<RewardTable>, line_ends: &[usize]) -> Result<Reward, String> {
+    let (line, RewardTable { rate, r#final, switch_cost, until }) = (line_of(&table, line_ends), table.into_inner());
+    if !(0.0..f64::INFINITY).contains(&switch_cost) || until.is_some_and(|until| !(until > 0.0 && until.is_finite())) {
+        return Err(fault(line, "in [reward], `until` must be positive, and `switch_cost` zero or positive"));
+    }
+    let rate = optional("rate", super::hidden::REWARD, rate, line_ends)?;
+    Ok(Reward { line, rate, at_end: optional("final", "final", r#final, line_ends)?, switch_cost, until })
 }
 
 fn number(value: &Value) -> Option<f64> {
@@ -243,5 +408,9 @@ fn network(name: String, line: usize, table: NetworkTable) -> Result<NamedNetwor
     {
         return Err(format!("must have at most {MOST_LAYERS} hidden layers, and sizes from 1 to {WIDEST_LAYER}"));
     }
-    Ok(NamedNetwork { name, line, layers: Network::new(inputs, &hidden, outputs), seed })
+    let layers = Network::new(inputs, &hidden, outputs);
+    if layers.size() > MOST_WEIGHTS {
+        return Err(format!("has more than {MOST_WEIGHTS} weights; make it smaller"));
+    }
+    Ok(NamedNetwork { name, line, layers, seed })
 }

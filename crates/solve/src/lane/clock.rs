@@ -19,6 +19,8 @@ pub struct Clock {
     /// For fixed steps: where they last began and how many have been taken since, so that rounding does not add up.
     grid: Option<(f64, f64)>,
     was_rejected: bool,
+    /// The step that suited the last restart, and whether the present one is such a first step.
+    fresh: (f64, bool),
     pub attempts: usize,
 }
 
@@ -28,7 +30,18 @@ impl Clock {
             Stepping::Fixed { step, .. } => (step, Some((0.0, 0.0))),
             Stepping::Adaptive { first_step, .. } => (first_step.unwrap_or(FIRST_SHARE * (end - start)), None),
         };
-        Clock { start, end, elapsed: 0.0, size: 0.0, pinned: None, wanted, grid, was_rejected: false, attempts: 0 }
+        Clock {
+            start,
+            end,
+            elapsed: 0.0,
+            size: 0.0,
+            pinned: None,
+            wanted,
+            grid,
+            was_rejected: false,
+            fresh: (f64::INFINITY, false),
+            attempts: 0,
+        }
     }
 
     pub fn span(&self) -> f64 {
@@ -55,8 +68,13 @@ impl Clock {
         self.pinned.is_some()
     }
 
-    pub fn steps_left(&self) -> f64 {
-        (self.span() - self.elapsed) / self.size
+    pub fn time_left(&self) -> f64 {
+        self.span() - self.elapsed
+    }
+
+    /// How many steps of this size it takes to a time, or else to the end.
+    pub fn steps_until(&self, time: Option<f64>) -> f64 {
+        time.map_or(self.time_left(), |time| time - self.time()) / self.size
     }
 
     /// The shortest step that moves the clock.
@@ -83,6 +101,12 @@ impl Clock {
         if !self.is_fixed() {
             self.wanted = self.wanted.min(most);
         }
+    }
+
+    /// After a kick, the step that followed the kick before is a better guess than the last one.
+    pub fn restart(&mut self) {
+        self.limit_step(self.fresh.0);
+        self.fresh.1 = true;
     }
 
     /// Chooses the size of the next attempt, which does not pass `knot`.
@@ -121,6 +145,9 @@ impl Clock {
                 // A step that was cut to meet a prescribed time says little about the next.
                 let kept = if self.is_pinned() && growth >= 1.0 { self.wanted } else { 0.0 };
                 (self.wanted, self.elapsed, self.was_rejected) = (kept.max(self.size * growth), reached, false);
+                if self.fresh.1 {
+                    self.fresh = (self.wanted, false);
+                }
             }
         }
     }

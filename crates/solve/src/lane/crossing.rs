@@ -31,6 +31,8 @@ pub struct Guard {
     pub news: News,
     pub is_grazed: bool,
     pub times_fired: usize,
+    /// When its firings were last counted, to see if they explode.
+    pub counted_at: Option<f64>,
     /// Its value and the size of its rate where the last step ended, and how uncertain that value is.
     pub last: Last,
     /// When it came within the tolerance of zero, if it has not crossed or left since.
@@ -154,7 +156,9 @@ impl Lane<'_> {
             .system
             .events
             .get(index)
-            .filter(|event| guard.held.is_none() && guard.side != 0.0 && event.fires_from(guard.side));
+            .filter(|event| guard.held.is_none() && guard.side != 0.0 && event.fires_from(guard.side))
+            // A countdown reaches zero or does not, so it has no grazes.
+            .filter(|event| event.chance.countdown.is_none());
         if let Some(root) = crossed {
             guard.band = doubt + value.abs();
             // It either turns back after hardly any further, or is too slow to get beyond its own error in the whole span.
@@ -179,7 +183,7 @@ impl Lane<'_> {
             let approach = event.and_then(|_| Polynomial::new(coefficients, guard.side).approach(depth));
             guard.touched = guard.touched.or(approach.filter(|&at| at <= reached).map(|at| time + at * size));
             let left = guard.touched.take_if(|_| guard.side * value > 2.0 * depth);
-            self.solution.grazes.extend(left.map(|time| Occurrence { event: index, time }));
+            self.solution.grazes.extend(left.map(|time| Occurrence { event: index, time, mark: 0 }));
         }
     }
 }

@@ -16,6 +16,9 @@ fn sign(x: f64) -> f64 {
     f64::from(x > 0.0) - f64::from(x < 0.0)
 }
 
+/// Threshold events are counted in stretches of this many firings.
+const FIRINGS_PER_COUNT: usize = 4096;
+
 /// A guard as [`Role::Inspect`] gives it.
 #[derive(Clone, Copy)]
 struct Seen {
@@ -66,7 +69,7 @@ impl Lane<'_> {
                 self.problem.system.events.get(index).filter(|event| is_crossed && event.fires_from(guard.side));
             let factor = if guard.is_grazed { f64::NAN } else { 1.0 };
             if let Some(event) = event {
-                let occurrence = Occurrence { event: index, time: self.clock.time() };
+                let occurrence = Occurrence { event: index, time: self.clock.time(), mark: 0 };
                 self.solution.grazes.extend(guard.is_grazed.then_some(occurrence));
                 self.solution.events.push(occurrence);
                 self.guards[index].times_fired += 1;
@@ -119,9 +122,42 @@ impl Lane<'_> {
         }
         self.jump(state, changes);
         self.is_shaken = true;
-        self.guards[event].news = News::Struck(-self.guards[event].side);
+        let (guard, chance) = (&mut self.guards[event], &self.problem.system.events[event].chance);
+        guard.news = News::Struck(-guard.side);
+        chance.redraw(&mut self.state, self.request.seed, guard.times_fired);
+        if let Some((mark, fired)) = chance.mark.zip(self.solution.events.last_mut()) {
+            fired.mark = self.state[mark] as usize;
+        }
+        if let Some(countdown) = chance.countdown {
+            (guard.side, guard.band, guard.news, guard.last.value) = (1.0, 0.0, News::None, self.state[countdown]);
+            if self.state[countdown] <= 0.0 {
+                return self.finish(Status::EventCascade);
+            } else if self.explodes(event) {
+                return self.finish(Status::Explosion);
+            }
+        }
         self.unsettle_switches();
         self.fire_pending();
+    }
+
+    /// Whether the event's latest pace, kept up to the end, would take many times the steps that are allowed.
+    fn explodes(&mut self, event: usize) -> bool {
+        let (guard, now) = (&mut self.guards[event], self.clock.time());
+        let before = guard.times_fired.is_multiple_of(FIRINGS_PER_COUNT).then(|| guard.counted_at.replace(now));
+        let to_come = |before: f64| FIRINGS_PER_COUNT as f64 * self.clock.time_left() / (now - before);
+        before.flatten().is_some_and(|before| to_come(before) > 10.0 * self.problem.settings.max_steps as f64)
+    }
+
+    pub(super) fn take_kick(&mut self, index: usize, outputs: &[f64]) {
+        let (state, changes) = outputs.split_at(self.state.len());
+        if !state.iter().all(|value| value.is_finite()) {
+            return self.finish(Status::Undefined);
+        }
+        self.record(Link::Kick(index), [0.0; 2], None, true);
+        self.jump(state, changes);
+        self.clock.restart();
+        self.unsettle_switches();
+        (self.kicks_passed, self.is_shaken, self.role) = (self.kicks_passed + 1, true, Some(Role::Inspect));
     }
 
     pub(super) fn take_settling(&mut self, outputs: &[f64], regimes: &mut Regimes) {
@@ -194,7 +230,8 @@ impl Lane<'_> {
         }
         let is_moved =
             self.clock.attempts == 0 || (seen.value - guard.last.value).abs() > guard.last.doubt + seen.rounding;
-        let may_jump = guard.news == News::Unknown || self.standstill > 0 || self.request.drive.is_some();
+        let may_jump =
+            guard.news == News::Unknown || self.standstill > 0 || self.request.drive.is_some() || self.kicks_passed > 0;
         if !(is_moved && may_jump) && seen.value * guard.side < 0.0 {
             // Only rounding or projection has put it over zero. It is crossed if it goes on from here.
             guard.band = 2.0 * seen.value.abs();

@@ -12,7 +12,7 @@ mod stepping;
 use crate::programs::{Link, PEAK_SHARE, Problem, Role};
 use crate::services::{Client, Need, Regimes};
 use crate::tape::{Entry, Output, Tape};
-use crate::{Request, Solution, Status, Stepping};
+use crate::{Kick, Request, Solution, Status, Stepping};
 use clock::Clock;
 use crossing::Guard;
 use projecting::Point;
@@ -46,6 +46,7 @@ pub struct Lane<'r> {
     is_shaken: bool,
     events_fired: usize,
     knots_passed: usize,
+    kicks_passed: usize,
     is_stopped: bool,
     pub sampled: usize,
     pub unreported: usize,
@@ -57,14 +58,16 @@ impl<'r> Lane<'r> {
     pub fn new(problem: &'r Problem, request: Request<'r>, is_taped: bool) -> Self {
         let (Request { start, times, .. }, stepping) = (request, problem.settings.stepping);
         let sampled = times.partition_point(|&time| time <= times[0]);
+        let mut state = start.to_vec();
+        problem.system.events.iter().for_each(|event| event.chance.redraw(&mut state, request.seed, 0));
         let mut lane = Lane {
             problem,
             request,
             role: Some(if problem.levels > 0 { Role::Levels } else { Role::Inspect }),
             regime: 0,
             clock: Clock::new(times[0], times[times.len() - 1], stepping),
-            state: start.to_vec(),
-            carried: starting_rows(stepping, start, is_taped),
+            carried: starting_rows(stepping, &state, is_taped),
+            state,
             levels: Vec::new(),
             guards: vec![Guard::default(); problem.guards],
             pending: Vec::new(),
@@ -76,6 +79,7 @@ impl<'r> Lane<'r> {
             is_shaken: false,
             events_fired: 0,
             knots_passed: 0,
+            kicks_passed: 0,
             is_stopped: false,
             sampled,
             unreported: sampled,
@@ -85,7 +89,7 @@ impl<'r> Lane<'r> {
         lane.begin_stretch(0);
         lane.take_inputs();
         (0..sampled).for_each(|_| lane.solution.samples.extend(&lane.state));
-        if lane.clock.is_done() {
+        if lane.clock.is_done() && lane.due_kick().is_none() {
             lane.finish(Status::Ok);
         }
         lane
@@ -143,6 +147,10 @@ impl<'r> Lane<'r> {
         }
     }
 
+    fn due_kick(&self) -> Option<Kick> {
+        self.request.kicks.get(self.kicks_passed).copied().filter(|kick| self.clock.has_reached(kick.time))
+    }
+
     /// The time at which the measured inputs next change.
     fn next_knot(&self) -> Option<f64> {
         self.request.drive?.times.get(self.knots_passed).copied()
@@ -189,6 +197,7 @@ impl Client for Lane<'_> {
             Role::Inspect => self.take_inspection(outputs, regimes),
             Role::Project => self.take_projection(outputs),
             Role::Update(event) => self.take_update(event, outputs),
+            Role::Kick(index) => self.take_kick(index, outputs),
             Role::Settle => self.take_settling(outputs, regimes),
             Role::Attempt { dense, .. } => self.take_attempt(outputs, dense, regimes),
             Role::Forward(_) | Role::Reverse(_) => unreachable!("tapes are replayed by other clients"),

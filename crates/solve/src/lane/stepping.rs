@@ -10,21 +10,29 @@ use crate::{Method, Status, dense};
 
 /// After this many more steps that suit the other kind of method than this one, the method changes.
 const MISFITS: usize = 25;
-/// An explicit method that has fewer steps than this left is not worth replacing.
+/// An explicit method that has fewer steps than this left, to the end or to a kick, is not worth replacing.
 const FEWEST_STIFF_STEPS: f64 = 500.0;
 
 impl Lane<'_> {
     /// Asks for the next step, unless the trajectory has ended.
     pub(super) fn plan_step(&mut self) {
+        if let Some(kick) = self.due_kick() {
+            self.role = Some(Role::Kick(kick.index));
+            return;
+        }
         if self.clock.is_done() {
             return self.finish(Status::Ok);
         }
         if self.clock.attempts >= self.problem.settings.max_steps {
             return self.finish(Status::StepLimit);
         }
-        self.clock.plan(self.next_knot());
+        self.clock.plan(self.next_knot().into_iter().chain(self.next_kick()).reduce(f64::min));
         let dense = !self.guards.is_empty() || self.next_sample().is_some_and(|fraction| fraction < 1.0);
         self.role = Some(Role::Attempt { dense, probe: self.carried.len() > 2 * self.state.len() });
+    }
+
+    fn next_kick(&self) -> Option<f64> {
+        self.request.kicks.get(self.kicks_passed).map(|kick| kick.time)
     }
 
     fn next_sample(&self) -> Option<f64> {
@@ -98,7 +106,7 @@ impl Lane<'_> {
             self.role = Some(Role::Project);
         } else if !self.pending.is_empty() {
             self.fire_pending();
-        } else if self.clock.is_done() {
+        } else if self.clock.is_done() && self.due_kick().is_none() {
             self.finish(Status::Ok);
         } else if self.take_inputs() {
             self.unsettle_switches();
@@ -120,7 +128,7 @@ impl Lane<'_> {
         let limit = if explicit == Method::Dop853 { 2.0 } else { 1.1 };
         let is_misfit = match method {
             Method::Rodas4 => stiffness < limit,
-            _ => stiffness > limit && self.clock.steps_left() > FEWEST_STIFF_STEPS,
+            _ => stiffness > limit && self.clock.steps_until(self.next_kick()) > FEWEST_STIFF_STEPS,
         };
         self.misfit = if is_misfit { self.misfit + 1 } else { self.misfit.saturating_sub(1) };
         if self.misfit == MISFITS {

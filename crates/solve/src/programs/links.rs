@@ -13,6 +13,7 @@ pub enum Link {
     Advance,
     /// A guard's crossing, and its update. The first constant is one, or NaN if the crossing is a graze.
     Cross(usize),
+    Kick(usize),
     Settle,
 }
 
@@ -32,6 +33,7 @@ impl<'g> At<'_, 'g> {
                 let delay = (value.frozen() - value) * (constants[0] / rate).frozen();
                 [t + delay, hybrid.update(guard, t + delay, u + flow.frozen() * delay)]
             }
+            Link::Kick(index) => [t, hybrid.bound.call(&hybrid.bound.system.kicks[index], t, u)],
             Link::Settle => [t, hybrid.settled(t, u)[0]],
         }
     }

@@ -28,6 +28,8 @@ pub enum Role {
     Project,
     /// Gives the state after an event's update, and what that changed the invariants by.
     Update(usize),
+    /// The same for a kick.
+    Kick(usize),
     /// Gives the state at rest, whether it can rest, and what that changed the invariants by.
     Settle,
     /// Tries a step; see [`attempt`].
@@ -78,7 +80,7 @@ impl Problem {
     pub fn program(&self, regime: &Regime, role: Role) -> Program {
         let (row, scalar) = (self.system.state_shape(), Shape::SCALAR);
         let own = match role {
-            Role::Inspect | Role::Levels | Role::Update(_) | Role::Settle => vec![],
+            Role::Inspect | Role::Levels | Role::Update(_) | Role::Kick(_) | Role::Settle => vec![],
             Role::Project => vec![row, row, Shape::row(self.levels)],
             Role::Attempt { probe, .. } => [vec![scalar, scalar, row, row], vec![row; 2 * usize::from(probe)]].concat(),
             Role::Forward(_) => [vec![scalar, scalar, scalar, row], vec![scalar; self.parameters]].concat(),
@@ -94,6 +96,7 @@ impl Problem {
                 Role::Levels => vec![bound.invariants(at.u)],
                 Role::Project => at.project(own[0], own[1], own[2]),
                 Role::Update(event) => at.jump(&[hybrid.update(event, at.t, at.u)]),
+                Role::Kick(index) => at.jump(&[bound.call(&self.system.kicks[index], at.t, at.u)]),
                 Role::Settle => at.jump(&hybrid.settled(at.t, at.u)),
                 Role::Attempt { dense, .. } => at.attempt(own, dense),
                 Role::Forward(link) => at.forward(link, own),

@@ -101,6 +101,11 @@ impl Plan {
         self.wide.contains(&cols)
     }
 
+    fn is_zero(&self, index: usize) -> bool {
+        let node = self.node(index);
+        self.node(if node.op == Op::Broadcast { node.args[0] } else { index }).number() == Some(0.0)
+    }
+
     fn summands(&self, output: usize) -> Vec<Summand> {
         let (mut summands, mut pending) = (Vec::new(), vec![self.operand(output)]);
         while let Some(operand) = pending.pop() {
@@ -109,6 +114,7 @@ impl Plan {
             let turned = |arg: Operand| if operand.transposed { arg.t() } else { arg };
             let whole = node.args.iter().all(|&arg| self.node(arg).shape == node.shape);
             match node.op {
+                _ if self.is_zero(operand.node) => {}
                 _ if !self.varies[operand.node] => summands.push(Summand::Value(operand)),
                 // A sum that is used again is formed anyway.
                 Op::Binary(Binary::Add) if whole && self.uses[operand.node] == 1 => {
@@ -158,7 +164,9 @@ impl Plan {
         let Node { op, args, shape } = self.node(node);
         let layer = |product: &[usize], bias, tanh| {
             let weights = self.node(product[1]).shape;
-            (!self.varies[product[1]] && weights.rows.max(weights.cols) >= WIDE).then(|| Step::Dense {
+            // The sum of a row of states is no layer, and as one it would keep a lone trajectory from machine code.
+            let is_sum = self.node(product[1]).op == Op::Broadcast && !self.is_wide(weights.rows);
+            (!self.varies[product[1]] && weights.rows.max(weights.cols) >= WIDE && !is_sum).then(|| Step::Dense {
                 input: product[0],
                 weights: product[1],
                 bias,

@@ -1,10 +1,7 @@
 //! What a fit found, in words.
 
-use std::path::Path;
-
-use saltus::{Base, Drift, Invariant, Kind, Summary, TrainingSummary};
-
-use crate::{Ending, output};
+use super::{Lines, number, parameter};
+use crate::{Base, Drift, Invariant, Kind, Summary, TrainingSummary};
 
 /// An invariant that drifts by more than this in the data is pointed out.
 const MOST_DRIFT: f64 = 0.05;
@@ -17,21 +14,20 @@ const MOST_CHARACTERS: usize = 600;
 const LISTED_TIMES: usize = 4;
 const MOST_EQUATIONS: usize = 16;
 
-type Lines = Vec<(String, String)>;
-
-/// Says what went wrong or is in doubt.
-pub fn ending(summary: &Summary) -> Ending {
+/// What went wrong or is in doubt.
+pub fn doubts(summary: &Summary) -> Vec<String> {
+    let mut doubts = Vec::new();
     let confirmed = summary.invariants.iter().filter(|invariant| invariant.confirmed).count();
     for Invariant { measured: Drift { name, data_drift, .. }, confirmed: is_confirmed, kept, coefficients, .. } in
         &summary.invariants
     {
         if !is_confirmed {
             let use_ = if *kept { "does held-out predictions no harm" } else { "is left out of predictions" };
-            output::tell(format!(
+            doubts.push(format!(
                 "--invariants asks for more than the {confirmed} that the data bears out: {name} drifts by {data_drift:.1e}, and {use_}"
             ));
         } else if coefficients.is_empty() && *data_drift > MOST_DRIFT {
-            output::tell(format!("{name} drifts by {data_drift:.2} in the data; check --known, or lower --invariants"));
+            doubts.push(format!("{name} drifts by {data_drift:.2} in the data; check --known, or lower --invariants"));
         }
     }
     if summary.validation.vpt < POOR_VPT
@@ -39,35 +35,33 @@ pub fn ending(summary: &Summary) -> Ending {
         && summary.undecided.is_empty()
         && summary.training.as_ref().is_some_and(|training| training.pairs.is_empty() && training.base.is_some())
     {
-        output::tell("predictions soon fail; if the columns are positions alone, try --order 2");
+        doubts.push("predictions soon fail; if the columns are positions alone, try --order 2".to_owned());
     }
     if let Some(misfit) = summary.misfit.filter(|&misfit| misfit > MOST_MISFIT && summary.validation.vpt < 1.0) {
-        output::tell(format!(
+        doubts.push(format!(
             "the residuals are {misfit:.0} times the noise, so the standard errors are too small; check the model and the guesses"
         ));
     }
     if summary.broke_down {
-        output::tell(match summary.training {
-            Some(_) => {
-                "training broke down, and the best model until then is saved; try --dtype f64 or fewer invariants"
+        doubts.push(
+            match summary.training {
+                Some(_) => {
+                    "training broke down, and the best model until then is saved; try --dtype f64 or fewer invariants"
+                }
+                None => "the fitted model cannot be solved over every run; summary.json gives each run's status",
             }
-            None => "the fitted model cannot be solved over every run; summary.json gives each run's status",
-        });
-        Ending::NumericalFailure
-    } else if summary.interrupted {
-        output::tell("interrupted; the best model so far is saved");
-        Ending::Interrupted
-    } else {
-        Ending::Done
+            .to_owned(),
+        );
     }
+    doubts
 }
 
 pub fn one_step(error: f64) -> String {
     if error.is_nan() { "not available".to_owned() } else { format!("{error:.3e}") }
 }
 
-pub fn describe(summary: &Summary, folder: &Path) -> String {
-    let Summary { validation, seconds, .. } = summary;
+pub fn fit(summary: &Summary) -> Lines {
+    let validation = &summary.validation;
     let states: Vec<String> = summary.flow.keys().cloned().collect();
     let mut lines = vec![("states".to_owned(), listed(&states))];
     lines.extend(summary.training.as_ref().map_or_else(|| model_file(summary), |training| learned(summary, training)));
@@ -78,8 +72,7 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         judged.to_owned(),
         format!("1-step error {}, VPT {:.3}", one_step(validation.one_step), validation.vpt),
     ));
-    lines.push(("saved".to_owned(), format!("{}, after {seconds:.1} s", folder.display())));
-    lines.iter().map(|(label, text)| format!("{label:<13} {text}")).collect::<Vec<_>>().join("\n")
+    lines
 }
 
 fn listed(names: &[String]) -> String {
@@ -213,11 +206,7 @@ fn events(summary: &Summary) -> Lines {
 }
 
 fn model_file(summary: &Summary) -> Lines {
-    let number = |value: &serde_json::Value| value.as_f64().unwrap_or(f64::NAN);
-    let parameters = summary.parameters.iter().map(|(name, found)| {
-        let error = found["stderr"].as_f64().map_or("(not determined)".to_owned(), |error| format!("± {error:.1e}"));
-        (name.clone(), format!("{:.6e} {error}", number(&found["value"])))
-    });
+    let parameters = summary.parameters.iter().map(parameter);
     let groups = summary.unidentifiable.iter().map(|group| match &group[..] {
         [only] => format!("the data says nothing of {only}, or a start value makes up for it"),
         _ => format!("the data cannot tell {} apart; fix one of them", group.join(" and ")),

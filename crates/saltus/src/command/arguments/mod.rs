@@ -1,13 +1,17 @@
 //! The command line.
 
+mod process;
+
 use std::path::PathBuf;
 
+use crate::{Base, Decimal, Dtype, FitOptions, Method, Order, Projection, ReadOptions, SimulateOptions};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use saltus::{Base, Decimal, Dtype, FitOptions, Method, Order, Projection, ReadOptions, SimulateOptions};
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-/// Learns a dynamical system from its trajectories: how it flows, and what it conserves.
+pub use process::{Control, EventFiles, Process, ProcessSample};
+
+/// Learns a dynamical system from its trajectories: how it flows, what it conserves, and where it jumps.
 #[derive(Parser)]
 #[command(name = "saltus", version)]
 pub struct Arguments {
@@ -29,6 +33,11 @@ pub enum Command {
     Invariants(Invariants),
     /// Solve a model file
     Simulate(Simulate),
+    /// Fit, score or sample a point process
+    #[command(subcommand)]
+    Process(Process),
+    /// Learn when to switch a model file's controls
+    Control(Control),
     /// Simulate a pendulum, fit a model to it and predict with that
     Demo {
         /// The folder for the files
@@ -81,6 +90,13 @@ pub struct Data {
     /// Columns that drive the flow, and are not predicted [default: those of the model]
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Reading data")]
     inputs: Vec<String>,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+/// What a file leaves open about its own form.
+#[derive(Args)]
+pub struct Layout {
     /// Lines to ignore at the top of each file
     #[arg(long, value_name = "N", help_heading = "Reading data")]
     skip: Option<usize>,
@@ -89,13 +105,19 @@ pub struct Data {
     decimal: Option<Decimal>,
 }
 
+impl Layout {
+    fn options(&self) -> ReadOptions {
+        ReadOptions { skip: self.skip, decimal: self.decimal, ..Default::default() }
+    }
+}
+
 impl Data {
     pub fn options(&self) -> ReadOptions {
         let (time, run, mut columns) = (self.time.clone(), self.run.clone(), self.columns.clone());
         if !columns.is_empty() {
             columns.extend(self.inputs.iter().filter(|input| !self.columns.contains(input)).cloned());
         }
-        ReadOptions { time, dt: self.dt, run, columns, skip: self.skip, decimal: self.decimal, expected: None }
+        ReadOptions { time, dt: self.dt, run, columns, ..self.layout.options() }
     }
 }
 
@@ -122,7 +144,7 @@ pub struct Fit {
     #[arg(long, value_name = "FORMULA", allow_hyphen_values = true)]
     known: Vec<String>,
     /// The flow: auto, or a network of the kind node (a neural ODE), hnn (Hamiltonian) or cnn (on a grid)
-    #[arg(long, default_value = "auto", value_parser = base)]
+    #[arg(long, default_value = "auto", value_parser = named_or_auto::<Base>)]
     base: Auto<Base>,
     /// auto, 1 or 2; at 2 only accelerations are learned, and missing velocities are estimated
     #[arg(long, default_value = "auto", value_parser = named::<Order>)]
@@ -205,7 +227,7 @@ pub struct ModelAndData {
 impl ModelAndData {
     /// The files that are read.
     pub fn sources(&self) -> Vec<PathBuf> {
-        [&self.data.paths[..], &[self.model.clone(), self.model.join(saltus::Model::FILE_NAME)]].concat()
+        [&self.data.paths[..], &[self.model.clone(), self.model.join(crate::Model::FILE_NAME)]].concat()
     }
 }
 
@@ -255,16 +277,16 @@ pub struct Simulate {
     /// The first time
     #[arg(long, value_name = "T", default_value_t = 0.0, allow_hyphen_values = true)]
     t0: f64,
-    /// The last time
+    /// The last time [default: that of a reward]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
-    until: f64,
+    until: Option<f64>,
     /// The time between rows [default: rows at the two ends alone]
     #[arg(long, value_name = "X", allow_hyphen_values = true)]
     every: Option<f64>,
     /// How many runs to make, each with its own random start
     #[arg(long, value_name = "N", default_value_t = 1)]
     runs: usize,
-    /// Seeds the random starts
+    /// Seeds the random starts and events
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// A new value for a parameter or a start value; may be repeated
@@ -300,11 +322,12 @@ pub struct Simulate {
 }
 
 impl Simulate {
-    pub fn options(&self) -> SimulateOptions {
+    pub fn options(&self, model: &crate::Model) -> crate::Result<SimulateOptions> {
         let Simulate {
             t0, until, every, runs, seed, method, step, rtol, atol, projection, max_steps, gradient, ..
         } = *self;
-        SimulateOptions {
+        let until = until.or(model.span().map(|span| span[1])).ok_or("give the last time, with --until".to_owned())?;
+        Ok(SimulateOptions {
             t0,
             until,
             every,
@@ -318,7 +341,7 @@ impl Simulate {
             projection,
             max_steps,
             gradient,
-        }
+        })
     }
 }
 
@@ -330,7 +353,7 @@ fn named<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
 /// Nothing stands for `auto`. The alias keeps clap from taking the option for one that may be absent.
 type Auto<T> = Option<T>;
 
-fn base(text: &str) -> Result<Auto<Base>, Error> {
+fn named_or_auto<T: DeserializeOwned>(text: &str) -> Result<Auto<T>, Error> {
     (text != "auto").then(|| named(text)).transpose()
 }
 

@@ -1,0 +1,63 @@
+//! The `process` commands.
+
+use serde_json::json;
+
+use super::arguments::{Common, Process, ProcessSample};
+use super::progress::showing;
+use super::{Ending, folder, output, report};
+use crate::{Model, Result, Study, findings};
+
+pub fn run(command: &Process, common: &Common, line: &str) -> Result<Ending> {
+    match command {
+        Process::Fit(arguments) => {
+            let folder = folder::choose(arguments.out.as_deref(), &arguments.events.paths[0], "fit", common)?;
+            let options = arguments.options()?;
+            let data = arguments.events.read(options.model.as_ref())?;
+            folder::fill(&folder, common, |progress| {
+                Study::of_process(crate::fit_process(&data, &options, progress)?, &data, line)
+            })
+        }
+        Process::Score(arguments) => {
+            let model = Model::load(&arguments.model)?;
+            let score = model.score_process(&arguments.events.read(Some(&model))?, arguments.gradient)?;
+            if common.json || arguments.gradient {
+                output::print_json(&score)?;
+            } else {
+                let lines = [
+                    ("events", findings::events(score.events, score.ties)),
+                    ("likelihood", format!("{:.6}, as a logarithm", score.log_likelihood)),
+                    ("rescaling", findings::rescaling(&score.rescaling)),
+                ];
+                output::print(findings::as_text(&lines.map(|(label, text)| (label.to_owned(), text)).to_vec()))?;
+            }
+            Ok(Ending::Done)
+        }
+        Process::Sample(arguments) => sample(arguments, common),
+    }
+}
+
+fn sample(arguments: &ProcessSample, common: &Common) -> Result<Ending> {
+    let (target, sources) =
+        (arguments.out.as_deref(), [arguments.model.clone(), arguments.model.join(Model::FILE_NAME)]);
+    output::check_targets(&[target], &sources, common)?;
+    let model = Model::load(&arguments.model)?;
+    let options = arguments.options(&model)?;
+    if let Some(estimator) = arguments.gradient {
+        let expected = model.expected_reward(&options, estimator)?;
+        output::print_json(&expected)?;
+        return Ok(if expected.reward.is_nan() { Ending::NumericalFailure } else { Ending::Done });
+    }
+    let samples = showing("sampling", |progress| model.simulate(&options, progress))?;
+    if target.is_some() || !common.json {
+        report::write_events(&model, &samples, target)?;
+    }
+    if common.json {
+        let run = |(run, outcome): (usize, &crate::Outcome)| {
+            let events =
+                outcome.events.iter().map(|event| json!({ "name": model.event_label(event), "t": event.time }));
+            json!({ "run": run.to_string(), "status": outcome.status, "t": outcome.time, "events": events.collect::<Vec<_>>() })
+        };
+        output::print_json(&json!({ "runs": samples.outcomes.iter().enumerate().map(run).collect::<Vec<_>>() }))?;
+    }
+    Ok(report::ending(&model, &samples))
+}

@@ -1,0 +1,55 @@
+//! One self-contained page for each result. Users' text goes in only through templates that escape it.
+
+mod control;
+mod plot;
+mod process;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+pub use control::control;
+pub use process::process;
+
+use crate::findings::Lines;
+use plot::Plot;
+
+/// What a page says, and the plots that are also files of their own.
+pub struct Report {
+    pub body: Markup,
+    pub files: Vec<(&'static str, String)>,
+}
+
+pub fn page(title: &str, body: &Markup, command: &str) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { (title) }
+                (body)
+                h2 { "To do this again" }
+                pre { (command) }
+                p { "Made by Saltus " (env!("CARGO_PKG_VERSION")) "." }
+            }
+        }
+    };
+    page.into_string()
+}
+
+pub fn table(lines: &Lines) -> Markup {
+    html! { table { @for (label, text) in lines { tr { th { (label) } td { (text) } } } } }
+}
+
+fn plots(wide: &[Plot], narrow: &[Plot]) -> Markup {
+    html! {
+        div.plots {
+            @for plot in wide { div.wide { (PreEscaped(plot.svg())) } }
+            @for plot in narrow { div { (PreEscaped(plot.svg())) } }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A model with all that is said of it, as a folder holds them.
+
+use std::io;
+use std::path::Path;
+
+use saltus_data::{Events, Staged};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::findings::{self, Lines};
+use crate::report::{self, Report};
+use crate::{ControlFit, Error, Fit, Model, ProcessFit, Result};
+
+/// The result of a fit, of a point process or of control, ready to be shown and saved.
+#[derive(Clone, Debug)]
+pub struct Study {
+    /// What was learned.
+    pub model: Model,
+    /// As `summary.json` has it.
+    pub summary: Value,
+    /// The same in words: lines of text, each after a label that may be empty.
+    pub findings: Vec<(String, String)>,
+    /// What went wrong or is in doubt.
+    pub doubts: Vec<String>,
+    /// The name and the text of `report.html`, and of any plots.
+    pub pages: Vec<(String, String)>,
+}
+
+impl Study {
+    /// The summary's file within the folder.
+    pub const SUMMARY: &str = "summary.json";
+    /// The report's file within the folder.
+    pub const REPORT: &str = "report.html";
+
+    fn new(
+        model: Model,
+        summary: &impl Serialize,
+        findings: Lines,
+        (title, report): (&str, Report),
+        command: &str,
+    ) -> Self {
+        let page = (Self::REPORT, report::page(title, &report.body, command));
+        let pages = [page].into_iter().chain(report.files).map(|(name, text)| (name.to_owned(), text)).collect();
+        Study {
+            model,
+            summary: serde_json::to_value(summary).expect("a summary is plain data"),
+            findings,
+            doubts: Vec::new(),
+            pages,
+        }
+    }
+
+    /// `command` is what the report says would do the same again.
+    pub fn of_fit(fit: Fit, command: &str) -> Result<Self> {
+        let report =
+            ("What the system does", Report { body: report::table(&findings::fit(&fit.summary)), files: Vec::new() });
+        Ok(Study {
+            doubts: findings::doubts(&fit.summary),
+            ..Self::new(fit.model, &fit.summary, findings::fit(&fit.summary), report, command)
+        })
+    }
+
+    /// Of a point process, and the events that it was fitted to.
+    pub fn of_process(fit: ProcessFit, data: &Events, command: &str) -> Result<Self> {
+        let report = ("When the events come", report::process(&fit, data)?);
+        Ok(Self::new(fit.model, &fit.summary, findings::process(&fit.summary), report, command))
+    }
+
+    /// Of a policy.
+    pub fn of_control(fit: ControlFit, command: &str) -> Result<Self> {
+        let report = ("When to switch", report::control(&fit)?);
+        let failed = "the policy's runs cannot be solved to the end; `simulate` gives the reason";
+        let doubts = fit.summary.reward.is_nan().then(|| failed.to_owned()).into_iter().collect();
+        Ok(Study { doubts, ..Self::new(fit.model, &fit.summary, findings::control(&fit.summary), report, command) })
+    }
+
+    /// The findings as plain text.
+    pub fn text(&self) -> String {
+        findings::as_text(&self.findings)
+    }
+
+    /// Writes the model, its summary and its pages to a folder. No file is replaced until all have been written.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let (folder, model) = (folder.as_ref(), self.model.to_bytes());
+        let summary = serde_json::to_string_pretty(&self.summary).expect("a summary is plain data") + "\n";
+        let pages = self.pages.iter().map(|(name, text)| (name.as_str(), text.as_bytes()));
+        let files = pages.chain([(Self::SUMMARY, summary.as_bytes()), (Model::FILE_NAME, &model[..])]);
+        let stage = |(name, bytes): (&str, &[u8])| Staged::new(&folder.join(name), |out| out.write_all(bytes));
+        std::fs::create_dir_all(folder)
+            .and_then(|()| files.map(stage).collect::<io::Result<Vec<_>>>())
+            .and_then(|staged| staged.into_iter().try_for_each(Staged::commit))
+            .map_err(|error| Error(format!("{}: cannot be written: {error}", folder.display())))
+    }
+}
