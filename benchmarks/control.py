@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from experiment import SALTUS
+from experiment import COMMAND
 
 ROOT = Path(__file__).parent.parent
 FOLDER = ROOT / "target/experiments/control"
 
 
 def saltus(*words: object) -> Any:
-    command = [SALTUS, *map(str, words), "--json", "--force"]
+    command = [COMMAND, *map(str, words), "--json", "--force"]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout)
 
 

@@ -126,7 +126,7 @@ fn ours(problem: &Problem, method: Method, rtol: f64) -> Solve {
         Settings { stepping, projection: Projection::None, max_steps: usize::MAX },
     );
     let (start, times) = (problem.start, [0.0, problem.until]);
-    Box::new(move || solver.solve(&[Request::new(start, &times)], &|_| ()).remove(0).state)
+    Box::new(move || solver.solve(&[Request::new(start, &times)], &|_| true).remove(0).state)
 }
 
 /// The median seconds at the loosest tolerance from which all tighter ones meet the bound.

@@ -12,19 +12,33 @@ const BATCHES: u64 = 100;
 const JUDGED: usize = 4096;
 
 /// The reward is the log-likelihood of the model's first events under the target, less that under the model.
+/// The latter's direct gradient is zero on average and only adds noise, so it is that of a twin, whose weights follow
+/// the model's and count as constants (Roeder, Wu and Duvenaud, 2017).
 fn model(events: usize) -> Model {
     let text = format!(
-        "state = {{ a = 0, b = 0, target = 0 }}
+        "state = {{ a = 0, b = 0, c = 0, d = 0, target = 0 }}
         networks.drift = {{ inputs = 2, hidden = [16], outputs = 3 }}
         networks.jump = {{ inputs = 2, hidden = [16], outputs = 2, seed = 1 }}
-        definitions.own = 'log(1 + exp(drift(a, b)[2]))'
-        flow = {{ a = 'drift(a, b)[0] - a', b = 'drift(a, b)[1] - b', target = '-target' }}
-        reward.rate = 'own - (0.5 + target)'
+        networks.twin_drift = {{ inputs = 2, hidden = [16], outputs = 3 }}
+        networks.twin_jump = {{ inputs = 2, hidden = [16], outputs = 2, seed = 1 }}
+        definitions.twin = 'log(1 + exp(twin_drift(c, d)[2]))'
+        reward.rate = 'twin - (0.5 + target)'
+        [flow]
+        a = 'drift(a, b)[0] - a'
+        b = 'drift(a, b)[1] - b'
+        c = 'twin_drift(c, d)[0] - c'
+        d = 'twin_drift(c, d)[1] - d'
+        target = '-target'
         [[events]]
-        rate = 'own'
+        rate = 'log(1 + exp(drift(a, b)[2]))'
         stop = {events}
-        reward = 'log(0.5 + target) - log(own)'
-        set = {{ a = 'a + jump(a, b)[0]', b = 'b + jump(a, b)[1]', target = 'target + 0.8' }}"
+        reward = 'log(0.5 + target) - log(twin)'
+        [events.set]
+        a = 'a + jump(a, b)[0]'
+        b = 'b + jump(a, b)[1]'
+        c = 'c + twin_jump(c, d)[0]'
+        d = 'd + twin_jump(c, d)[1]'
+        target = 'target + 0.8'"
     );
     Model::parse(&text).expect("the model file is right")
 }
@@ -35,11 +49,15 @@ fn expectation(model: &Model, runs: usize, estimator: Estimator) -> Expectation 
     model.expectation(&options, estimator).expect("the model has a reward")
 }
 
+/// The divergence and, if wanted, its gradient.
+fn sample(expectation: &mut Expectation, weights: &[f64], seed: u64, gradient: bool) -> (f64, Vec<f64>) {
+    let sample = expectation.sample(&weights.repeat(2), seed, gradient).expect("the starts are fixed");
+    (-sample.mean(), sample.gradient.iter().take(weights.len()).map(|slope| -slope).collect())
+}
+
 /// The variance of one run's gradient, summed over the weights.
 fn variance(expectation: &mut Expectation, weights: &[f64]) -> f64 {
-    let gradients: Vec<Vec<f64>> = (0..BATCHES)
-        .map(|seed| expectation.sample(weights, seed, true).expect("the starts are fixed").gradient)
-        .collect();
+    let gradients: Vec<Vec<f64>> = (0..BATCHES).map(|seed| sample(expectation, weights, seed, true).1).collect();
     let of_weight = |k: usize| {
         let mean = gradients.iter().map(|gradient| gradient[k]).sum::<f64>() / BATCHES as f64;
         gradients.iter().map(|gradient| (gradient[k] - mean).powi(2)).sum::<f64>() / (BATCHES - 1) as f64
@@ -51,29 +69,22 @@ fn variance(expectation: &mut Expectation, weights: &[f64]) -> f64 {
 pub fn run(events: usize, estimator: Estimator) -> Value {
     let model = model(events);
     let (mut own, mut judge) = (expectation(&model, RUNS, estimator), expectation(&model, JUDGED, estimator));
-    let (mut weights, mut optimizer) =
-        (model.weights().to_vec(), Optimizer::Adam.start::<f64>(&model.system().weight_shapes()));
+    let (first, shapes) = (&model.weights()[..model.weights().len() / 2], model.system().weight_shapes());
+    let (mut weights, mut optimizer) = (first.to_vec(), Optimizer::Adam.start::<f64>(&shapes[..shapes.len() / 2]));
     let (mut curve, mut seconds) = (Vec::new(), 0.0);
     for step in 0..=STEPS {
         if step % 10 == 0 {
-            curve.push((step, -judge.sample(&weights, u64::MAX, false).expect("the starts are fixed").mean()));
+            curve.push((step, sample(&mut judge, &weights, u64::MAX, false).0));
         }
         let began = std::time::Instant::now();
-        let downhill: Vec<f64> = own
-            .sample(&weights, step as u64, true)
-            .expect("the starts are fixed")
-            .gradient
-            .iter()
-            .map(|slope| -slope)
-            .collect();
-        if downhill.iter().all(|slope| slope.is_finite()) {
-            optimizer.update(&mut weights, &downhill, RATE * (1.0 - step as f64 / STEPS as f64));
+        let gradient = sample(&mut own, &weights, step as u64, true).1;
+        if gradient.iter().all(|slope| slope.is_finite()) {
+            optimizer.update(&mut weights, &gradient, RATE * (1.0 - step as f64 / STEPS as f64));
         }
         seconds += began.elapsed().as_secs_f64();
     }
-    let variances = |estimator| {
-        [model.weights(), &weights].map(|weights| variance(&mut expectation(&model, RUNS, estimator), weights))
-    };
+    let variances =
+        |estimator| [first, &weights].map(|weights| variance(&mut expectation(&model, RUNS, estimator), weights));
     json!({
         "events": events, "estimator": estimator, "curve": curve, "seconds": seconds,
         "variance": { "pathwise": variances(Estimator::Pathwise), "reinforce": variances(Estimator::Reinforce) },

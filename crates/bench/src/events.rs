@@ -78,7 +78,7 @@ pub fn compile(name: &'static str) -> Unit<Vec<f64>> {
     Box::new(move || {
         let requests: Vec<_> = starts.iter().map(|start| Request::new(start, &[0.0, 100.0])).collect();
         if name == "process-sample" {
-            return vec![solver.solve(&requests, &|_| ()).iter().map(|solution| solution.time).sum()];
+            return vec![solver.solve(&requests, &|_| true).iter().map(|solution| solution.time).sum()];
         }
         let (solutions, gradient) = solver.gradient(&requests, |_, _| Variation { time: 1.0, ..Default::default() });
         let heights = gradient.starts.iter().map(|start| &start[1]).filter(|_| is_ball);

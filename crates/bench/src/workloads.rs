@@ -111,7 +111,7 @@ impl Workload {
             let stepping = Stepping::Fixed { scheme: SCHEME, step: DT };
             let settings = Settings { stepping, projection: self.projection, max_steps: usize::MAX };
             let solver = Solver::<T>::new(&system, &weights, settings);
-            return Box::new(move || solver.solve(&requests(&starts, &times), &|_| ())[0].state[0]);
+            return Box::new(move || solver.solve(&requests(&starts, &times), &|_| true)[0].state[0]);
         }
         let increments: Vec<f64> = draws(2, starts.len()).iter().map(|x| DT * x).collect();
         let samples = starts.chunks(STATES).zip(increments.chunks(STATES)).flat_map(|(u, du)| [u, du, &[DT]].concat());

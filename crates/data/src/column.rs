@@ -12,6 +12,10 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn unit(&self) -> Option<&str> {
+        unit(&self.name)
+    }
+
     /// Where this column is among others: under the same name, or else under its symbol.
     pub fn find_in(&self, columns: &[Column]) -> Result<usize, String> {
         columns.iter().position(|found| found.name == self.name).map_or_else(|| find_column(columns, &self.symbol), Ok)

@@ -3,6 +3,7 @@
 mod column;
 mod events;
 mod file;
+mod panics;
 mod read;
 mod runs;
 mod write;
@@ -10,7 +11,8 @@ mod write;
 pub use column::{Column, find_column};
 pub use events::{Events, Sequence};
 pub use file::{Staged, write_atomically};
-pub use read::{Decimal, Expected, ReadOptions, parse_time, read, read_events};
+pub use panics::without_panic;
+pub use read::{DateOrder, Decimal, Expected, Frame, ReadOptions, Series, Source, parse_time, read, read_events};
 pub use runs::{Origin, Run, Runs};
 pub use write::{write_csv, write_events};
 

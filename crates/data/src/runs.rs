@@ -25,6 +25,8 @@ pub struct Runs {
     pub(crate) times: Vec<f64>,
     pub(crate) values: Vec<f64>,
     pub(crate) origin: Origin,
+    pub(crate) form: String,
+    pub(crate) notes: Vec<String>,
 }
 
 /// One trajectory.
@@ -43,7 +45,16 @@ impl Runs {
     }
 
     pub fn of(columns: Vec<Column>) -> Self {
-        Runs { columns, labels: vec![], bounds: vec![0], times: vec![], values: vec![], origin: Origin::default() }
+        Runs {
+            columns,
+            labels: vec![],
+            bounds: vec![0],
+            times: vec![],
+            values: vec![],
+            origin: Origin::default(),
+            form: String::new(),
+            notes: vec![],
+        }
     }
 
     /// Adds measurements: finite values, a row for each of the rising `times`.
@@ -86,6 +97,20 @@ impl Runs {
 
     pub fn origin(&self) -> &Origin {
         &self.origin
+    }
+
+    /// What kind of file they were read from, in words.
+    pub fn form(&self) -> &str {
+        &self.form
+    }
+
+    /// What reading left out, in words.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub fn into_values(self) -> Vec<f64> {
+        self.values
     }
 
     /// The number of runs.
@@ -184,6 +209,6 @@ impl Runs {
     pub fn with_values(&self, columns: Vec<Column>, values: Vec<f64>) -> Runs {
         assert_eq!(values.len(), self.times.len() * columns.len());
         let (labels, bounds, times) = (self.labels.clone(), self.bounds.clone(), self.times.clone());
-        Runs { columns, labels, bounds, times, values, origin: self.origin.clone() }
+        Runs { columns, labels, bounds, times, values, origin: self.origin.clone(), ..Runs::of(Vec::new()) }
     }
 }

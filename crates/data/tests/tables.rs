@@ -1,10 +1,10 @@
-use saltus_data::{Column, Decimal, Expected, Origin, ReadOptions, Runs, read, write_atomically, write_csv};
+use saltus_data::{Column, Decimal, Expected, Origin, ReadOptions, Runs, Source, read, write_atomically, write_csv};
 
 fn read_all(texts: &[&[u8]], options: &ReadOptions) -> Result<Runs, String> {
     let folder = tempfile::tempdir().unwrap();
     let paths: Vec<_> = (0..texts.len()).map(|index| folder.path().join(format!("{index}.csv"))).collect();
     paths.iter().zip(texts).for_each(|(path, text)| std::fs::write(path, text).unwrap());
-    read(&paths, options).map_err(|error| error.to_string())
+    read(Source::files(&paths), options).map_err(|error| error.to_string())
 }
 
 fn parse(text: &str) -> Result<Runs, String> {

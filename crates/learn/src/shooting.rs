@@ -76,13 +76,13 @@ impl Shooting {
 
     /// Each window's misses in its first `rows` rows.
     pub fn misses(&self, rows: usize) -> Vec<Vec<f64>> {
-        let solutions = self.solver.solve(&self.requests(rows), &|_| ());
+        let solutions = self.solver.solve(&self.requests(rows), &|_| true);
         self.windows.iter().zip(&solutions).map(|(window, solution)| self.misses_of(window, solution, rows)).collect()
     }
 
     /// The rows that each window's solution reaches.
     pub fn solutions(&self) -> Vec<Vec<f64>> {
-        self.solver.solve(&self.requests(usize::MAX), &|_| ()).into_iter().map(|solution| solution.samples).collect()
+        self.solver.solve(&self.requests(usize::MAX), &|_| true).into_iter().map(|solution| solution.samples).collect()
     }
 
     fn costs(&self, rows: usize) -> Vec<f64> {

@@ -164,7 +164,7 @@ impl Model {
             replay: replays.then(|| Likelihood::new(self, plan.settings)).transpose()?,
             surprise: file.surprise.filter(|_| file.marks.iter().flatten().any(|marks| marks.pick.is_some())),
             ending: Ending::new(self, reward, !replays),
-            model: plan.model,
+            model: plan.model.into_owned(),
             options: options.clone(),
         })
     }
@@ -200,7 +200,7 @@ impl Expectation {
         };
         // A score function needs the rewards before it can be weighed.
         let looks_first = !gradient || self.replay.is_some() || self.surprise.is_some();
-        let first = sample(if looks_first { self.solver.solve(&requests, &|_| ()) } else { Vec::new() }, Vec::new());
+        let first = sample(if looks_first { self.solver.solve(&requests, &|_| true) } else { Vec::new() }, Vec::new());
         if !gradient {
             return Ok(first);
         }

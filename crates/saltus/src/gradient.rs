@@ -67,7 +67,7 @@ pub(crate) fn add_through_starts(starts: &[Vec<Vec<f64>>], gradient: &mut Gradie
     }
 }
 
-impl Plan {
+impl Plan<'_> {
     pub fn differentiate(&self) -> Result<Prediction> {
         let (model, requests) = (&self.model, self.requests());
         let parameters: Vec<String> =

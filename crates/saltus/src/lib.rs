@@ -40,6 +40,7 @@ mod process;
 mod report;
 mod saved;
 mod score;
+mod shelf;
 mod simulate;
 mod starts;
 mod study;
@@ -58,13 +59,15 @@ pub use predict::{Outcome, PredictOptions, Prediction, explain};
 pub use process::{Contender, ProcessFit, ProcessKind, ProcessOptions, ProcessScore, ProcessSummary, fit_process};
 #[doc(hidden)]
 pub use process::{Likelihood, Track};
-pub use saltus_data::{Column, Decimal, Events, ReadOptions, Run, Runs, Sequence, write_csv};
+pub use saltus_data::{Column, DateOrder, Decimal, Events, ReadOptions, Run, Runs, Sequence, write_csv};
 pub use saltus_learn::process::Rescaling;
 pub use saltus_learn::{Base, Kind};
 pub use saltus_solve::{Method, Occurrence, Projection, Solution, Status, Variation};
 pub use score::{RunScore, Score};
 pub use simulate::SimulateOptions;
 pub use study::Study;
+
+use saltus_data::Source;
 
 /// Bad input: what is wrong, where, and what to try. A numerical failure is no error, but a [`Status`] in the result.
 #[derive(Debug, thiserror::Error)]
@@ -86,8 +89,8 @@ impl From<String> for Error {
 /// The result of anything that can be given bad input.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Is told the share of the work that is done, from any thread. A fit stops when it returns false, and keeps its best
-/// model so far.
+/// Is told the share of the work that is done, from any thread. Work stops when it returns false: a fit keeps its best
+/// model so far, and runs end as [`Status::Interrupted`].
 pub type Progress<'a> = &'a (dyn Fn(f64) -> bool + Sync);
 
 /// The [`Progress`] that shows nothing and never stops.
@@ -95,9 +98,9 @@ pub fn quiet(_done: f64) -> bool {
     true
 }
 
-/// Reads CSV files, each of which holds one run or several.
+/// Reads tables from files, each of which holds one run or several.
 pub fn read<P: AsRef<std::path::Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs> {
-    Ok(saltus_data::read(paths, options)?)
+    Ok(saltus_data::read(Source::files(paths), options)?)
 }
 
 /// Reads tables of event times. `mark` is the column that tells kinds of event apart.
@@ -107,7 +110,7 @@ pub fn read_events<P: AsRef<std::path::Path>>(
     mark: Option<&str>,
     window: Option<[f64; 2]>,
 ) -> Result<Events> {
-    Ok(saltus_data::read_events(paths, options, mark, window)?)
+    Ok(saltus_data::read_events(Source::files(paths), options, mark, window)?)
 }
 
 /// A number to three digits.

@@ -4,13 +4,14 @@ use std::path::Path;
 
 use saltus_data::{Column, Expected, Origin, ReadOptions, Runs};
 use saltus_learn::{Design, Scaling, Smoother, Solving};
-use saltus_solve::{Method, Occurrence, Projection, Settings, Stepping, System};
+use saltus_solve::{Method, Occurrence, Projection, Settings, Solver, Stepping, System};
 use serde::{Deserialize, Serialize};
 
 use crate::completion::Completion;
 use crate::constraints::Constraint;
 use crate::inputs::Between;
 use crate::model_file::{self, Written};
+use crate::shelf::Shelf;
 use crate::{Error, Result, saved};
 
 pub const DEFAULT_RTOL: f64 = 1e-9;
@@ -29,6 +30,8 @@ pub struct Model {
     /// The name of each invariant, and its formula if it has one.
     pub(crate) invariants: Vec<(String, Option<String>)>,
     pub(crate) kind: Kind,
+    /// Solvers, each with its settings and weights.
+    pub(crate) compiled: Shelf<(Settings, Vec<f64>, Solver<f64>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -109,24 +112,29 @@ impl Model {
         self.written()?.span
     }
 
-    /// Reads this model's columns from CSV files, timed as its training data was unless `options` say otherwise.
+    /// Reads this model's columns from files, timed as its training data was unless `options` say otherwise.
     pub fn read<P: AsRef<Path>>(&self, paths: &[P], options: &ReadOptions) -> Result<Runs> {
-        crate::read(paths, &ReadOptions { expected: Some(self.expected(0)), ..options.clone() })
+        crate::read(paths, &self.reading(options, false))
     }
 
     /// Reads data for [`fit_model`](crate::fit_model), which may lack some of a model file's states.
     pub fn read_to_fit<P: AsRef<Path>>(&self, paths: &[P], options: &ReadOptions) -> Result<Runs> {
-        let states = self.measured().iter().take_while(|column| self.columns.contains(column)).count();
-        let expected = self.expected(if states == self.columns().len() { states } else { 0 });
-        crate::read(paths, &ReadOptions { expected: Some(expected), ..options.clone() })
+        crate::read(paths, &self.reading(options, true))
     }
 
-    pub(crate) fn expected(&self, optional: usize) -> Expected {
+    /// The options, with what this model expects of a table.
+    #[doc(hidden)]
+    pub fn reading(&self, options: &ReadOptions, is_to_fit: bool) -> ReadOptions {
+        let states = self.measured().iter().take_while(|column| self.columns.contains(column)).count();
+        let optional = if is_to_fit && states == self.columns().len() { states } else { 0 };
         let origin = match &self.kind {
             Kind::Learned(learned) => learned.origin.clone(),
             Kind::Written(file) => file.origin.clone().unwrap_or_default(),
         };
-        Expected { columns: self.measured().to_vec(), optional, origin }
+        ReadOptions {
+            expected: Some(Expected { columns: self.measured().to_vec(), optional, origin }),
+            ..options.clone()
+        }
     }
 
     pub(crate) fn of(learned: Learned, weights: Vec<f64>) -> std::result::Result<Self, String> {
@@ -145,6 +153,7 @@ impl Model {
                 .map(|(index, formula)| (format!("invariant{}", index + 1), formula))
                 .collect(),
             kind: Kind::Learned(Box::new(learned)),
+            compiled: Shelf::default(),
         })
     }
 
@@ -208,8 +217,18 @@ impl Model {
         self.learned().map_or(&[], |learned| &learned.design.angles)
     }
 
+    /// How many of the last [`measured`](Self::measured) columns are inputs.
+    pub fn input_count(&self) -> usize {
+        self.inputs().len()
+    }
+
+    /// The time between the rows that the model was learned from.
+    pub fn step(&self) -> Option<f64> {
+        self.learned().map(|learned| learned.solving.step).or_else(|| self.written()?.origin.as_ref()?.dt)
+    }
+
     /// The columns that data must have.
-    pub(crate) fn measured(&self) -> &[Column] {
+    pub fn measured(&self) -> &[Column] {
         match &self.kind {
             Kind::Learned(learned) => &learned.measured,
             Kind::Written(file) => &file.measured,

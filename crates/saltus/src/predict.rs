@@ -69,6 +69,7 @@ pub fn explain(status: Status) -> &'static str {
         Status::Explosion => {
             "explosion; a threshold event fires so fast that the end is out of reach, as when each event sets off more than one"
         }
+        Status::Interrupted => "interrupted",
         Status::BlowUp => "blow-up; the state or its rate grows without bound",
         Status::Undefined => "undefined; the flow, a guard or an update is not a number beyond here",
         Status::StepLimit => "step-limit; it needs more steps than --max-steps allows, as a process that explodes does",
@@ -110,21 +111,35 @@ impl Model {
         let data = self.align(data)?;
 
         let grids = self.grids(&data, options)?;
-        let times = |index: usize| grids.get(index).map_or(data.run(index).times, Vec::as_slice);
+        let times: Vec<&[f64]> =
+            (0..data.len()).map(|index| grids.get(index).map_or(data.run(index).times, Vec::as_slice)).collect();
+        self.predict_at(&data, &times, options.given, progress)
+    }
+
+    /// Predicts each run at its own rising `times`, the first of which is that of its first row.
+    pub fn predict_at(
+        &self,
+        data: &Runs,
+        times: &[&[f64]],
+        given: Option<usize>,
+        progress: Progress<'_>,
+    ) -> Result<Prediction> {
+        let data = self.align(data)?;
+        let fits = |(run, times): (Run<'_>, &&[f64])| {
+            times.first() == run.times.first() && times.is_sorted() && times[times.len() - 1].is_finite()
+        };
+        require(
+            times.len() == data.len() && data.iter().zip(times).all(fits),
+            "each run needs rising times that begin with its first row's",
+        )?;
         if let Some(file) = self.observed() {
-            return self.predict_observed(
-                file,
-                &data,
-                &(0..data.len()).map(times).collect::<Vec<_>>(),
-                options.given,
-                progress,
-            );
+            return self.predict_observed(file, &data, times, given, progress);
         }
-        let (starts, drives) = (self.starts(&data, options.given)?, Drives::new(&self.inputs(), &data));
+        let (starts, drives) = (self.starts(&data, given)?, Drives::new(&self.inputs(), &data));
         let requests: Vec<_> = starts
             .chunks(self.scaling.mean.len())
             .enumerate()
-            .map(|(index, start)| drives.request(index, start, times(index)))
+            .map(|(index, start)| drives.request(index, start, times[index]))
             .collect();
         self.solve(&requests, |index| data.run(index).label.to_owned(), self.settings(), progress)
     }
@@ -143,7 +158,12 @@ impl Model {
         Ok(grids.iter().map(Grid::times).collect())
     }
 
-    pub(crate) fn solver(&self, requests: &[Request<'_>], mut settings: Settings) -> Result<Solver<f64>> {
+    pub(crate) fn solver(&self, requests: &[Request<'_>], settings: Settings) -> Result<Solver<f64>> {
+        Ok(Solver::new(&self.system, &self.weights, Self::sufficient(requests, settings)?))
+    }
+
+    /// The settings, with enough fixed steps allowed.
+    fn sufficient(requests: &[Request<'_>], mut settings: Settings) -> Result<Settings> {
         if let Stepping::Fixed { step, .. } = settings.stepping {
             let longest =
                 requests.iter().map(|Request { times, .. }| times[times.len() - 1] - times[0]).fold(0.0, f64::max);
@@ -154,7 +174,7 @@ impl Model {
                 settings.max_steps += (longest / step) as usize;
             }
         }
-        Ok(Solver::new(&self.system, &self.weights, settings))
+        Ok(settings)
     }
 
     /// Solves in the standardised state, and answers in the data's units.
@@ -162,7 +182,7 @@ impl Model {
         &self,
         solver: &Solver<f64>,
         requests: &[Request<'_>],
-        progress: &(dyn Fn(usize) + Sync),
+        progress: &(dyn Fn(usize) -> bool + Sync),
     ) -> Vec<Solution> {
         let (Scaling { mean, scale, .. }, width) = (&self.scaling, self.scaling.mean.len());
         let starts: Vec<f64> = requests.iter().flat_map(|request| self.scaling.standardise(request.start)).collect();
@@ -204,7 +224,7 @@ impl Model {
         let times: Vec<Vec<f64>> = requests.iter().zip(solutions.iter()).map(times).collect();
         let again: Vec<_> = requests.iter().zip(&times).map(|(request, times)| Request { times, ..*request }).collect();
         let (width, switches) = (self.scaling.mean.len(), design.equations.switches.len());
-        let solved = self.solve_with(solver, &again, &|_| ());
+        let solved = self.solve_with(solver, &again, &|_| true);
         let rows = solved.iter().zip(&times).flat_map(|(there, times)| {
             times.iter().copied().zip(there.samples.chunks(width).chain(std::iter::repeat(&there.state[..]))).skip(1)
         });
@@ -222,21 +242,25 @@ impl Model {
         settings: Settings,
         progress: Progress<'_>,
     ) -> Result<Prediction> {
-        let (solver, width) = (self.solver(requests, settings)?, self.columns.len());
+        let (settings, width) = (Self::sufficient(requests, settings)?, self.columns.len());
+        let is_same = |(known, weights, _): &(Settings, Vec<f64>, _)| *known == settings && *weights == self.weights;
+        let compile = || (settings, self.weights.clone(), Solver::new(&self.system, &self.weights, settings));
+        let compiled = self.compiled.take(is_same).unwrap_or_else(compile);
+        let solver = &compiled.2;
         let (rows, done) = (requests.iter().map(|request| request.times.len()).sum::<usize>(), AtomicUsize::new(0));
-        let report =
-            |count: usize| _ = progress((done.fetch_add(count, Ordering::Relaxed) + count) as f64 / rows as f64);
+        let report = |count: usize| progress((done.fetch_add(count, Ordering::Relaxed) + count) as f64 / rows as f64);
         let group = (NUMBERS_AT_A_TIME * requests.len() / (rows * width))
             .max(saltus_engine::TILE_LANES * rayon::current_num_threads());
         let mut prediction = Prediction { runs: Runs::of(self.columns().to_vec()), outcomes: Vec::new() };
         for requests in requests.chunks(group) {
-            let mut solutions = self.solve_with(&solver, requests, &report);
-            self.drop_idle_switches(&solver, requests, &mut solutions);
+            let mut solutions = self.solve_with(solver, requests, &report);
+            self.drop_idle_switches(solver, requests, &mut solutions);
             for (solution, request) in solutions.into_iter().zip(requests) {
                 let label = label(prediction.outcomes.len());
                 prediction.push(self, &label, request.times, solution, None);
             }
         }
+        self.compiled.put(compiled);
         Ok(prediction)
     }
 }

@@ -92,12 +92,12 @@ impl Model {
             let Some(&(_, last_row)) = chunk.last() else { return Ok(squares) };
             let request = |&(_, row): &(usize, usize)| Request::new(states.row(row - 1), &data.times()[row - 1..=row]);
             let requests: Vec<Request<'_>> = chunk.iter().map(request).collect();
-            for (solution, &(run, row)) in self.solve_with(solver, &requests, &|_| ()).iter().zip(&chunk) {
+            for (solution, &(run, row)) in self.solve_with(solver, &requests, &|_| true).iter().zip(&chunk) {
                 let square: f64 =
                     self.misses(&solution.state, data.row(row)).take(measured).map(|miss| miss * miss).sum();
                 squares[run] += if solution.status.is_complete() { square } else { f64::NAN };
             }
-            progress(last_row as f64 / data.times().len() as f64);
+            require(progress(last_row as f64 / data.times().len() as f64), "scoring was interrupted")?;
         }
     }
 

@@ -1,5 +1,7 @@
 //! Solves a model from its own start values.
 
+use std::borrow::Cow;
+
 use rand::{RngExt, SeedableRng};
 use saltus_graph::formula::suggestion;
 use saltus_learn::Random;
@@ -107,8 +109,8 @@ pub(crate) fn seed_of_run(seed: u64, run: usize) -> u64 {
 }
 
 /// What a simulation starts from.
-pub(crate) struct Plan {
-    pub model: Model,
+pub(crate) struct Plan<'m> {
+    pub model: Cow<'m, Model>,
     pub settings: Settings,
     pub times: Vec<f64>,
     pub seed: u64,
@@ -116,7 +118,7 @@ pub(crate) struct Plan {
     pub starts: Vec<Vec<Vec<f64>>>,
 }
 
-impl Plan {
+impl Plan<'_> {
     pub fn requests(&self) -> Vec<Request<'_>> {
         let request = |run: usize| Request {
             seed: seed_of_run(self.seed, run),
@@ -136,7 +138,7 @@ impl Model {
         plan.model.solve(&plan.requests(), |index| index.to_string(), plan.settings, progress)
     }
 
-    pub(crate) fn plan(&self, options: &SimulateOptions, differentiates: bool) -> Result<Plan> {
+    pub(crate) fn plan(&self, options: &SimulateOptions, differentiates: bool) -> Result<Plan<'_>> {
         options.check()?;
         let grid = Grid::new(options.t0, options.until, options.every.unwrap_or(options.until - options.t0))?;
         check_size(grid.rows() * options.runs as f64, self.columns.len())?;
@@ -186,8 +188,7 @@ impl Model {
         let inputs = inputs.iter().zip(&written.inputs).map(held).collect::<std::result::Result<Vec<_>, _>>()?.concat();
         let (parameters, known) =
             (if differentiates { written.parameters.len() } else { 0 }, times.into_iter().map(|time| (time, given)));
-        let rows =
-            written.starts.with_derivatives(parameters).draw(known, &self.weights, &mut Random::seed_from_u64(seed))?;
+        let rows = written.starts.draw(known, (&self.weights, parameters), &mut Random::seed_from_u64(seed))?;
         let row = |(index, row): (usize, &[f64])| {
             row.iter().copied().chain(inputs.iter().map(|&x| if index == 0 { x } else { 0.0 })).collect()
         };
@@ -198,15 +199,15 @@ impl Model {
     }
 
     /// The model with new parameters, and the values that are given for its states and then its inputs.
-    pub(crate) fn with_values(&self, values: &[(String, f64)]) -> Result<(Model, Vec<Option<f64>>)> {
+    pub(crate) fn with_values(&self, values: &[(String, f64)]) -> Result<(Cow<'_, Model>, Vec<Option<f64>>)> {
         let parameters =
             self.written().iter().flat_map(|written| &written.parameters).map(|p| &p.name).collect::<Vec<_>>();
         let inputs = self.written().into_iter().flat_map(|written| &written.inputs).map(|input| &input.name);
         let states: Vec<&String> = self.columns.iter().map(|column| &column.symbol).chain(inputs).collect();
-        let (mut model, mut given) = (self.clone(), vec![None; states.len()]);
+        let (mut model, mut given) = (Cow::Borrowed(self), vec![None; states.len()]);
         for (name, value) in values {
             match [&parameters, &states].map(|names| names.iter().position(|&known| known == name)) {
-                [Some(parameter), _] => model.weights[parameter] = *value,
+                [Some(parameter), _] => model.to_mut().weights[parameter] = *value,
                 [_, Some(state)] => given[state] = Some(*value),
                 _ => {
                     let advice = suggestion(name, parameters.iter().chain(&states[..self.columns().len()]));

@@ -41,13 +41,9 @@ impl Study {
     ) -> Self {
         let page = (Self::REPORT, report::page(title, &report.body, command));
         let pages = [page].into_iter().chain(report.files).map(|(name, text)| (name.to_owned(), text)).collect();
-        Study {
-            model,
-            summary: serde_json::to_value(summary).expect("a summary is plain data"),
-            findings,
-            doubts: Vec::new(),
-            pages,
-        }
+        let mut summary = serde_json::to_value(summary).expect("a summary is plain data");
+        summary["findings"] = serde_json::json!(findings);
+        Study { model, summary, findings, doubts: Vec::new(), pages }
     }
 
     /// `command` is what the report says would do the same again.

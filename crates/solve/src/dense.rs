@@ -2,6 +2,14 @@
 
 use std::ops::{Add, Mul};
 
+/// For each row of one piece, its factor in [`increment`] and that factor's slope in the fraction.
+pub fn factors(fraction: f64) -> impl Iterator<Item = (f64, f64)> {
+    [(fraction, 1.0), (1.0 - fraction, -1.0)].into_iter().cycle().scan((1.0, 0.0), |product, (factor, slope)| {
+        *product = (product.0 * factor, product.1 * factor + product.0 * slope);
+        Some(*product)
+    })
+}
+
 /// The change of the state over `fraction` of a step. `row(index)` gives the coefficients `r`, which come in equal
 /// pieces. Within a piece the change at θ is θ (r₀ + (1 − θ) (r₁ + θ (r₂ + (1 − θ) (r₃ + …)))).
 #[inline]

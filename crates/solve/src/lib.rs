@@ -10,6 +10,7 @@ mod hybrid;
 mod lane;
 mod method;
 mod programs;
+mod recording;
 mod rodas;
 mod roots;
 mod sensitivity;
@@ -23,7 +24,8 @@ mod system;
 mod tape;
 
 pub use chance::{Chance, Draw};
-pub use method::Method;
+pub use method::{Method, Tableau};
+pub use recording::Recording;
 pub use sensitivity::{Gradient, Variation};
 pub use settings::{Projection, Scheme, Settings, Stepping};
 pub use solution::{Drive, Kick, Occurrence, Request, Solution, Status};

@@ -3,7 +3,7 @@
 use saltus_engine::{Real, TILE_LANES};
 
 use crate::lane::Lane;
-use crate::programs::Role;
+use crate::programs::{Link, Role};
 use crate::services::{Client, Need, Regimes, Services, Shared};
 use crate::tape::{Output, Tape};
 use crate::{Request, Solution, Solver};
@@ -63,19 +63,67 @@ impl Client for Tangent<'_> {
 }
 
 /// A cotangent on its way back along a tape.
-struct Cotangent<'a> {
+pub(crate) struct Cotangent<'a> {
     tape: &'a Tape,
     left: usize,
     /// Of the time and the state.
     values: &'a mut [f64],
     slopes: &'a Variation,
+    /// For a recording, each of its regimes' present number and rows of dense output. Otherwise empty.
+    regimes: &'a [(usize, usize)],
 }
 
-impl Cotangent<'_> {
-    /// Where the slopes in the current entry's output go among the values, and those slopes.
-    fn output_slopes(&self) -> (usize, &[f64]) {
+impl Variation {
+    /// As slopes, those in the last time and state.
+    pub(crate) fn at_end(&self, states: usize) -> Vec<f64> {
+        [self.time].into_iter().chain((0..states).map(|k| self.state.get(k).copied().unwrap_or(0.0))).collect()
+    }
+
+    pub(crate) fn add_first_sample(&self, values: &mut [f64]) {
+        values[1..].iter_mut().zip(&self.samples).for_each(|(value, slope)| *value += slope);
+    }
+}
+
+impl<'a> Cotangent<'a> {
+    pub fn new(tape: &'a Tape, values: &'a mut [f64], slopes: &'a Variation, regimes: &'a [(usize, usize)]) -> Self {
+        let mut cotangent = Cotangent { tape, left: tape.entries.len(), values, slopes, regimes };
+        cotangent.skip_idle();
+        cotangent
+    }
+
+    /// In a recording, the entries of the samples that lie within the current entry's step.
+    fn spread(&self) -> std::ops::Range<usize> {
+        let (current, entries) = (self.left - 1, &self.tape.entries);
+        let has_samples = !self.regimes.is_empty()
+            && entries[current].advances
+            && entries[current].link == Link::Advance
+            && self.tape.constants(current)[0] > 0.0;
+        let is_sample = |entry: &&crate::tape::Entry| has_samples && matches!(entry.output, Some(Output::Sample(_)));
+        current - entries[..current].iter().rev().take_while(is_sample).count()..current
+    }
+
+    fn write_spread(&self, inputs: &mut Vec<f64>) {
+        let (first, states, [size, is_pinned]) =
+            (inputs.len(), self.values.len() - 1, self.tape.constants(self.left - 1));
+        let rows = self.regimes[self.tape.entries[self.left - 1].regime].1;
+        inputs.resize(first + (1 + 2 * rows) * states, 0.0);
+        for entry in self.spread() {
+            let (fraction, slopes) = (self.tape.constants(entry)[0] / size, self.output_slopes(entry).1);
+            let mut add = |row: usize, factor: f64| {
+                inputs[first + row * states..].iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += factor * slope);
+            };
+            add(0, 1.0);
+            for (row, (factor, slope)) in crate::dense::factors(fraction).take(rows).enumerate() {
+                add(1 + row, factor);
+                add(1 + rows + row, slope * (is_pinned * fraction - 1.0) / size);
+            }
+        }
+    }
+
+    /// Where the slopes in an entry's output go among the values, and those slopes.
+    fn output_slopes(&self, entry: usize) -> (usize, &[f64]) {
         let states = self.values.len() - 1;
-        match self.tape.entries[self.left - 1].output {
+        match self.tape.entries[entry].output {
             Some(Output::Sample(row)) => {
                 (1, self.slopes.samples.get(row * states..(row + 1) * states).unwrap_or_default())
             }
@@ -88,7 +136,8 @@ impl Cotangent<'_> {
     fn skip_idle(&mut self) {
         let is_zero = |values: &[f64]| values.iter().all(|&value| value == 0.0);
         while self.left > 0
-            && is_zero(self.output_slopes().1)
+            && is_zero(self.output_slopes(self.left - 1).1)
+            && self.spread().is_empty()
             && (!self.tape.entries[self.left - 1].advances || is_zero(self.values))
         {
             self.left -= 1;
@@ -98,20 +147,25 @@ impl Cotangent<'_> {
 
 impl Client for Cotangent<'_> {
     fn need(&self) -> Option<Need> {
-        self.tape.entries[..self.left].last().map(|entry| (entry.regime, Role::Reverse(entry.link)))
+        let entry = self.tape.entries[..self.left].last()?;
+        let link = if self.spread().is_empty() { entry.link } else { Link::Spread };
+        Some((self.regimes.get(entry.regime).map_or(entry.regime, |now| now.0), Role::Reverse(link)))
     }
 
     fn write_inputs(&self, inputs: &mut Vec<f64>) {
         inputs.extend_from_slice(self.tape.row(self.left - 1));
         let (first, advances, (at, slopes)) =
-            (inputs.len(), self.tape.entries[self.left - 1].advances, self.output_slopes());
+            (inputs.len(), self.tape.entries[self.left - 1].advances, self.output_slopes(self.left - 1));
         inputs.extend(self.values.iter().map(|&value| if advances { value } else { 0.0 }));
         inputs[first + at..].iter_mut().zip(slopes).for_each(|(input, slope)| *input += slope);
+        if !self.spread().is_empty() {
+            self.write_spread(inputs);
+        }
     }
 
     fn take_outputs(&mut self, outputs: &[f64], _: &mut Regimes) {
-        self.left -= 1;
-        let advances = self.tape.entries[self.left].advances;
+        let advances = self.tape.entries[self.left - 1].advances;
+        self.left = self.spread().start;
         self.values
             .iter_mut()
             .zip(outputs)
@@ -206,22 +260,31 @@ impl<T: Real> Solver<T> {
         requests: &[Request<'_>],
         slopes: impl Fn(usize, &Solution) -> Variation + Sync,
     ) -> (Vec<Solution>, Gradient) {
-        let fewest = requests.len().div_ceil(TILE_LANES).next_power_of_two().min(8);
+        let fewest = fewest_groups(requests.len());
         let groups = self.in_groups(requests.len(), fewest, |services, shared, range| {
             let first = range.start;
             let (solutions, starts) =
                 sweep(services, shared, &requests[range], |run, solution| slopes(first + run, solution));
-            (solutions, starts, services.drain_gradient(self.weights.len()))
+            (solutions, (starts, services.drain_gradient(self.weights.len())))
         });
-        let (mut all, mut gradient) =
-            (Vec::new(), Gradient { weights: vec![0.0; self.weights.len()], starts: Vec::new() });
-        for (solutions, starts, weights) in groups {
-            all.extend(solutions);
-            gradient.starts.extend(starts);
-            gradient.weights.iter_mut().zip(weights).for_each(|(sum, part)| *sum += part);
-        }
-        (all, gradient)
+        let (solutions, parts): (Vec<Vec<Solution>>, _) = groups.into_iter().unzip();
+        (solutions.into_iter().flatten().collect(), gathered(parts, self.weights.len()))
     }
+}
+
+/// It does not depend on the number of threads, and so neither does the order of a gradient's sum.
+pub(crate) fn fewest_groups(lanes: usize) -> usize {
+    lanes.div_ceil(TILE_LANES).next_power_of_two().min(8)
+}
+
+/// From each group's gradients in its starts and in the weights.
+pub(crate) fn gathered(groups: Vec<(Vec<Vec<f64>>, Vec<f64>)>, weights: usize) -> Gradient {
+    let mut gradient = Gradient { weights: vec![0.0; weights], starts: Vec::new() };
+    for (starts, weights) in groups {
+        gradient.starts.extend(starts);
+        gradient.weights.iter_mut().zip(weights).for_each(|(sum, part)| *sum += part);
+    }
+    gradient
 }
 
 /// Solves in stretches, keeping only a checkpoint of each but the last. Then it goes back through them, solving each
@@ -243,19 +306,13 @@ fn sweep<T: Real>(
     }
     let solutions: Vec<Solution> = lanes.iter_mut().map(Lane::take_solution).collect();
     let slopes: Vec<Variation> = solutions.iter().enumerate().map(|(run, solution)| slopes(run, solution)).collect();
-    let at_end = |slopes: &Variation| {
-        [slopes.time]
-            .into_iter()
-            .chain((0..shared.problem.states).map(|k| slopes.state.get(k).copied().unwrap_or(0.0)))
-            .collect()
-    };
-    let mut values: Vec<Vec<f64>> = slopes.iter().map(at_end).collect();
+    let mut values: Vec<Vec<f64>> = slopes.iter().map(|slopes| slopes.at_end(shared.problem.states)).collect();
     loop {
-        let all = lanes.iter().zip(&mut values).zip(&slopes).map(|((lane, values), slopes)| {
-            let mut cotangent = Cotangent { tape: lane.tape(), left: lane.tape().entries.len(), values, slopes };
-            cotangent.skip_idle();
-            cotangent
-        });
+        let all = lanes
+            .iter()
+            .zip(&mut values)
+            .zip(&slopes)
+            .map(|((lane, values), slopes)| Cotangent::new(lane.tape(), values, slopes, &[]));
         services.serve(shared, &mut all.collect::<Vec<_>>(), |_| ());
         if checkpoints.iter().all(Vec::is_empty) {
             break;
@@ -270,8 +327,6 @@ fn sweep<T: Real>(
         }
         services.serve(shared, &mut lanes, |_| ());
     }
-    for (values, slopes) in values.iter_mut().zip(&slopes) {
-        values[1..].iter_mut().zip(&slopes.samples).for_each(|(value, slope)| *value += slope);
-    }
+    values.iter_mut().zip(&slopes).for_each(|(values, slopes)| slopes.add_first_sample(values));
     (solutions, values)
 }

@@ -21,6 +21,10 @@ pub type Kernels<T> = Mutex<BTreeMap<(Regime, Role, usize), (Kernel<T>, usize)>>
 pub struct Regimes(Vec<Regime>);
 
 impl Regimes {
+    pub fn all(&self) -> &[Regime] {
+        &self.0
+    }
+
     pub fn get(&self, number: usize) -> &Regime {
         &self.0[number]
     }
@@ -57,7 +61,7 @@ struct Slot<T> {
 
 /// One thread's tiles.
 pub struct Services<T> {
-    regimes: Regimes,
+    pub regimes: Regimes,
     slots: Vec<Slot<T>>,
 }
 

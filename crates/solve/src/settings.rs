@@ -29,7 +29,7 @@ impl Scheme {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stepping {
     /// Steps of one size, but for the last.
     Fixed { scheme: Scheme, step: f64 },
@@ -47,7 +47,7 @@ impl Stepping {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     pub stepping: Stepping,
     pub projection: Projection,

@@ -1,7 +1,5 @@
 //! What is asked of the solver, and what it answers.
 
-use serde::Serialize;
-
 /// One trajectory to solve.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -36,8 +34,7 @@ pub struct Drive<'a> {
 }
 
 /// How a trajectory ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Status {
     /// It reached its last time.
     #[default]
@@ -56,11 +53,34 @@ pub enum Status {
     EventCascade,
     /// A threshold event fires so often that the end is out of reach.
     Explosion,
+    /// The caller gave it up.
+    Interrupted,
     /// No nearby state has the invariants' values.
     ProjectionFailed,
 }
 
+impl serde::Serialize for Status {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
 impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Ok => "ok",
+            Status::Stopped => "stopped",
+            Status::Graze => "graze",
+            Status::BlowUp => "blow-up",
+            Status::Undefined => "undefined",
+            Status::StepLimit => "step-limit",
+            Status::EventCascade => "event-cascade",
+            Status::Explosion => "explosion",
+            Status::Interrupted => "interrupted",
+            Status::ProjectionFailed => "projection-failed",
+        }
+    }
+
     pub fn is_failure(self) -> bool {
         !matches!(self, Status::Ok | Status::Stopped)
     }

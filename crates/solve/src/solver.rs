@@ -9,18 +9,37 @@ use saltus_engine::{Real, TILE_LANES};
 use crate::lane::Lane;
 use crate::programs::Problem;
 use crate::services::{Kernels, Services, Shared};
-use crate::{Request, Settings, Solution, System};
+use crate::{Request, Settings, Solution, Stepping, System};
 
 /// Trajectories that one thread takes at a time. Several tiles' worth keeps them full as the lanes drift apart.
 pub(crate) const GROUP: usize = 4 * TILE_LANES;
-/// Samples between a lane's reports of progress.
-const REPORT_EVERY: usize = 256;
+/// Programs that are run for lanes between reports of progress.
+const REPORT_EVERY: usize = 1024;
 
 pub struct Solver<T> {
     pub(crate) problem: Problem,
     pub(crate) weights: Vec<T>,
     kernels: Kernels<T>,
     idle: Mutex<Vec<Services<T>>>,
+}
+
+/// Takes lanes to their ends.
+pub(crate) fn follow<T: Real>(
+    services: &mut Services<T>,
+    shared: &Shared<'_, T>,
+    lanes: &mut [Lane<'_>],
+    progress: &dyn Fn(usize) -> bool,
+) -> Vec<Solution> {
+    let (mut served, mut samples, mut is_wanted) = (0_usize, 0, true);
+    services.serve(shared, lanes, |lane| {
+        (served, samples) = (served + 1, samples + std::mem::take(&mut lane.unreported));
+        is_wanted = is_wanted && (!served.is_multiple_of(REPORT_EVERY) || progress(std::mem::take(&mut samples)));
+        if !is_wanted {
+            lane.interrupt();
+        }
+    });
+    progress(samples + lanes.iter().map(|lane| lane.unreported).sum::<usize>());
+    lanes.iter_mut().map(Lane::take_solution).collect()
 }
 
 impl<T: Real> Solver<T> {
@@ -42,18 +61,27 @@ impl<T: Real> Solver<T> {
         idle.iter_mut().for_each(|services| services.set_weights(&self.weights));
     }
 
-    /// A trajectory's result does not depend on the others. `progress` is told of samples as they are made.
-    pub fn solve(&self, requests: &[Request<'_>], progress: &(dyn Fn(usize) + Sync)) -> Vec<Solution> {
+    /// Changes the fixed step or the first one, and the limit on steps. Nothing that is compiled depends on them.
+    pub fn set_steps(&mut self, size: f64, max_steps: usize) {
+        self.problem.settings.max_steps = max_steps;
+        match &mut self.problem.settings.stepping {
+            Stepping::Fixed { step, .. } => *step = size,
+            Stepping::Adaptive { first_step, .. } => *first_step = Some(size),
+        }
+    }
+
+    /// Keeps to the given method however stiff the problem is, for a state too large for implicit steps.
+    pub fn stay_explicit(&mut self) {
+        self.problem.stays_explicit = true;
+    }
+
+    /// A trajectory's result does not depend on the others. `progress` is told of samples as they are made, and
+    /// ends all the trajectories by returning false.
+    pub fn solve(&self, requests: &[Request<'_>], progress: &(dyn Fn(usize) -> bool + Sync)) -> Vec<Solution> {
         let groups = self.in_groups(requests.len(), rayon::current_num_threads(), |services, shared, range| {
             let mut lanes: Vec<Lane<'_>> =
                 requests[range].iter().map(|&request| Lane::new(shared.problem, request, false)).collect();
-            services.serve(shared, &mut lanes, |lane| {
-                if lane.unreported >= REPORT_EVERY {
-                    progress(std::mem::take(&mut lane.unreported));
-                }
-            });
-            progress(lanes.iter().map(|lane| lane.unreported).sum());
-            lanes.iter_mut().map(Lane::take_solution).collect::<Vec<_>>()
+            follow(services, shared, &mut lanes, progress)
         });
         groups.into_iter().flatten().collect()
     }

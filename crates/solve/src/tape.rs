@@ -39,11 +39,16 @@ impl Tape {
         &self.rows[entry * size..][..size]
     }
 
+    /// The two constants of an entry's link.
+    pub fn constants(&self, entry: usize) -> [f64; 2] {
+        *self.row(entry).last_chunk().expect("a row ends with them")
+    }
+
     /// Empties the tape for the given stretch. Stretches lengthen, so that the tape and the number of checkpoints both
     /// grow as the root of the number of steps.
     pub fn begin(&mut self, stretch: usize) {
         self.entries.clear();
         self.rows.clear();
-        self.limit = 1024 + 16 * stretch;
+        self.limit = stretch.saturating_mul(16).saturating_add(1024);
     }
 }

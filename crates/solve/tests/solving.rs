@@ -31,7 +31,7 @@ fn adaptive(method: Method, rtol: f64) -> Stepping {
 
 fn solve_all(system: &System, stepping: Stepping, projection: Projection, requests: &[Request]) -> Vec<Solution> {
     let settings = Settings { stepping, projection, max_steps: 200_000 };
-    Solver::<f64>::new(system, &[], settings).solve(requests, &|_| ())
+    Solver::<f64>::new(system, &[], settings).solve(requests, &|_| true)
 }
 
 fn solve(system: &System, stepping: Stepping, start: &[f64], times: &[f64]) -> Solution {
@@ -97,7 +97,7 @@ fn the_error_follows_the_tolerance() {
             solution.steps
         });
         assert!(
-            loose < tight && tight < if method.order() > 4 { 300 } else { 600 },
+            loose < tight && tight < [1_000_000, 20_000, 600, 300][method.order().min(5) as usize - 2],
             "{method:?} took {loose} and {tight} steps"
         );
     }

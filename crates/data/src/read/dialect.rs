@@ -71,13 +71,14 @@ impl Line {
 pub struct Records<R> {
     reader: csv::Reader<LineFeeds<io::Chain<R, &'static [u8]>>>,
     dialect: Dialect,
+    lines_before: usize,
 }
 
 impl<R: Read> Records<R> {
     /// Reads the next line, and says whether there was one.
     pub fn next(&mut self, line: &mut Line) -> Result<bool, String> {
         while self.reader.read_byte_record(&mut line.record).map_err(|error| format!("cannot be read: {error}"))? {
-            line.number = self.reader.position().line() as usize - 1;
+            line.number = self.lines_before + self.reader.position().line() as usize - 1;
             if self.dialect.separator == b' ' {
                 line.record = line.record.iter().filter(|cell| !cell.is_empty()).collect();
             }
@@ -103,20 +104,32 @@ impl<R: Read> Read for LineFeeds<R> {
     }
 }
 
-pub fn parse_time(text: &str) -> Option<f64> {
-    Decimal::Point.parse(text.as_bytes())
+impl std::fmt::Display for Dialect {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names = ["commas", "semicolons", "tabs", "bars", "spaces"];
+        let name = SEPARATORS
+            .iter()
+            .zip(names)
+            .find(|(separator, _)| **separator == self.separator)
+            .map_or("", |found| found.1);
+        write!(
+            out,
+            "text with {name} between cells{}",
+            if self.decimal == Decimal::Comma { " and decimal commas" } else { "" }
+        )
+    }
 }
 
 impl Dialect {
-    pub fn time(self, cell: &[u8]) -> Option<f64> {
-        self.decimal.parse(cell).filter(|x| x.is_finite())
+    pub fn end_of_line(self) -> u8 {
+        if self.returns { b'\r' } else { b'\n' }
     }
 
-    pub fn records<R: Read>(self, text: R) -> Records<R> {
+    pub fn records<R: Read>(self, text: R, lines_before: usize) -> Records<R> {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(self.separator).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);
         let text = LineFeeds(text.chain(&b"\n"[..]), self.returns);
-        Records { reader: builder.buffer_capacity(1 << 16).from_reader(text), dialect: self }
+        Records { reader: builder.buffer_capacity(1 << 16).from_reader(text), dialect: self, lines_before }
     }
 
     /// The dialect under which most of the sample is numbers, and the sample's lines.
@@ -128,7 +141,7 @@ impl Dialect {
             if separator == b',' && options.decimal == Some(Decimal::Comma) && !sample.contains(&b'"') {
                 continue;
             }
-            let (mut records, mut line, mut lines) = (dialect.records(sample), Line::default(), Vec::new());
+            let (mut records, mut line, mut lines) = (dialect.records(sample, 0), Line::default(), Vec::new());
             while lines.len() < SAMPLE_LINES && records.next(&mut line)? {
                 lines.push(line.clone());
             }

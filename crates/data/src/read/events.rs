@@ -1,13 +1,12 @@
 //! Reads a table of event times.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use super::dialect::Line;
-use super::roles::{could_be_time, plain};
-use super::{ReadOptions, Table};
+use super::roles::{calendars, could_be_time, plain};
+use super::table::{Table, Wanted};
+use super::{ReadOptions, Source};
 use crate::write::text_of;
-use crate::{Column, Error, Events, Origin, find_column};
+use crate::{Error, Events, Origin, find_column};
 
 /// Numbers names in the order in which they are met.
 #[derive(Default)]
@@ -23,25 +22,27 @@ impl Numbering {
 }
 
 /// Reads files of event times, each of one run or several. Of the options, `dt` and `columns` do not apply.
-pub fn read_events<P: AsRef<Path>>(
-    paths: &[P],
+pub fn read_events(
+    sources: Vec<Source<'_>>,
     options: &ReadOptions,
     mark: Option<&str>,
     window: Option<[f64; 2]>,
 ) -> Result<Events, Error> {
     let (mut runs, mut marks, mut origin) = (Vec::new(), Numbering::default(), None);
-    for (file, path) in paths.iter().map(AsRef::as_ref).enumerate() {
-        let at = |fault: String| Error(format!("{}: {fault}", path.display()));
-        let (own, found) = read_file(path, options, mark, window, &mut marks).map_err(at)?;
-        if origin.get_or_insert_with(|| found.clone()).mark.is_some() != found.mark.is_some() {
-            return Err(
-                at("has marks, or lacks them, unlike the first file; name their column with --mark".to_owned()),
-            );
-        }
-        let label = |label: String| match (paths.len(), &found.run) {
+    let count = sources.len();
+    for (file, source) in sources.into_iter().enumerate() {
+        let (own, found) = source.with_table(options, |table, _| {
+            let (own, found) = read_table(table, options, mark, window, &mut marks)?;
+            if origin.get_or_insert_with(|| found.clone()).mark.is_some() != found.mark.is_some() {
+                return Err("has marks, or lacks them, unlike the first file; name their column with --mark".to_owned());
+            }
+            Ok((own, found))
+        })?;
+        let is_labelled = found.run.is_some() || own.len() > 1;
+        let label = |label: String| match (count, is_labelled) {
             (1, _) => label,
-            (_, Some(_)) => format!("{file}:{label}"),
-            (_, None) => file.to_string(),
+            (_, true) => format!("{file}:{label}"),
+            (_, false) => file.to_string(),
         };
         runs.extend(own.into_iter().map(|(own, events)| (label(own), events)));
     }
@@ -57,15 +58,14 @@ pub fn read_events<P: AsRef<Path>>(
 
 type Labelled = Vec<(String, Vec<(f64, usize)>)>;
 
-fn read_file(
-    path: &Path,
+fn read_table(
+    table: Table<'_>,
     options: &ReadOptions,
     mark: Option<&str>,
     window: Option<[f64; 2]>,
     marks: &mut Numbering,
 ) -> Result<(Labelled, Origin), String> {
-    let Table { dialect, header, text } = Table::open(path, options)?;
-    let (columns, known) = (Column::all(&header.names), options.expected.as_ref().map(|expected| &expected.origin));
+    let (columns, known) = (table.columns.clone(), options.expected.as_ref().map(|expected| &expected.origin));
     let find = |option: &str, given: Option<&str>, remembered: Option<&String>, names: &[&str]| {
         let named =
             given.map(|name| find_column(&columns, name).map_err(|fault| format!("{option}: {fault}"))).transpose()?;
@@ -78,41 +78,36 @@ fn read_file(
     };
     let run = find("--run", options.run.as_deref(), known.and_then(|known| known.run.as_ref()), &["run"])?;
     let mark = find("--mark", mark, known.and_then(|known| known.mark.as_ref()), &["mark", "event"])?;
-    let free = (0..columns.len()).filter(|&index| ![run, mark].contains(&Some(index)) && header.filled[index]);
+    let free = (0..columns.len()).filter(|&index| ![run, mark].contains(&Some(index)) && table.header.is_filled(index));
     let time = match find("--time", options.time.as_deref(), known.and_then(|known| known.time.as_ref()), &[])? {
         Some(time) => time,
-        None => recognise_time(&columns, free.collect())?,
+        None => recognise_time(&table, free.collect())?,
     };
     // A lone column is the time, whatever it is called.
     let mark = mark.filter(|&mark| mark != time);
-    let (mut labels, mut runs, mut line, mut records) =
-        (Numbering::default(), Vec::new(), Line::default(), dialect.records(text));
-    while records.next(&mut line)? {
-        if line.number < header.first_data_line || line.is_comment() {
-            continue;
-        }
-        let at = |fault: String| format!("line {}: {fault}", line.number);
-        header.check_width(&line).map_err(at)?;
-        let text = |column: usize| {
-            Some(line.cell(column))
-                .filter(|cell| !cell.is_empty())
-                .ok_or_else(|| at(format!("column `{}` is empty; fill it in, or remove the row", columns[column].name)))
-        };
-        let cell = text(time)?;
-        let when = dialect.time(cell).ok_or_else(|| {
-            at(format!(
-                "`{}` in column `{}` is not a time; correct it, or choose another --time",
-                text_of(cell).escape_debug(),
-                columns[time].name
-            ))
-        })?;
-        if let Some([from, to]) = window.filter(|[from, to]| from < to && !(from..=to).contains(&&when)) {
-            return Err(at(format!("the event at {when} is outside the window from {from} to {to}; widen --window")));
-        }
-        let number = labels.of(run.map_or(Ok(&b"0"[..]), text)?);
-        runs.resize(labels.0.len(), Vec::new());
-        runs[number].push((when, mark.map(text).transpose()?.map_or(0, |cell| marks.of(cell))));
+    let wanted = Wanted { time: Some(time), is_relative: false, labels: [run, mark], numbers: &[] };
+    let (parser, mut labels, mut runs) = (table.parser(&wanted, options), Numbering::default(), Vec::new());
+    // A run in which nothing happened counts too, if it is known how long it was watched.
+    for frame in (0..table.frame_count()).filter(|_| run.is_none() && window.is_some()) {
+        labels.of(frame.to_string().as_bytes());
+        runs.push(Vec::new());
     }
+    table.scan(&parser, |row| {
+        let gaps = [(Some(time), row.time.is_nan()), (run, row.labels[0].is_empty()), (mark, row.labels[1].is_empty())];
+        if let Some(column) = gaps.into_iter().find_map(|(column, is_empty)| column.filter(|_| is_empty)) {
+            return Err(format!(
+                "column `{}` is empty or not a number; fill it in, or remove the row",
+                columns[column].name
+            ));
+        }
+        if let Some([from, to]) = window.filter(|&[from, to]| from < to && !(from..=to).contains(&row.time)) {
+            return Err(format!("the event at {} is outside the window from {from} to {to}; widen --window", row.time));
+        }
+        let number = labels.of(row.labels[0]);
+        runs.resize(labels.0.len(), Vec::new());
+        runs[number].push((row.time, mark.map_or(0, |_| marks.of(row.labels[1]))));
+        Ok(())
+    })?;
     let name = |column: Option<usize>| column.map(|column| columns[column].name.clone());
     Ok((
         labels.0.into_iter().zip(runs).collect(),
@@ -120,11 +115,14 @@ fn read_file(
     ))
 }
 
-fn recognise_time(columns: &[Column], free: Vec<usize>) -> Result<usize, String> {
+fn recognise_time(table: &Table<'_>, free: Vec<usize>) -> Result<usize, String> {
+    let (columns, calendars) = (&table.columns, calendars(table, &free));
     let is_time = |&index: &usize| {
         could_be_time(&columns[index].name) || ["date", "times"].contains(&plain(&columns[index].name).as_str())
     };
-    let named: Vec<usize> = free.iter().copied().filter(is_time).collect();
+    let is_number = |&index: &usize| table.header.is_numeric[index] && !table.holds_moments(index);
+    let named: Vec<usize> =
+        calendars.into_iter().chain(free.iter().copied().filter(is_number).filter(is_time)).collect();
     match (&named[..], &free[..]) {
         (&[only], _) | (_, &[only]) => Ok(only),
         _ if columns.len() == 1 => Ok(0),

@@ -1,18 +1,34 @@
 //! Finds the header and the first row of data among a file's first lines.
 
-use super::dialect::{Dialect, Line};
+use super::clock::looks_like_time;
+use super::dialect::{Decimal, Dialect, Line};
 use super::roles::is_reserved;
+use super::table::is_missing;
 use crate::write::text_of;
 
 pub struct Header {
     /// One for each column. Empty where there is none.
     pub names: Vec<String>,
     pub first_data_line: usize,
-    /// Which columns hold anything in the first lines.
-    pub filled: Vec<bool>,
+    /// Its line's own cells.
+    pub written: Vec<String>,
+    /// For each column, its cells in the first rows, and whether any is a number.
+    pub first_cells: Vec<Vec<String>>,
+    pub is_numeric: Vec<bool>,
 }
 
 impl Header {
+    pub fn of_cells(names: Vec<String>, first_cells: Vec<Vec<String>>, decimal: Decimal) -> Self {
+        let is_numeric =
+            first_cells.iter().map(|cells| cells.iter().any(|cell| decimal.parse(cell.as_bytes()).is_some())).collect();
+        Header { names, first_data_line: 0, written: Vec::new(), first_cells, is_numeric }
+    }
+
+    /// Whether a column holds anything in the first rows.
+    pub fn is_filled(&self, column: usize) -> bool {
+        self.first_cells[column].iter().any(|cell| !is_missing(cell.as_bytes()))
+    }
+
     pub fn check_width(&self, line: &Line) -> Result<(), String> {
         let (found, wanted) = (line.width, self.names.len());
         if found <= wanted {
@@ -23,7 +39,7 @@ impl Header {
 }
 
 pub fn find(top: &[Line], dialect: Dialect) -> Result<Header, String> {
-    let is_number = |cell: &[u8]| dialect.decimal.parse(cell).is_some();
+    let is_number = |cell: &[u8]| dialect.decimal.parse(cell).is_some() || looks_like_time(cell);
     let numeric: Vec<&Line> = top.iter().filter(|line| !line.is_comment() && line.cells().any(is_number)).collect();
     // The table's shape is read off its later lines, as the earlier ones may be notes.
     let body = &numeric[numeric.len() / 2..];
@@ -33,7 +49,8 @@ pub fn find(top: &[Line], dialect: Dialect) -> Result<Header, String> {
     let mostly_numbers =
         |&column: &usize| 2 * body.iter().filter(|line| is_number(line.cell(column))).count() > body.len();
     let number_columns: Vec<usize> = (0..width).filter(mostly_numbers).collect();
-    let is_row = |line: &Line| !line.is_comment() && number_columns.iter().all(|&column| is_number(line.cell(column)));
+    let is_value = |cell: &[u8]| is_number(cell) || is_missing(cell);
+    let is_row = |line: &Line| !line.is_comment() && number_columns.iter().all(|&column| is_value(line.cell(column)));
     let first_row = top.iter().position(|line| line.width >= width && is_row(line) && line.cells().any(is_number));
     let above = &top[..first_row.unwrap_or(top.len())];
 
@@ -50,10 +67,11 @@ pub fn find(top: &[Line], dialect: Dialect) -> Result<Header, String> {
         ));
     }
     let mut names = found.map_or(Vec::new(), |(names, _)| names);
+    let written = names.clone();
     names.resize(names.len().max(width), String::new());
     let rows = || top.iter().filter(|line| line.number >= first.number && !line.is_comment());
-    let filled = (0..names.len()).map(|column| rows().any(|line| !line.cell(column).is_empty())).collect();
-    Ok(Header { names, first_data_line: first.number, filled })
+    let cells = (0..names.len()).map(|column| rows().map(|line| text_of(line.cell(column))).collect()).collect();
+    Ok(Header { first_data_line: first.number, written, ..Header::of_cells(names, cells, dialect.decimal) })
 }
 
 fn median(values: impl Iterator<Item = usize>) -> Option<usize> {
@@ -80,7 +98,22 @@ fn header_line(above: &[Line], width: usize, is_number: impl Fn(&[u8]) -> bool) 
         let is_bracketed = above[last].cells().all(|cell| matches!(cell.first(), None | Some(b'(' | b'[')));
         let upper = last.checked_sub(1).map(|index| &above[index]).filter(|upper| is_header(upper));
         let over_units = upper.filter(|upper| is_bracketed || has_reserved(upper) && !has_reserved(&above[last]));
-        return Some((names(over_units.unwrap_or(&above[last])), last));
+        let with_unit = |(column, name): (usize, String)| match text_of(above[last].cell(column))
+            .trim_matches(['(', ')', '[', ']'])
+        {
+            unit if unit.is_empty()
+                || over_units.is_none()
+                || name.is_empty()
+                || crate::column::unit(&name).is_some() =>
+            {
+                name
+            }
+            unit => format!("{name} ({unit})"),
+        };
+        return Some((
+            names(over_units.unwrap_or(&above[last])).into_iter().enumerate().map(with_unit).collect(),
+            last,
+        ));
     }
     // NumPy writes its header as a comment.
     let last = above.last().filter(|line| line.is_comment() && !line.cells().any(&is_number))?;

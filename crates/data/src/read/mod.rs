@@ -1,26 +1,55 @@
-//! Reads delimited text as runs.
+//! Reads tables as runs, or as events.
 
+mod clock;
 mod dialect;
 mod events;
+mod formats;
+mod frame;
 mod header;
 mod roles;
 mod rows;
+mod table;
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
-pub use dialect::{Decimal, parse_time};
+pub use clock::{DateOrder, parse_time};
+pub use dialect::Decimal;
 pub use events::read_events;
+pub use frame::{Frame, Series};
 
 use crate::{Column, Error, Origin, Runs};
-use dialect::Dialect;
+use table::Table;
 
-/// How much of a file decides how it is read.
-const SAMPLE_BYTES: u64 = 1 << 18;
+const MOST_COLUMNS: usize = 10_000;
+/// Data is held in memory, and this many numbers are 8 GB.
+const MOST_NUMBERS: usize = 1_000_000_000;
+
+/// Where a table comes from.
+pub enum Source<'a> {
+    File(PathBuf),
+    /// Under a name for messages. Each frame is a run, unless a column tells the runs apart.
+    Memory(&'a str, Vec<Frame<'a>>),
+}
+
+impl<'a> Source<'a> {
+    pub fn files(paths: &[impl AsRef<Path>]) -> Vec<Self> {
+        paths.iter().map(|path| Source::File(path.as_ref().to_owned())).collect()
+    }
+
+    /// Opens the table for some work. Faults and notes get its name.
+    fn with_table<T>(
+        self,
+        options: &ReadOptions,
+        work: impl FnOnce(Table<'a>, &str) -> Result<T, String>,
+    ) -> Result<T, Error> {
+        let (name, table) = match self {
+            Source::File(path) => (path.display().to_string(), Table::open(&path, options)),
+            Source::Memory(name, frames) => (name.to_owned(), Table::of_frames(frames)),
+        };
+        table.and_then(|table| work(table, &name)).map_err(|fault| Error(format!("{name}: {fault}")))
+    }
+}
 
 /// What a file leaves open. A column is a name, in any letter case, or a number from 1.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +65,13 @@ pub struct ReadOptions {
     /// Lines to ignore at the top.
     pub skip: Option<usize>,
     pub decimal: Option<Decimal>,
+    pub dates: Option<DateOrder>,
+    /// A workbook's sheet, by name or by number from 1.
+    pub sheet: Option<String>,
+    /// The arrays to take from a NumPy or MATLAB file. By default, all.
+    pub variable: Vec<String>,
+    /// Whether a missing value is a fault. Otherwise its row is left out.
+    pub is_strict: bool,
     /// What to read where the options above are silent.
     pub expected: Option<Expected>,
 }
@@ -49,18 +85,21 @@ pub struct Expected {
     pub origin: Origin,
 }
 
-/// Reads the files, each of which holds one run or several.
-pub fn read<P: AsRef<Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs, Error> {
+/// Reads tables, each of which holds one run or several.
+pub fn read(sources: Vec<Source<'_>>, options: &ReadOptions) -> Result<Runs, Error> {
     if options.dt.is_some_and(|dt| !(dt > 0.0 && dt.is_finite())) {
         return Err(Error("--dt must be a positive number".to_owned()));
     }
     let (mut all, mut options) = (None::<Runs>, options.clone());
     let (mut files, mut is_led) = (Vec::new(), true);
-    for (file, path) in paths.iter().map(AsRef::as_ref).enumerate() {
-        let runs = read_file(path, &options, is_led).map_err(|fault| Error(format!("{}: {fault}", path.display())))?;
-        files.extend(runs.iter().map(|_| (file, runs.origin.run.is_some())));
+    for (file, source) in sources.into_iter().enumerate() {
+        let mut runs = source.with_table(&options, |table, name| read_table(table, name, &options, is_led))?;
+        files.extend(runs.iter().map(|_| (file, runs.origin.run.is_some() || runs.len() > 1)));
         match &mut all {
-            Some(all) => runs.iter().for_each(|run| all.push_computed(run.label, run.times, run.values)),
+            Some(all) => {
+                runs.iter().for_each(|run| all.push_computed(run.label, run.times, run.values));
+                all.notes.append(&mut runs.notes);
+            }
             None => {
                 let origin = options.expected.take().map(|expected| expected.origin);
                 is_led = origin.is_some();
@@ -81,36 +120,11 @@ pub fn read<P: AsRef<Path>>(paths: &[P], options: &ReadOptions) -> Result<Runs, 
     Ok(all)
 }
 
-/// A file, with how it is laid out.
-struct Table {
-    dialect: Dialect,
-    header: header::Header,
-    text: Box<dyn Read>,
-}
-
-impl Table {
-    fn open(path: &Path, options: &ReadOptions) -> Result<Self, String> {
-        let unreadable = |error: io::Error| format!("cannot be read: {error}; check the path");
-        let file = File::open(path).map_err(unreadable)?;
-        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        let mut sample = Vec::new();
-        text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(unreadable)?;
-        if sample.contains(&0) {
-            return Err("is not a text table; save it as CSV in UTF-8".to_owned());
-        }
-        let is_whole = sample.len() < SAMPLE_BYTES as usize;
-        let (dialect, top) = Dialect::sniff(&sample, is_whole, options)?;
-        let header = header::find(&top, dialect)?;
-        Ok(Table { dialect, header, text: Box::new(io::Cursor::new(sample).chain(text)) })
-    }
-}
-
 /// Unless a model leads the choice of columns, a later file must have no more of them than the first.
-fn read_file(path: &Path, options: &ReadOptions, is_led: bool) -> Result<Runs, String> {
-    let Table { dialect, header, text } = Table::open(path, options)?;
-    let roles = roles::assign(&header, options)?;
+fn read_table(table: Table<'_>, name: &str, options: &ReadOptions, is_led: bool) -> Result<Runs, String> {
+    let roles = roles::assign(&table, options)?;
     if let Some(own) =
-        (!is_led).then(|| roles::assign(&header, &ReadOptions { expected: None, ..options.clone() }).ok()).flatten()
+        (!is_led).then(|| roles::assign(&table, &ReadOptions { expected: None, ..options.clone() }).ok()).flatten()
         && let Some(&extra) = own.states.iter().find(|state| !roles.states.contains(state))
     {
         return Err(format!(
@@ -118,5 +132,7 @@ fn read_file(path: &Path, options: &ReadOptions, is_led: bool) -> Result<Runs, S
             own.columns[extra].name
         ));
     }
-    rows::read(dialect.records(text), dialect, &header, roles)
+    let mut runs = rows::read(table, &roles, options)?;
+    runs.notes.iter_mut().for_each(|note| note.insert_str(0, &format!("{name}: ")));
+    Ok(runs)
 }

@@ -1,6 +1,7 @@
 //! Decides which columns are the time, the run and the state.
 
-use super::header::Header;
+use super::clock::looks_like_time;
+use super::table::Table;
 use super::{Expected, ReadOptions};
 use crate::column::{identifier, unit};
 use crate::{Column, Origin, find_column};
@@ -11,6 +12,9 @@ pub struct Roles {
     pub time: Option<usize>,
     pub run: Option<usize>,
     pub states: Vec<usize>,
+    /// The columns that were left out unasked, and those of them that hold text.
+    pub idle: Vec<usize>,
+    pub text: Vec<usize>,
     /// What the states are called from here on.
     pub state_columns: Vec<Column>,
     pub origin: Origin,
@@ -30,8 +34,8 @@ pub fn could_be_time(name: &str) -> bool {
     plain == "t" || plain.split('_').any(is_time_word)
 }
 
-pub fn assign(header: &Header, options: &ReadOptions) -> Result<Roles, String> {
-    let columns = Column::all(&header.names);
+pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String> {
+    let (header, columns) = (&table.header, table.columns.clone());
     let find = |option: &str, name: &String| find_column(&columns, name).map_err(|fault| format!("{option}: {fault}"));
     let known = options.expected.as_ref().map(|expected| expected.origin.clone()).unwrap_or_default();
     let remembered =
@@ -55,17 +59,23 @@ pub fn assign(header: &Header, options: &ReadOptions) -> Result<Roles, String> {
         (Some(_), Some(_)) => return Err("--time and --dt both give the times; pass one of them".to_owned()),
         (Some(name), None) => Some(find("--time", name)?),
         (None, Some(_)) if !states.is_empty() => None,
-        (None, _) => remembered(&known.time).map_or_else(|| recognise_time(&columns, free()), |time| Ok(Some(time)))?,
+        (None, _) => remembered(&known.time).map_or_else(|| recognise_time(table, free()), |time| Ok(Some(time)))?,
     };
     if let (Some(time), Some(_)) = (time, options.dt) {
         return Err(format!("`{}` looks like the time; drop --dt, or list the state's --columns", columns[time].name));
     }
+    let mut idle = Vec::new();
     if states.is_empty() {
         let has_names = header.names.iter().any(|name| !name.is_empty());
         let is_index = |index: usize| index == 0 && has_names && matches!(header.names[0].as_str(), "" | "Unnamed: 0");
-        let is_padding = |index: usize| header.names[index].is_empty() && !header.filled[index];
+        let is_padding = |index: usize| header.names[index].is_empty() && !header.is_filled(index);
         let is_state = |&index: &usize| ![time, run].contains(&Some(index)) && !is_index(index) && !is_padding(index);
-        states = (0..columns.len()).filter(is_state).collect();
+        // Without times to show it, text could be the labels of runs that must not be joined.
+        let is_note = |index: usize| (!header.is_numeric[index] || table.holds_moments(index)) && time.is_some();
+        // A simulator lists the rates beside the states.
+        let is_idle =
+            |&index: &usize| !header.is_filled(index) || is_note(index) || header.names[index].starts_with("der(");
+        (idle, states) = (0..columns.len()).filter(is_state).partition(is_idle);
     }
     check_distinct(&columns, time, run, &states)?;
     let named =
@@ -76,11 +86,16 @@ pub fn assign(header: &Header, options: &ReadOptions) -> Result<Roles, String> {
         }
     }
     let name = |index: Option<usize>| index.map(|index| columns[index].name.clone());
-    let origin =
-        Origin { time: name(time), dt: options.dt.or(known.dt).filter(|_| time.is_none()), run: name(run), mark: None };
+    let origin = Origin {
+        time: name(time),
+        dt: options.dt.or(table.step).or(known.dt).filter(|_| time.is_none()),
+        run: name(run),
+        mark: None,
+    };
     let own = || states.iter().map(|&index| columns[index].clone()).collect();
     let state_columns = expected.unwrap_or_else(own);
-    Ok(Roles { columns, time, run, states, state_columns, origin })
+    let text = idle.iter().copied().filter(|&index| header.is_filled(index) && !header.is_numeric[index]).collect();
+    Ok(Roles { columns, time, run, states, idle, text, state_columns, origin })
 }
 
 /// Finds the expected columns by name, or else takes those listed in their order.
@@ -97,12 +112,30 @@ fn expected_states(columns: &[Column], expected: &[Column], listed: Vec<usize>) 
     }
 }
 
-fn recognise_time(columns: &[Column], free: impl Iterator<Item = usize>) -> Result<Option<usize>, String> {
-    let candidates: Vec<usize> = free.filter(|&index| could_be_time(&columns[index].name)).collect();
+/// The columns of dates or clock times.
+pub fn calendars(table: &Table<'_>, free: &[usize]) -> Vec<usize> {
+    let first = |index: usize| table.header.first_cells[index].first().map_or(&[][..], String::as_bytes);
+    let is_calendar =
+        |&index: &usize| table.holds_moments(index) || !table.header.is_numeric[index] && looks_like_time(first(index));
+    let found: Vec<usize> = free.iter().copied().filter(is_calendar).collect();
+    // A date in one column and a clock in another are one time, which goes under the clock.
+    match found[..] {
+        [a, b] if first(a).contains(&b':') != first(b).contains(&b':') => {
+            vec![if first(a).contains(&b':') { a } else { b }]
+        }
+        _ => found,
+    }
+}
+
+fn recognise_time(table: &Table<'_>, free: impl Iterator<Item = usize>) -> Result<Option<usize>, String> {
+    let (columns, free) = (&table.columns, free.collect::<Vec<_>>());
+    let candidates: Vec<usize> = free.iter().copied().filter(|&index| could_be_time(&columns[index].name)).collect();
     let is_own_output = columns.len() > 2 && (columns[0].name.as_str(), columns[1].name.as_str()) == ("run", "t");
     match candidates[..] {
         [1, ..] if is_own_output => Ok(Some(1)),
-        _ if !candidates.iter().any(|&index| is_reserved(&columns[index].name)) => Ok(None),
+        _ if !candidates.iter().any(|&index| is_reserved(&columns[index].name)) => {
+            Ok(if let [only] = calendars(table, &free)[..] { Some(only) } else { None })
+        }
         [a, b, ..] => {
             Err(format!("`{}` and `{}` could both be the time; choose with --time", columns[a].name, columns[b].name))
         }

@@ -1,71 +1,170 @@
-//! Parses the rows, and groups them into runs.
+//! Groups rows into runs, and leaves out those that cannot be used.
 
 use std::collections::HashMap;
-use std::io::Read;
 
-use super::dialect::{Decimal, Dialect, Line, Records};
-use super::header::Header;
 use super::roles::Roles;
+use super::table::{Row, Table, Wanted};
+use super::{MOST_NUMBERS, ReadOptions};
 use crate::Runs;
 use crate::write::text_of;
 
+const DAY: f64 = 86_400.0;
+/// Leaving out more than this share of the rows, for one reason, would not be reading the file.
+const MOST_LEFT_OUT: f64 = 0.4;
+
 struct Progress {
-    rows: usize,
+    /// With those that were left out.
+    seen: usize,
+    kept: usize,
     last_time: f64,
+    midnights: f64,
 }
 
-pub fn read(mut records: Records<impl Read>, dialect: Dialect, header: &Header, roles: Roles) -> Result<Runs, String> {
-    let mut runs = Runs { origin: roles.origin.clone(), ..Runs::of(roles.state_columns.clone()) };
-    let (mut progress, mut index_of) = (Vec::<Progress>::new(), HashMap::new());
-    // Each stretch of rows from one run: the run, and the stretch's first row.
-    let mut stretches: Vec<(usize, usize)> = Vec::new();
-    let (mut line, mut last_label) = (Line::default(), Vec::new());
-    while records.next(&mut line)? {
-        let is_labelled_row = roles.run == Some(0) && line.width == header.names.len();
-        if line.number < header.first_data_line || line.is_comment() && !is_labelled_row {
-            continue;
-        }
-        let at = |fault: String| format!("line {}: {fault}", line.number);
-        header.check_width(&line).map_err(at)?;
-        let label = roles.run.map_or(&b"0"[..], |column| line.cell(column));
+/// Rows that were left out for one reason: how many, and the first one's number and fault.
+#[derive(Default)]
+struct LeftOut(usize, Option<(usize, String)>);
+
+impl LeftOut {
+    fn add(&mut self, row: &Row<'_>, fault: impl FnOnce() -> String) {
+        self.0 += 1;
+        self.1.get_or_insert_with(|| (row.number, fault()));
+    }
+}
+
+struct Gatherer<'a> {
+    roles: &'a Roles,
+    runs: Runs,
+    progress: Vec<Progress>,
+    index_of: HashMap<String, usize>,
+    /// Each stretch of rows from one run: the run, and the stretch's first row.
+    stretches: Vec<(usize, usize)>,
+    last_label: Vec<u8>,
+    incomplete: LeftOut,
+    repeated: LeftOut,
+    wraps_at_midnight: bool,
+    is_strict: bool,
+}
+
+impl Gatherer<'_> {
+    fn enter(&mut self, label: &[u8]) -> Result<usize, String> {
         if label.is_empty() {
-            return Err(at("the run's label is missing; give every row one".to_owned()));
+            return Err("the run's label is missing; give every row one".to_owned());
         }
-        if label != last_label {
-            label.clone_into(&mut last_label);
-            let run = *index_of.entry(text_of(label)).or_insert_with_key(|label| {
-                runs.labels.push(label.clone());
-                progress.push(Progress { rows: 0, last_time: f64::NEG_INFINITY });
-                progress.len() - 1
+        if label != self.last_label {
+            label.clone_into(&mut self.last_label);
+            let run = *self.index_of.entry(text_of(label)).or_insert_with_key(|label| {
+                self.runs.labels.push(label.clone());
+                self.progress.push(Progress { seen: 0, kept: 0, last_time: f64::NEG_INFINITY, midnights: 0.0 });
+                self.progress.len() - 1
             });
-            stretches.push((run, runs.times.len()));
+            self.stretches.push((run, self.runs.times.len()));
         }
-        let run = &mut progress[stretches[stretches.len() - 1].0];
-        let number = |column: usize| match dialect.decimal.parse(line.cell(column)) {
-            Some(number) if number.is_finite() => Ok(number),
-            _ => Err(at(cell_fault(line.cell(column), column, &roles))),
+        Ok(self.stretches[self.stretches.len() - 1].0)
+    }
+
+    fn take(&mut self, row: Row<'_>) -> Result<(), String> {
+        let (index, roles) = (self.enter(row.labels[0])?, self.roles);
+        let run = &mut self.progress[index];
+        let mut time = match (roles.time, roles.origin.dt) {
+            (Some(_), _) => row.time + DAY * run.midnights,
+            (None, Some(dt)) => run.seen as f64 * dt,
+            (None, None) if run.seen == 0 => 0.0,
+            (None, None) => return Err(no_time(roles)),
         };
-        let time = match (roles.time, roles.origin.dt) {
-            (Some(column), _) => number(column)?,
-            (None, Some(dt)) => run.rows as f64 * dt,
-            (None, None) if run.rows == 0 => 0.0,
-            (None, None) => return Err(no_time(&roles)),
-        };
-        if time <= run.last_time {
-            return Err(at(order_fault(time, run.last_time, &roles)));
+        run.seen += 1;
+        let gap = row
+            .values
+            .iter()
+            .position(|value| value.is_nan())
+            .map(|at| roles.states[at])
+            .or(roles.time.filter(|_| time.is_nan()));
+        if let Some(column) = gap {
+            let fault = || format!("column `{}` is empty or not a number", roles.columns[column].name);
+            self.incomplete.add(&row, fault);
+            return if self.is_strict { Err(format!("{}; leave that row out", fault())) } else { Ok(()) };
         }
-        *run = Progress { rows: run.rows + 1, last_time: time };
-        runs.times.push(time);
-        for &column in &roles.states {
-            runs.values.push(number(column)?);
+        if self.wraps_at_midnight && time < run.last_time - 0.5 * DAY {
+            (time, run.midnights) = (time + DAY, run.midnights + 1.0);
+        }
+        if time == run.last_time {
+            self.repeated.add(&row, || format!("the time {time} repeats"));
+            return Ok(());
+        } else if time < run.last_time {
+            let last = run.last_time;
+            return Err(format!("time goes back from {last} to {time}; {}", self.advice_on_order(&row)));
+        } else if self.runs.values.len() + self.runs.times.len() > MOST_NUMBERS {
+            return Err(format!("there are more than {MOST_NUMBERS} numbers; take fewer rows or --columns"));
+        }
+        (run.kept, run.last_time) = (run.kept + 1, time);
+        self.runs.times.push(time);
+        self.runs.values.extend_from_slice(row.values);
+        Ok(())
+    }
+
+    /// A column that has stood still and changes here is likely to label the runs.
+    #[cold]
+    fn advice_on_order(&self, row: &Row<'_>) -> String {
+        let (runs, roles) = (&self.runs, self.roles);
+        let labels =
+            (0..runs.width()).find(|&k| runs.times.len() > 1 && runs.is_constant(k) && runs.values[k] != row.values[k]);
+        match labels.map(|k| roles.states[k]).or(roles.text.first().copied()) {
+            _ if roles.run.is_some() => "sort the rows of each run by time".to_owned(),
+            Some(column) => format!(
+                "if `{}` tells runs apart, pass --run {}; or else sort the rows by time",
+                roles.columns[column].name,
+                column + 1
+            ),
+            None => "if a new run begins here, name its column with --run; or else sort the rows by time".to_owned(),
         }
     }
-    progress.iter().for_each(|run| runs.bounds.push(runs.bounds[runs.bounds.len() - 1] + run.rows));
+}
+
+pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Runs, String> {
+    let wanted = Wanted { time: roles.time, is_relative: true, labels: [roles.run, None], numbers: &roles.states };
+    let (parser, place, mut runs) =
+        (table.parser(&wanted, options), table.place(), Runs::of(roles.state_columns.clone()));
+    let idle = roles
+        .idle
+        .iter()
+        .filter(|&&column| Some(column) != parser.date)
+        .map(|&column| format!("`{}`", roles.columns[column].name));
+    let idle = idle.take(20).collect::<Vec<_>>().join(", ");
+    runs.notes.extend((!idle.is_empty()).then(|| format!("left out, as they hold no measurements: {idle}")));
+    runs.form = table.form.clone() + if parser.has_clock() { ", and times in seconds from the first" } else { "" };
+    let mut all = Gatherer {
+        roles,
+        runs: Runs { origin: roles.origin.clone(), ..runs },
+        progress: Vec::new(),
+        index_of: HashMap::new(),
+        stretches: Vec::new(),
+        last_label: Vec::new(),
+        incomplete: LeftOut::default(),
+        repeated: LeftOut::default(),
+        wraps_at_midnight: parser.wraps_at_midnight(),
+        is_strict: options.is_strict,
+    };
+    table.scan(&parser, |row| all.take(row))?;
+    let Gatherer { mut runs, progress, stretches, incomplete, repeated, .. } = all;
+    let seen: usize = progress.iter().map(|run| run.seen).sum();
+    for (LeftOut(count, first), advice) in [
+        (incomplete, "leave the column out with --columns, or fill it in"),
+        (repeated, "name the runs' column with --run or, if the clock is coarse, give --dt and --columns"),
+    ] {
+        let Some((number, fault)) = first else { continue };
+        if count as f64 > MOST_LEFT_OUT * seen as f64 {
+            return Err(format!("{place} {number}: {fault}, and {count} of the {seen} rows are like it; {advice}"));
+        }
+        runs.notes.push(format!("{place} {number}: {fault}; {count} such rows of {seen} were left out"));
+    }
+    progress.iter().for_each(|run| runs.bounds.push(runs.bounds[runs.bounds.len() - 1] + run.kept));
     if stretches.len() > progress.len() {
         runs.times = gathered(&runs.times, 1, &stretches, &runs.bounds);
         runs.values = gathered(&runs.values, runs.width(), &stretches, &runs.bounds);
     }
-    Ok(runs)
+    let mut lengths = progress.iter();
+    runs.labels.retain(|_| lengths.next().is_some_and(|run| run.kept > 0));
+    runs.bounds.dedup();
+    if runs.is_empty() { Err("holds no rows of numbers".to_owned()) } else { Ok(runs) }
 }
 
 /// Puts the rows of each run together, for a file that interleaves them.
@@ -77,32 +176,6 @@ fn gathered(values: &[f64], width: usize, stretches: &[(usize, usize)], bounds: 
         next[run] += end - start;
     }
     sorted
-}
-
-#[cold]
-fn cell_fault(cell: &[u8], column: usize, roles: &Roles) -> String {
-    let (text, name) = (text_of(cell).chars().take(40).collect::<String>(), &roles.columns[column].name);
-    let advice = if text.is_empty() {
-        return format!("column `{name}` is empty; fill it in, remove the row, or leave the column out with --columns");
-    } else if Decimal::Point.parse(cell).is_some_and(|number| !number.is_finite()) {
-        "correct it or remove the row"
-    } else if text.chars().all(|c| c.is_ascii_digit() || "+-,. '".contains(c)) && text.contains([',', '.']) {
-        "use one decimal mark throughout (see --decimal) and no thousands separators"
-    } else if roles.time == Some(column) {
-        "times must be plain numbers, such as seconds; --skip passes over lines above the table"
-    } else {
-        "correct it, or leave the column out with --columns (or name it with --run)"
-    };
-    format!("`{}` in column `{name}` is not a finite number; {advice}", text.escape_debug())
-}
-
-#[cold]
-fn order_fault(time: f64, last: f64, roles: &Roles) -> String {
-    let fault =
-        if time == last { format!("the time {time} repeats") } else { format!("time goes back from {last} to {time}") };
-    let advice =
-        if roles.run.is_some() { "within a run" } else { "or, if a new run begins here, name its column with --run" };
-    format!("{fault}; times must rise {advice}")
 }
 
 #[cold]

@@ -83,7 +83,7 @@ pub fn follow(evidence: &Evidence<'_>, flow: &Candidate, breaks: &[Break]) -> (V
                 .map(|(row, &t)| [row, &[if is_back { -t } else { t }]].concat());
             if is_back { rows.rev().flatten().collect() } else { rows.flatten().collect() }
         };
-        solver.solve(&requests, &|_| ()).into_iter().zip(&from).map(path).collect()
+        solver.solve(&requests, &|_| true).into_iter().zip(&from).map(path).collect()
     };
 
     let ordinary = Span::windows(&split.training, 2, ORDINARY_STEPS, 2);

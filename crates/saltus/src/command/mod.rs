@@ -3,6 +3,7 @@
 pub mod arguments;
 mod demo;
 mod folder;
+mod inspect;
 mod output;
 mod process;
 mod progress;
@@ -11,10 +12,11 @@ mod solve;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::{Error, Model, Result, Study};
 use arguments::{Arguments, Command, Device};
+pub use report::details;
 
 const BAD_INPUT: u8 = 2;
 
@@ -49,15 +51,13 @@ fn run(Arguments { command, common }: Arguments, line: &str) -> Result<Ending> {
     match command {
         Command::Fit(arguments) => {
             let folder = folder::choose(arguments.out.as_deref(), &arguments.data.paths[0], "fit", &common)?;
-            let (paths, reading, options) = (&arguments.data.paths, arguments.data.options(), arguments.options());
+            let (paths, reading) = (&arguments.data.paths, arguments.data.options());
             let model = arguments.model.as_ref().map(Model::load).transpose()?;
             let data = model
                 .as_ref()
                 .map_or_else(|| crate::read(paths, &reading), |model| model.read_to_fit(paths, &reading))?;
-            folder::fill(&folder, &common, |progress| match &model {
-                Some(model) => Study::of_fit(crate::fit_model(model, &data, &options, progress)?, line),
-                None => Study::of_fit(crate::fit(data, &options, progress)?, line),
-            })
+            data.notes().iter().for_each(output::tell);
+            folder::fill(&folder, &common, |progress| arguments.study(data, model.as_ref(), None, line, progress))
         }
         Command::Control(arguments) => {
             let folder = folder::choose(arguments.out.as_deref(), &arguments.model, "policy", &common)?;
@@ -71,6 +71,12 @@ fn run(Arguments { command, common }: Arguments, line: &str) -> Result<Ending> {
         Command::Score(arguments) => solve::score(&arguments, &common),
         Command::Invariants(arguments) => solve::invariants(&arguments, &common),
         Command::Simulate(arguments) => solve::simulate(&arguments, &common),
+        Command::Inspect(arguments) => inspect::inspect(&arguments, &common),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "saltus", &mut script);
+            output::write(None, |out| out.write_all(&script)).map(|()| Ending::Done)
+        }
         Command::Demo { out } => demo::demo(&out, &common),
     }
 }

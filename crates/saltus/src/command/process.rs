@@ -1,5 +1,6 @@
 //! The `process` commands.
 
+use saltus_data::Source;
 use serde_json::json;
 
 use super::arguments::{Common, Process, ProcessSample};
@@ -11,15 +12,18 @@ pub fn run(command: &Process, common: &Common, line: &str) -> Result<Ending> {
     match command {
         Process::Fit(arguments) => {
             let folder = folder::choose(arguments.out.as_deref(), &arguments.events.paths[0], "fit", common)?;
-            let options = arguments.options()?;
-            let data = arguments.events.read(options.model.as_ref())?;
+            let options = arguments.options(arguments.model.as_ref().map(Model::load).transpose()?);
+            let data = arguments.events.read(Source::files(&arguments.events.paths), options.model.as_ref())?;
             folder::fill(&folder, common, |progress| {
                 Study::of_process(crate::fit_process(&data, &options, progress)?, &data, line)
             })
         }
         Process::Score(arguments) => {
             let model = Model::load(&arguments.model)?;
-            let score = model.score_process(&arguments.events.read(Some(&model))?, arguments.gradient)?;
+            let score = model.score_process(
+                &arguments.events.read(Source::files(&arguments.events.paths), Some(&model))?,
+                arguments.gradient,
+            )?;
             if common.json || arguments.gradient {
                 output::print_json(&score)?;
             } else {

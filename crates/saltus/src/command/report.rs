@@ -55,7 +55,8 @@ fn by_name(changes: &[(String, Variation)], pick: impl Fn(&Variation) -> f64) ->
     changes.iter().map(|(name, change)| (name.clone(), pick(change))).collect()
 }
 
-fn details(outcome: &Outcome, runs: &Runs, model: &Model) -> Map<String, Value> {
+/// How a run ended, as JSON has it.
+pub fn details(outcome: &Outcome, runs: &Runs, model: &Model) -> Map<String, Value> {
     let occurrence = |event: &Occurrence| {
         Map::from_iter([("name".to_owned(), json!(model.event_label(event))), ("t".to_owned(), json!(event.time))])
     };

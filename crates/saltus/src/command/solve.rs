@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{Drift, Model, PredictOptions, Result, Runs, explain};
+use crate::{Drift, Model, Result, Runs, explain};
 use serde_json::Map;
 
 use super::arguments::{Common, Invariants, ModelAndData, Predict, Score, Simulate};
@@ -13,6 +13,7 @@ use super::{Ending, output};
 fn open(input: &ModelAndData) -> Result<(Model, Runs)> {
     let model = Model::load(&input.model)?;
     let data = model.read(&input.data.paths, &input.data.options())?;
+    data.notes().iter().for_each(output::tell);
     Ok((model, data))
 }
 
@@ -20,8 +21,7 @@ pub fn predict(arguments: &Predict, common: &Common) -> Result<Ending> {
     let targets = [arguments.out.as_deref(), arguments.events_out.as_deref()];
     output::check_targets(&targets, &arguments.input.sources(), common)?;
     let (model, data) = open(&arguments.input)?;
-    let options = PredictOptions { until: arguments.until, every: arguments.every, given: arguments.given };
-    let prediction = showing("predicting", |progress| model.predict(&data, &options, progress))?;
+    let prediction = showing("predicting", |progress| model.predict(&data, &arguments.options(), progress))?;
     report(&model, &prediction, targets, common)
 }
 

@@ -9,8 +9,8 @@ use super::{ControlOptions, relaxed};
 use crate::model_file::{self, Written, paths};
 use crate::{Estimator, Method, Model, Result, SimulateOptions};
 
-/// In each round, so many of the best blends are trained, each for a share of the steps.
-const ROUNDS: [(usize, f64); 2] = [(16, 0.04), (4, 0.12)];
+/// In each round, so many of the best blends are pushed and then trained, for these shares of the steps.
+const ROUNDS: [(usize, f64, f64); 4] = [(16, 0.0, 0.03), (4, 0.4, 0.06), (2, 0.5, 0.08), (2, 0.5, 0.08)];
 const GAINS: [f64; 5] = [64.0, 16.0, 4.0, 2.0, 1.0];
 /// Runs in a step of training and in a comparison, where they differ.
 pub const RUNS: [usize; 2] = [16, 64];
@@ -45,9 +45,10 @@ impl School<'_> {
 
     fn guess(&self, number: usize) -> Vec<f64> {
         let (mut weights, shapes) = (self.model.weights.clone(), &self.layers.shapes);
-        let network = Network::new(shapes[0].rows, &model_file::POLICY_LAYERS, shapes[shapes.len() - 1].cols);
+        let network = Network::new(shapes[2].rows, &model_file::POLICY_LAYERS, shapes[shapes.len() - 1].cols);
         let mut random = Random::seed_from_u64(crate::simulate::seed_of_run(self.options.seed, number));
-        self.layers.of(&mut weights).copy_from_slice(&network.initial_weights(&mut random));
+        let timetable = vec![0.0; shapes[0].size() + shapes[1].size()];
+        self.layers.of(&mut weights).copy_from_slice(&[timetable, network.initial_weights(&mut random)].concat());
         // Guesses lean to either side and waver more or less, as a system may answer only to a strong or a sudden push.
         let mut weights = self.layers.sharpened(&weights, [0.1, 4.0, 2.0, 8.0][number % 4]);
         let leanings = weights.len() - shapes[shapes.len() - 1].cols..;
@@ -67,17 +68,40 @@ impl School<'_> {
         Ok(expectation)
     }
 
+    /// Tries sudden changes, and keeps those that pay. A gradient sees no gain that lies beyond a threshold of the
+    /// system's own, such as a neuron's.
+    fn push(
+        &self,
+        blend: &mut crate::Expectation,
+        weights: Vec<f64>,
+        (share, stream): (f64, usize),
+        pace: Pace<'_>,
+    ) -> Result<Vec<f64>> {
+        let mut random = Random::seed_from_u64(crate::simulate::seed_of_run(!self.options.seed, stream));
+        let mut best = (blend.sample(&weights, 0, false)?.mean().max(f64::NEG_INFINITY), weights);
+        for _ in (0..(share * self.options.steps as f64) as usize).take_while(|_| pace.carry_on(0.0)) {
+            let trial = self.layers.pushed(&best.1, &mut random);
+            let reward = blend.sample(&trial, 0, false)?.mean();
+            // A push that only deepens a decision gains a trifle, and would leave it deaf to the gradient.
+            if reward - 1e-3 * reward.abs() > best.0 {
+                best = (reward, trial);
+            }
+        }
+        Ok(best.1)
+    }
+
     /// The best blend, and the curve of its training.
     fn relaxed(&self, pace: Pace<'_>) -> Result<(Vec<f64>, Vec<f64>)> {
         let mut field: Vec<_> = (0..ROUNDS[0].0).map(|number| (0.0, self.guess(number), Vec::new())).collect();
-        for (round, (count, share)) in ROUNDS.into_iter().enumerate() {
+        for (round, (count, pushes, share)) in ROUNDS.into_iter().enumerate() {
             let (pace, ascent) =
-                (pace.part(0.35 * round as f64, 0.35 * (round + 1) as f64), self.ascent(share, 0.01, self.is_varied));
+                (pace.part(0.2 * round as f64, 0.2 * (round + 1) as f64), self.ascent(share, 0.01, self.is_varied));
             field.truncate(count);
             let train = |(number, (reward, weights, curve)): (usize, &mut (f64, Vec<f64>, Vec<f64>))| {
                 let (mut blend, carry_on) =
                     (self.blend(0.0)?, |done| pace.carry_on((number as f64 + done) / count as f64).then_some(done));
-                let (better, rewards) = ascent.run(&mut blend, weights.clone(), carry_on)?;
+                let pushed = self.push(&mut blend, weights.clone(), (pushes, 100 * round + number), pace)?;
+                let (better, rewards) = ascent.run(&mut blend, pushed, carry_on)?;
                 (*reward, *weights) = (blend.sample(&better, 0, false)?.mean().max(f64::NEG_INFINITY), better);
                 curve.extend(rewards);
                 Ok::<_, crate::Error>(())
@@ -90,8 +114,8 @@ impl School<'_> {
         let stages: &[f64] = if is_costly { &[0.003, 0.02, 0.15, 1.0] } else { &[0.0] };
         for (stage, &firmness) in stages.iter().enumerate() {
             let (share, ascent) =
-                (1.0 / stages.len() as f64, self.ascent(0.5 / stages.len() as f64, 0.01, self.is_varied));
-            let pace = pace.part(0.7, 1.0).part(stage as f64 * share, (stage + 1) as f64 * share);
+                (1.0 / stages.len() as f64, self.ascent(0.4 / stages.len() as f64, 0.01, self.is_varied));
+            let pace = pace.part(0.8, 1.0).part(stage as f64 * share, (stage + 1) as f64 * share);
             let (better, rewards) = ascent.run(&mut self.blend(firmness)?, weights, paced(pace))?;
             weights = better;
             curve.extend(rewards);

@@ -4,13 +4,14 @@ use rand::{RngExt, SeedableRng};
 use saltus_graph::Shape;
 use saltus_learn::{Optimizer, Pace, Random};
 
+use crate::model_file::BUMPS;
 use crate::{Expectation, Result};
 
 /// After this many steps with no gain, training goes back to its best weights and takes shorter steps.
 const PATIENCE: usize = 25;
 const LEAST_CAUTION: f64 = 0.02;
 
-/// The policy's network, which is the last of the weights.
+/// The policy's timetable and then its network, which are the last of the weights.
 pub struct Layers {
     pub shapes: Vec<Shape>,
 }
@@ -28,7 +29,19 @@ impl Layers {
     /// The same policy, more decided or less.
     pub fn sharpened(&self, weights: &[f64], gain: f64) -> Vec<f64> {
         let mut weights = weights.to_vec();
+        self.of(&mut weights)[..self.shapes[0].size() + self.shapes[1].size()]
+            .iter_mut()
+            .for_each(|weight| *weight *= gain);
         Self::last(&mut weights, &self.shapes[self.shapes.len() - 2..]).iter_mut().for_each(|weight| *weight *= gain);
+        weights
+    }
+
+    /// The policy with a push of random size, place and length added to one switch's timetable.
+    pub fn pushed(&self, weights: &[f64], random: &mut Random) -> Vec<f64> {
+        let (mut weights, switches) = (weights.to_vec(), self.shapes[0].cols);
+        let (first, length) = (random.random_range(0..BUMPS), [1, 1, 2, 2, 4, 8][random.random_range(0..6)]);
+        let (switch, size) = (random.random_range(0..switches), [-8.0, -2.0, 2.0, 8.0][random.random_range(0..4)]);
+        (first..BUMPS.min(first + length)).for_each(|bump| self.of(&mut weights)[bump * switches + switch] += size);
         weights
     }
 

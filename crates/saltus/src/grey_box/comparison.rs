@@ -114,7 +114,8 @@ impl<'a> Comparison<'a> {
                 self.file.observed_as.iter().map(|column| column.map(|column| run.values[column])).collect::<Vec<_>>(),
             )
         };
-        let rows = self.file.starts.draw(self.data.iter().map(known), &model.weights, &mut Random::seed_from_u64(0))?;
+        let rows =
+            self.file.starts.draw(self.data.iter().map(known), (&model.weights, 0), &mut Random::seed_from_u64(0))?;
         let inputs = vec![0.0; model.system.state_shape().cols - model.columns.len()];
         let starts = rows.chunks(model.columns.len()).map(|row| [row, &inputs].concat()).collect();
         Ok(Guess { weights: model.weights.clone(), starts })
@@ -196,7 +197,7 @@ impl<'a> Comparison<'a> {
     /// Each run's solution and residuals.
     pub fn residuals(&mut self, guess: &Guess, window: Window) -> Vec<(Solution, Vec<f64>)> {
         self.take(guess);
-        let solutions = self.solver.solve(&self.requests(guess, window), &|_| ());
+        let solutions = self.solver.solve(&self.requests(guess, window), &|_| true);
         let with_residuals = |(run, solution)| {
             let residuals = self.residuals_of(run, window, &solution);
             (solution, residuals)

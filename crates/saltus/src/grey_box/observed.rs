@@ -78,7 +78,7 @@ impl Model {
                 .collect::<Vec<f64>>()
         };
         for (run, solution) in
-            self.solver(&requests, self.settings())?.solve(&requests, &|_| ()).into_iter().enumerate()
+            self.solver(&requests, self.settings())?.solve(&requests, &|_| progress(0.0)).into_iter().enumerate()
         {
             let width = solution.state.len();
             let (samples, state) =

@@ -19,7 +19,7 @@ use saltus_solve::System;
 use crate::Model;
 use crate::model::Kind;
 use names::Names;
-pub use policy::{FLIPS_PER_LOOK, POLICY_LAYERS, Policy, Steering, paths};
+pub use policy::{BUMPS, FLIPS_PER_LOOK, POLICY_LAYERS, Policy, Steering, paths};
 use starts::Starts;
 pub use syntax::{Control, Input, Marks, Parameter};
 use syntax::{File, Formula};
@@ -199,6 +199,7 @@ pub fn parse(text: &str, policy: Option<&Policy>) -> Result<Model, String> {
         weights,
         invariants: file.invariants.iter().map(|formula| (formula.name.clone(), Some(formula.text.clone()))).collect(),
         kind: Kind::Written(Box::new(written)),
+        compiled: Default::default(),
     })
 }
 

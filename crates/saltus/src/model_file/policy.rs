@@ -14,7 +14,9 @@ use super::syntax::{EventEntry, File, Formula, NamedNetwork, Trigger};
 /// The intensity of a switch that is wholly on the wrong side, in flips for each look.
 pub const FLIPS_PER_LOOK: f64 = 4.0;
 /// The network sees the time as this many harmonics of twice the horizon.
-const HARMONICS: usize = 24;
+const HARMONICS: usize = 16;
+/// Beside it, this many bumps along the time add to its outputs, each with weights of its own.
+pub const BUMPS: usize = 80;
 pub const POLICY_LAYERS: [usize; 2] = [32, 32];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,10 +73,23 @@ impl File {
         let clock = (1..=HARMONICS).flat_map(|k| [wave(k, "sin"), wave(k, "cos")]);
         let seen: Vec<String> = policy.sees.iter().cloned().chain(clock).collect();
         let layers = Network::new(seen.len() + count, &POLICY_LAYERS, count);
+        let (timetable, pitch) = (self.unused("timetable"), (BUMPS - 1) as f64 / policy.until);
+        let bumps =
+            (0..BUMPS).map(|k| format!("exp(-min(({pitch:?} * t - {k})^2, 200))")).collect::<Vec<_>>().join(", ");
+        self.networks.push(NamedNetwork {
+            name: timetable.clone(),
+            line,
+            layers: Network::new(BUMPS, &[], count),
+            seed: 0,
+        });
         self.networks.push(NamedNetwork { name: network.clone(), line, layers, seed: 0 });
         // Its own last wishes are its memory, without which it could not hold out against a cost of switching.
         let wish = |memory: &[String], k: usize| {
-            format!("0.5 + 0.5 * tanh({network}({}, {})[{k}])", seen.join(", "), memory.join(", "))
+            format!(
+                "0.5 + 0.5 * tanh({timetable}({bumps})[{k}] + {network}({}, {})[{k}])",
+                seen.join(", "),
+                memory.join(", ")
+            )
         };
         let blank = vec!["0".to_owned(); count];
         let wishes: Vec<(String, usize)> = (0..count).map(|k| self.hide("wish", line, wish(&blank, k))).collect();

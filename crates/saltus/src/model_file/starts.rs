@@ -9,6 +9,7 @@ use saltus_solve::Draw;
 
 use super::names::Names;
 use super::syntax::{File, Formula};
+use crate::shelf::Shelf;
 
 #[derive(Clone, Debug)]
 pub struct Starts {
@@ -17,6 +18,8 @@ pub struct Starts {
     draws: Vec<Draw>,
     /// Each state's name and line.
     places: Vec<(String, usize)>,
+    /// By the numbers of runs and of derivatives.
+    compiled: Shelf<([usize; 2], Batch<f64>)>,
 }
 
 impl Starts {
@@ -42,7 +45,12 @@ impl Starts {
         let (draws, numbers): (Vec<Draw>, Vec<Var<'_>>) = names.draws.borrow().iter().copied().unzip();
         let inputs = [vec![names.time, is_given, given], numbers, names.weights.clone()].concat();
         let places = file.state.iter().map(|state| (state.name.clone(), state.line)).collect();
-        Ok(Starts { function: Function::new(&inputs, &[Var::concat(Axis::Cols, &starts)]), draws, places })
+        Ok(Starts {
+            function: Function::new(&inputs, &[Var::concat(Axis::Cols, &starts)]),
+            draws,
+            places,
+            compiled: Shelf::default(),
+        })
     }
 
     pub fn is_random(&self) -> bool {
@@ -50,23 +58,22 @@ impl Starts {
     }
 
     /// The starts followed by their derivatives in each of the first `parameters` weights.
-    pub fn with_derivatives(&self, parameters: usize) -> Self {
-        let function = Function::build(&self.function.input_shapes(), |graph, inputs| {
+    fn with_derivatives(&self, parameters: usize) -> Function {
+        Function::build(&self.function.input_shapes(), |graph, inputs| {
             let start = self.function.call(graph, inputs);
             let slopes = inputs[3 + self.draws.len()..][..parameters]
                 .iter()
                 .flat_map(|&p| forward(&start, &[(p, graph.number(1.0))]));
             start.iter().copied().chain(slopes).collect()
-        });
-        Starts { function, ..self.clone() }
+        })
     }
 
-    /// A row for each run, from its time and those of its values that are given. The first runs are the same however
+    /// A row for each run and then one for each of its derivatives, from its time and those of its values that are given. The first runs are the same however
     /// many there are.
     pub fn draw(
         &self,
         known: impl ExactSizeIterator<Item = (f64, impl AsRef<[Option<f64>]>)>,
-        weights: &[f64],
+        (weights, parameters): (&[f64], usize),
         random: &mut Random,
     ) -> Result<Vec<f64>, String> {
         let (runs, states, mut inputs) = (known.len(), self.places.len(), Vec::new());
@@ -77,11 +84,13 @@ impl Starts {
             inputs.extend(given.iter().map(|value| value.unwrap_or(0.0)));
             inputs.extend(self.draws.iter().map(|draw| draw.sample(random)));
         }
-        let mut batch = Batch::new(&Program::new(self.function.clone(), 3 + self.draws.len()), runs);
-        let size = states * self.function.outputs().len();
+        let compile = || Batch::new(&Program::new(self.with_derivatives(parameters), 3 + self.draws.len()), runs);
+        let mut batch = self.compiled.take(|known| known.0 == [runs, parameters]).map_or_else(compile, |known| known.1);
+        let size = states * (1 + parameters);
         let mut starts = vec![0.0; runs * size];
         batch.share(weights);
         batch.run(&inputs, &mut starts, &mut []);
+        self.compiled.put(([runs, parameters], batch));
         let Some(at) = (0..starts.len()).find(|at| at % size < states && !starts[*at].is_finite()) else {
             return Ok(starts);
         };

@@ -102,7 +102,7 @@ impl Pieces {
             [run.window[0]].into_iter().chain(within).chain([run.window[1]]).collect()
         };
         let runs = likelihood.tracks(model, data, cuts)?;
-        let solutions = likelihood.solver.solve(&runs.iter().map(Track::request).collect::<Vec<_>>(), &|_| ());
+        let solutions = likelihood.solver.solve(&runs.iter().map(Track::request).collect::<Vec<_>>(), &|_| true);
         let (mut tracks, mut goes_on) = (Vec::new(), Vec::new());
         for (run, solution) in runs.iter().zip(solutions) {
             let mut kicks = run.kicks.chunks(EVENTS_PER_PIECE);
@@ -127,7 +127,7 @@ impl Pieces {
                 let (solutions, gradient) = likelihood.solver.reverse(&requests, |_, _| likelihood.slopes(-1.0));
                 (solutions, gradient.weights)
             }
-            false => (likelihood.solver.solve(&requests, &|_| ()), Vec::new()),
+            false => (likelihood.solver.solve(&requests, &|_| true), Vec::new()),
         };
         for (&piece, solution) in chosen.iter().zip(&solutions) {
             if let Some(next) =

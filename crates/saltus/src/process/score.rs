@@ -102,7 +102,7 @@ impl Model {
 }
 
 fn followed(likelihood: &Likelihood, tracks: &[Track], data: &Events) -> Result<Vec<Solution>> {
-    let solutions = likelihood.solver.solve(&tracks.iter().map(Track::request).collect::<Vec<_>>(), &|_| ());
+    let solutions = likelihood.solver.solve(&tracks.iter().map(Track::request).collect::<Vec<_>>(), &|_| true);
     let failed = solutions
         .iter()
         .zip(&data.runs)

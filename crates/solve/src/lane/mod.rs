@@ -108,6 +108,16 @@ impl<'r> Lane<'r> {
         self.tape.as_ref().expect("the lane is taped")
     }
 
+    pub fn into_tape(self) -> Tape {
+        self.tape.expect("the lane is taped")
+    }
+
+    pub fn interrupt(&mut self) {
+        if !self.is_finished() {
+            self.finish(Status::Interrupted);
+        }
+    }
+
     pub fn begin_stretch(&mut self, stretch: usize) {
         self.tape.iter_mut().for_each(|tape| tape.begin(stretch));
     }

@@ -121,7 +121,7 @@ impl Lane<'_> {
     /// Changes between the explicit method and the implicit one, given the step times the largest eigenvalue.
     fn weigh_stiffness(&mut self, stiffness: f64, method: Method, regimes: &mut Regimes) {
         let explicit = self.problem.settings.stepping.scheme().method;
-        if self.clock.is_fixed() || explicit == Method::Rodas4 {
+        if self.clock.is_fixed() || explicit == Method::Rodas4 || self.problem.stays_explicit {
             return;
         }
         // About a third of the method's stable length, which accurate steps of a smooth problem stay below.

@@ -14,7 +14,13 @@ pub enum Method {
     Euler,
     Midpoint,
     Leapfrog,
+    Heun2,
+    Heun3,
     Rk4,
+    Rk38,
+    #[serde(rename = "heun-euler")]
+    HeunEuler,
+    Bosh3,
     Dopri5,
     Tsit5,
     Dop853,
@@ -25,6 +31,7 @@ pub enum Method {
 type Rows = &'static [&'static [f64]];
 
 /// Weights apply to the slopes in this order: the stages, the slope at the step's end, and the dense stages.
+#[derive(Serialize)]
 pub struct Tableau {
     pub order: u32,
     /// The stages after the first.
@@ -46,14 +53,32 @@ impl Tableau {
 }
 
 impl Method {
-    pub const ALL: [Method; 8] =
-        [Self::Euler, Self::Midpoint, Self::Leapfrog, Self::Rk4, Self::Dopri5, Self::Tsit5, Self::Dop853, Self::Rodas4];
+    pub const ALL: [Method; 13] = [
+        Self::Euler,
+        Self::Midpoint,
+        Self::Leapfrog,
+        Self::Heun2,
+        Self::Heun3,
+        Self::Rk4,
+        Self::Rk38,
+        Self::HeunEuler,
+        Self::Bosh3,
+        Self::Dopri5,
+        Self::Tsit5,
+        Self::Dop853,
+        Self::Rodas4,
+    ];
 
-    pub(crate) fn tableau(self) -> Option<&'static Tableau> {
+    pub fn tableau(self) -> Option<&'static Tableau> {
         Some(match self {
             Method::Euler => &classic::EULER,
             Method::Midpoint => &classic::MIDPOINT,
             Method::Leapfrog => &classic::LEAPFROG,
+            Method::Heun2 => &classic::HEUN2,
+            Method::Heun3 => &classic::HEUN3,
+            Method::Rk38 => &classic::RK38,
+            Method::HeunEuler => &classic::HEUN_EULER,
+            Method::Bosh3 => &classic::BOSH3,
             Method::Rk4 => &classic::RK4,
             Method::Dopri5 => &dopri5::DOPRI5,
             Method::Tsit5 => &tsit5::TSIT5,
@@ -64,6 +89,10 @@ impl Method {
 
     pub fn order(self) -> u32 {
         self.tableau().map_or(4, |tableau| tableau.order)
+    }
+
+    pub(crate) fn dense_rows(self) -> usize {
+        3 + self.tableau().map_or(0, |tableau| tableau.dense.len())
     }
 
     /// Evaluations of the flow in a step.

@@ -1,7 +1,7 @@
 //! A solution as a chain of differentiable maps of the time and the state. Both modes of differentiation are derived
 //! from the same maps, so they agree to rounding.
 
-use saltus_graph::{Var, forward, reverse};
+use saltus_graph::{Axis, Var, forward, reverse};
 
 use super::At;
 use crate::hybrid::along;
@@ -11,6 +11,9 @@ use crate::hybrid::along;
 pub enum Link {
     /// A step of a given size. If the second constant is one, it ends at a fixed time however its start has moved.
     Advance,
+    /// The same with the samples within the step, in reverse only. It also takes their cotangents: as they pull on the
+    /// step's start, on each row of its dense output, and on those rows as the start's time moves.
+    Spread,
     /// A guard's crossing, and its update. The first constant is one, or NaN if the crossing is a graze.
     Cross(usize),
     Kick(usize),
@@ -18,12 +21,16 @@ pub enum Link {
 }
 
 impl<'g> At<'_, 'g> {
+    fn size(&self, constants: &[Var<'g>]) -> Var<'g> {
+        constants[0] - constants[1] * (self.t - self.t.frozen())
+    }
+
     fn link(&self, link: Link, constants: &[Var<'g>]) -> [Var<'g>; 2] {
         let At { hybrid, t, u, .. } = *self;
         let flow = hybrid.flow(t, u);
         match link {
-            Link::Advance => {
-                let size = constants[0] - constants[1] * (t - t.frozen());
+            Link::Advance | Link::Spread => {
+                let size = self.size(constants);
                 [t + size, self.step(flow, size).end]
             }
             // The implicit function rule: the delay is zero, and its derivative is the guard's over the guard's rate.
@@ -47,6 +54,19 @@ impl<'g> At<'_, 'g> {
     /// After the constants, it takes the cotangents of the time and the state. The weights' are summed.
     pub(super) fn reverse(&self, link: Link, inputs: &[Var<'g>]) -> Vec<Var<'g>> {
         let [t, u] = self.link(link, inputs);
-        reverse(&[(t, inputs[2]), (u, inputs[3])], &[&[self.t, self.u], self.hybrid.bound.weights].concat())
+        let mut seeds = vec![(t, inputs[2]), (u, inputs[3])];
+        if link == Link::Spread {
+            let dense = self.step(self.hybrid.flow(self.t, self.u), self.size(inputs)).dense;
+            let (pulls, drifts) = inputs[5..].split_at(dense.len());
+            let drift = dense
+                .iter()
+                .zip(drifts)
+                .fold(self.number(0.0), |sum, (&row, &drift)| sum + row * drift)
+                .sum(Axis::Cols);
+            seeds.extend(
+                [(self.u, inputs[4]), (self.t, drift)].into_iter().chain(dense.into_iter().zip(pulls.iter().copied())),
+            );
+        }
+        reverse(&seeds, &[&[self.t, self.u], self.hybrid.bound.weights].concat())
     }
 }

@@ -56,6 +56,7 @@ pub struct Problem {
     /// How many invariants discrete projection keeps.
     pub levels: usize,
     pub epsilon: f64,
+    pub stays_explicit: bool,
 }
 
 impl Problem {
@@ -70,6 +71,7 @@ impl Problem {
             settings,
             switches,
             epsilon,
+            stays_explicit: false,
         }
     }
 
@@ -84,6 +86,9 @@ impl Problem {
             Role::Project => vec![row, row, Shape::row(self.levels)],
             Role::Attempt { probe, .. } => [vec![scalar, scalar, row, row], vec![row; 2 * usize::from(probe)]].concat(),
             Role::Forward(_) => [vec![scalar, scalar, scalar, row], vec![scalar; self.parameters]].concat(),
+            Role::Reverse(Link::Spread) => {
+                [vec![scalar; 3], vec![row; 2 + 2 * self.scheme(regime.is_stiff).method.dense_rows()]].concat()
+            }
             Role::Reverse(_) => vec![scalar, scalar, scalar, row],
         };
         let shapes = [vec![scalar, row], vec![scalar; self.guards], own].concat();

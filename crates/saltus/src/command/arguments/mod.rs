@@ -4,12 +4,12 @@ mod process;
 
 use std::path::PathBuf;
 
-use crate::{Base, Decimal, Dtype, FitOptions, Method, Order, Projection, ReadOptions, SimulateOptions};
+use crate::{Base, DateOrder, Decimal, Dtype, FitOptions, Method, Order, Projection, ReadOptions, SimulateOptions};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-pub use process::{Control, EventFiles, Process, ProcessSample};
+pub use process::{Control, EventFiles, Process, ProcessFit, ProcessSample, ProcessScore};
 
 /// Learns a dynamical system from its trajectories: how it flows, what it conserves, and where it jumps.
 #[derive(Parser)]
@@ -23,7 +23,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Learn a model from CSV files, and write it to a folder
+    /// Learn a model from measured runs, and write it to a folder
     Fit(Fit),
     /// Predict each run of the data from its start
     Predict(Predict),
@@ -31,6 +31,8 @@ pub enum Command {
     Score(Score),
     /// Give the invariants' values at each row of the data
     Invariants(Invariants),
+    /// Show how files are read
+    Inspect(Data),
     /// Solve a model file
     Simulate(Simulate),
     /// Fit, score or sample a point process
@@ -38,6 +40,8 @@ pub enum Command {
     Process(Process),
     /// Learn when to switch a model file's controls
     Control(Control),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Simulate a pendulum, fit a model to it and predict with that
     Demo {
         /// The folder for the files
@@ -72,7 +76,7 @@ pub enum Device {
 
 #[derive(Args)]
 pub struct Data {
-    /// CSV files, each of one run or several
+    /// Tables, each of one run or several: CSV, xlsx, xls, ods, npy, npz, mat or Parquet
     #[arg(required = true, value_name = "DATA")]
     pub paths: Vec<PathBuf>,
     /// The time column, by name or by number from 1 [default: `t` or `time`]
@@ -103,11 +107,21 @@ pub struct Layout {
     /// The decimal mark: . or ,
     #[arg(long, value_name = "MARK", value_parser = decimal, help_heading = "Reading data")]
     decimal: Option<Decimal>,
+    /// The order of a date such as 01/02/2024: dmy or mdy
+    #[arg(long, value_name = "ORDER", value_parser = named::<DateOrder>, help_heading = "Reading data")]
+    dates: Option<DateOrder>,
+    /// A workbook's sheet, by name or by number from 1
+    #[arg(long, value_name = "SHEET", help_heading = "Reading data")]
+    sheet: Option<String>,
+    /// The arrays to take from a NumPy or MATLAB file [default: all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Reading data")]
+    variable: Vec<String>,
 }
 
 impl Layout {
     fn options(&self) -> ReadOptions {
-        ReadOptions { skip: self.skip, decimal: self.decimal, ..Default::default() }
+        let (sheet, variable) = (self.sheet.clone(), self.variable.clone());
+        ReadOptions { skip: self.skip, decimal: self.decimal, dates: self.dates, sheet, variable, ..Default::default() }
     }
 }
 
@@ -188,6 +202,22 @@ pub struct Fit {
 }
 
 impl Fit {
+    /// Fits the data, with a model file or without. `folder` is where progress is kept.
+    pub fn study(
+        &self,
+        data: crate::Runs,
+        model: Option<&crate::Model>,
+        _folder: Option<&std::path::Path>,
+        line: &str,
+        progress: crate::Progress<'_>,
+    ) -> crate::Result<crate::Study> {
+        let fit = match model {
+            Some(model) => crate::fit_model(model, &data, &self.options(), progress),
+            None => crate::fit(data, &self.options(), progress),
+        };
+        crate::Study::of_fit(fit?, line)
+    }
+
     pub fn options(&self) -> FitOptions {
         let Fit { invariants, base, order, projection, holdout, dtype, budget, seed, steps, width, depth, .. } = *self;
         let (known, positions, velocities) = (self.known.clone(), self.positions.clone(), self.velocities.clone());
@@ -252,6 +282,12 @@ pub struct Predict {
     pub out: Option<PathBuf>,
 }
 
+impl Predict {
+    pub fn options(&self) -> crate::PredictOptions {
+        crate::PredictOptions { until: self.until, every: self.every, given: self.given }
+    }
+}
+
 #[derive(Args)]
 pub struct Score {
     #[command(flatten)]
@@ -292,7 +328,7 @@ pub struct Simulate {
     /// A new value for a parameter or a start value; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     set: Vec<(String, f64)>,
-    /// euler, midpoint, leapfrog or rk4 with fixed steps; dopri5, tsit5, dop853 or rodas4 [default: dop853]
+    /// euler, midpoint, leapfrog, heun2, heun3, rk4 or rk38 with fixed steps; heun-euler, bosh3, dopri5, tsit5, dop853 or rodas4 [default: dop853]
     #[arg(long, value_parser = named::<Method>)]
     method: Option<Method>,
     /// A fixed step [default: chosen by the method, or else --every]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use saltus_data::Source;
 
 use super::{Auto, Layout, assignment, named, named_or_auto};
 use crate::{
@@ -42,10 +43,10 @@ pub struct EventFiles {
 
 impl EventFiles {
     /// Reads them as the model's own were read, unless the options say otherwise.
-    pub fn read(&self, model: Option<&Model>) -> Result<Events> {
-        let expected = model.map(|model| model.expected(0));
-        let options = ReadOptions { time: self.time.clone(), run: self.run.clone(), expected, ..self.layout.options() };
-        crate::read_events(&self.paths, &options, self.mark.as_deref(), self.window)
+    pub fn read(&self, sources: Vec<Source<'_>>, model: Option<&Model>) -> Result<Events> {
+        let options = ReadOptions { time: self.time.clone(), run: self.run.clone(), ..self.layout.options() };
+        let options = model.map_or(options.clone(), |model| model.reading(&options, false));
+        Ok(saltus_data::read_events(sources, &options, self.mark.as_deref(), self.window)?)
     }
 }
 
@@ -61,7 +62,7 @@ pub struct ProcessFit {
     kind: Auto<ProcessKind>,
     /// A model file whose marked parameters and networks are to be learned
     #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["kind", "holdout"])]
-    model: Option<PathBuf>,
+    pub model: Option<PathBuf>,
     /// The share of the events, the last ones, that the kinds are compared on
     #[arg(long, value_name = "FRACTION", default_value_t = ProcessOptions::default().holdout, allow_hyphen_values = true)]
     holdout: f64,
@@ -77,16 +78,9 @@ pub struct ProcessFit {
 }
 
 impl ProcessFit {
-    pub fn options(&self) -> Result<ProcessOptions> {
+    pub fn options(&self, model: Option<Model>) -> ProcessOptions {
         let ProcessFit { kind, holdout, steps, budget, seed, .. } = *self;
-        Ok(ProcessOptions {
-            model: self.model.as_ref().map(Model::load).transpose()?,
-            kind,
-            holdout,
-            steps,
-            budget,
-            seed,
-        })
+        ProcessOptions { model, kind, holdout, steps, budget, seed }
     }
 }
 
