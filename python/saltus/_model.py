@@ -43,10 +43,11 @@ class Model:
         start's own time on. `inputs` is [run, time, input]. Without `times`, `starts` is data as `fit` takes it, and the
         keywords are those of the command.
         """
+        native = self._on_device(options)
         with Attendant("predicting", options) as attendant:
             if times is None:
                 data = self._table(starts, options, "starts")
-                return Result(self._native.predict(data, _options.words("predict", options, 2), attendant))
+                return Result(native.predict(data, _options.words("predict", options, 2), attendant))
             if options:
                 _options.check_names("predict", options, ["inputs", "threads", "progress", "device"])
             leading, clock = _data.numbers("starts", starts), np.ascontiguousarray(_data.numbers("times", times))
@@ -59,7 +60,13 @@ class Model:
             if clock.ndim != 2 or len(clock) not in (1, len(leading)) or clock.shape[1] < leading.shape[1]:
                 raise ValueError(f"times must be [time] or [run, time], and cover the rows of starts; it is {np.shape(times)}")
             drive = self._drive(inputs, (len(leading), clock.shape[1])) if self._inputs or inputs is not None else None
-            return Result(self._native.predict_from(leading, clock, drive, attendant), clock.shape[1])
+            return Result(native.predict_from(leading, clock, drive, attendant), clock.shape[1])
+
+    def _on_device(self, options: dict[str, Any]) -> _native.Model:
+        if options.get("device") != "cuda":
+            return self._native
+        del options["device"]
+        return self._native.on_cuda()
 
     def _drive(self, inputs: ArrayLike | None, shape: tuple[int, int]) -> NDArray[np.float64]:
         if inputs is None or not self._inputs:
@@ -80,9 +87,10 @@ class Model:
 
     def score(self, data: Any, **options: Any) -> dict[str, Any]:
         """The 1-step error, the valid prediction time and the invariants' drifts, as `score --json` gives them."""
+        native = self._on_device(options)
         with Attendant("scoring", options) as attendant:
             table = self._table(data, options)
-            return dict(json.loads(self._native.score(table, _options.words("score", options, 2), attendant)))
+            return dict(json.loads(native.score(table, _options.words("score", options, 2), attendant)))
 
     def invariants(self, states: Any, **options: Any) -> NDArray[np.float64]:
         """The invariants along the last axis, in place of an array's states. Other data gives [run, time, invariant]."""
@@ -99,8 +107,9 @@ class Model:
 
     def simulate(self, **options: Any) -> Result:
         """Solves from the model file's start values. `set` is a dict."""
+        native = self._on_device(options)
         with Attendant("simulating", options) as attendant:
-            return Result(self._native.simulate(_options.words("simulate", options), attendant))
+            return Result(native.simulate(_options.words("simulate", options), attendant))
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes a folder as the command does, or the model alone if `path` ends in `.safetensors`."""
@@ -112,6 +121,14 @@ class Model:
             self._native.save(path)
         else:
             _native.save(self._native, json.dumps(self.summary), self._pages, path)
+
+    def export(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Writes a model that runs without Saltus: C with its solver, or ONNX, by the ending of `path`."""
+        if Path(path).suffix not in (".c", ".onnx"):
+            raise ValueError(f"path must end in .c or .onnx, and is {os.fspath(path)!r}")
+        content = self._native.export(Path(path).suffix == ".onnx")
+        with open(path, "wb" if force else "xb") as file:
+            file.write(content)
 
     @property
     def report(self) -> str | None:

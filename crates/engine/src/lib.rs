@@ -1,12 +1,17 @@
 //! Runs a graph over many trajectories, one to a lane.
 //!
 //! [`reference`] defines what each operation means. The CPU back end computes the same, fast: a [`Tile`] holds a few
-//! lanes on one thread, and a [`Batch`] spreads tiles over threads.
+//! lanes on one thread, and a [`Batch`] spreads tiles over threads. [`source`] writes programs as C, which
+//! [`cuda`] can run on a card.
 
 mod cpu;
+#[allow(unsafe_code, reason = "it binds NVIDIA's libraries")]
+pub mod cuda;
 mod program;
 mod real;
 pub mod reference;
+mod rewrite;
+pub mod source;
 
 pub use cpu::{Batch, InstructionSet, Kernel, Sums, TILE_LANES, Tile, Weights, multiply_add_loop};
 pub use program::Program;

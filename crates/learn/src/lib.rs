@@ -1,5 +1,6 @@
 //! Learns a flow, its invariants and its events from runs.
 
+mod bookmark;
 mod design;
 mod equations;
 mod events;

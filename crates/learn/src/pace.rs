@@ -1,5 +1,6 @@
 //! Progress, interruption and the clock, for work that comes in stages.
 
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
@@ -9,6 +10,8 @@ pub struct Watch<'a> {
     report: &'a (dyn Fn(f64) -> bool + Sync),
     began: Instant,
     budget: Option<Duration>,
+    /// The folder in which trainings keep their progress.
+    pub journal: Option<&'a Path>,
     /// The bits of a number that is not negative, which are in its order.
     done: AtomicU64,
     interrupted: AtomicBool,
@@ -24,7 +27,14 @@ pub struct Pace<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(report: &'a (dyn Fn(f64) -> bool + Sync), budget: Option<Duration>) -> Self {
-        Watch { report, began: Instant::now(), budget, done: AtomicU64::new(0), interrupted: AtomicBool::new(false) }
+        Watch {
+            report,
+            began: Instant::now(),
+            budget,
+            journal: None,
+            done: AtomicU64::new(0),
+            interrupted: AtomicBool::new(false),
+        }
     }
 
     pub fn pace(&'a self) -> Pace<'a> {
@@ -36,7 +46,12 @@ impl<'a> Watch<'a> {
     }
 }
 
-impl Pace<'_> {
+impl<'a> Pace<'a> {
+    /// Under a budget or after an interruption, the stages are not those that a resumed fit would meet.
+    pub(crate) fn journal(self) -> Option<&'a Path> {
+        self.watch.journal.filter(|_| self.watch.budget.is_none() && !self.watch.is_interrupted())
+    }
+
     /// The part of this stage between two shares of it.
     pub fn part(self, from: f64, to: f64) -> Self {
         let at = |share: f64| self.from + share * (self.to - self.from);

@@ -6,6 +6,7 @@ use saltus_data::Runs;
 use saltus_engine::Batch;
 use saltus_solve::{Projection, Scheme};
 
+use crate::bookmark::Bookmark;
 use crate::refinement::Refinement;
 use crate::sampling::Sampler;
 use crate::{Design, Objective, Pace, Precision, Random, Recipe, Split, Trainer};
@@ -75,12 +76,28 @@ pub fn train<T: Precision>(training: &Training<'_>, random: &mut Random, pace: P
     let mut validation =
         Validation { samples, program: None, best: (f64::INFINITY, trainer.weights.clone(), refinement.scheme) };
 
-    let (mut batch, mut steps, mut failures, mut checks, mut interrupted) = (Vec::new(), 0, 0, 0.0, false);
-    let mut work = 0.0;
-    while !interrupted && failures < MOST_FAILURES {
+    let (mut batch, mut steps, mut failures, mut checks, mut interrupted) =
+        (Vec::new(), 0_usize, 0_usize, 0.0_f64, false);
+    let ((mut bookmark, saved), mut work) = (Bookmark::open(pace, weights, random), 0.0_f64);
+    if let Some(((counts, generator, scheme, snapshot), (loss, best, best_scheme))) = saved {
+        ((steps, failures, checks, work), *random, refinement.scheme) = (counts, generator, scheme);
+        validation.best = (loss, Vec::into_iter(best).map(T::of).collect(), best_scheme);
+        trainer.restore(snapshot);
+        trainer.use_program(&gradient(scheme));
+    }
+    loop {
         let by_clock = budget.filter(|_| steps > 0).map_or(0.0, |budget| began.elapsed().div_duration_f64(budget));
         let done = (work / recipe.steps as f64).max(by_clock);
-        if done >= 1.0 {
+        let is_end = done >= 1.0 || interrupted || failures >= MOST_FAILURES;
+        bookmark.keep(is_end, || {
+            let (loss, best, scheme) = &validation.best;
+            let best: Vec<f64> = best.iter().map(|weight| weight.wide()).collect();
+            (
+                ((steps, failures, checks, work), random.clone(), refinement.scheme, trainer.snapshot()),
+                (*loss, best, *scheme),
+            )
+        });
+        if is_end {
             break;
         }
         if (done * CHECKS).floor() > checks && steps % 50 == 0 {

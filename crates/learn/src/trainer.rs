@@ -3,8 +3,12 @@
 use saltus_engine::{Batch, InstructionSet, Program};
 use saltus_graph::Shape;
 
+use crate::bookmark::Bookmark;
 use crate::optimizer::Update;
-use crate::{Optimizer, Precision};
+use crate::{Optimizer, Pace, Precision, Random, Recipe};
+
+/// The optimiser's count of steps, and the weights followed by its numbers.
+pub type Snapshot = (i32, Vec<f64>);
 
 pub struct Trainer<T> {
     pub weights: Vec<T>,
@@ -45,6 +49,54 @@ impl<T: Precision> Trainer<T> {
             self.optimizer.update(&mut self.weights, &self.sums[1..], rate);
             self.sums[0].wide() / self.batch_size as f64
         })
+    }
+
+    pub(crate) fn snapshot(&mut self) -> Snapshot {
+        let (steps, parts) = self.optimizer.memory();
+        (
+            *steps,
+            self.weights.iter().chain(parts.iter().flat_map(|part| part.iter())).map(|value| value.wide()).collect(),
+        )
+    }
+
+    pub(crate) fn restore(&mut self, (taken, numbers): Snapshot) {
+        let (steps, parts) = self.optimizer.memory();
+        *steps = taken;
+        self.weights
+            .iter_mut()
+            .chain(parts.into_iter().flatten())
+            .zip(numbers)
+            .for_each(|(own, saved)| *own = T::of(saved));
+    }
+
+    /// Follows a recipe on the batches that `draw` gives, and returns the weights. The weights decay in proportion to the
+    /// loss, up to one of `most_decay`.
+    pub(crate) fn follow(
+        mut self,
+        recipe: &Recipe,
+        most_decay: f64,
+        random: &mut Random,
+        pace: Pace<'_>,
+        draw: impl Fn(&mut Random) -> Vec<T>,
+    ) -> Vec<f64> {
+        let widened = |weights: &[T]| weights.iter().map(|weight| weight.wide()).collect::<Vec<f64>>();
+        let ((mut bookmark, saved), mut step) = (Bookmark::open(pace, &widened(&self.weights), random), 0);
+        if let Some((taken, generator, snapshot)) = saved {
+            (step, *random) = (taken, generator);
+            self.restore(snapshot);
+        }
+        loop {
+            let done = step as f64 / recipe.steps as f64;
+            let is_end = step >= recipe.steps || !pace.carry_on(done);
+            bookmark.keep(is_end, || (step, random.clone(), self.snapshot()));
+            if is_end {
+                return widened(&self.weights);
+            }
+            if let Some(loss) = self.step(&draw(random), recipe.rate_at(done)).filter(|_| most_decay > 0.0) {
+                self.decay(recipe.rate_at(done) * loss.min(most_decay));
+            }
+            step += 1;
+        }
     }
 
     /// Takes a share off every weight.

@@ -68,6 +68,14 @@ impl Model {
         [states, inputs, self.0.columns()].map(|columns| columns.iter().map(|column| column.name.clone()).collect())
     }
 
+    fn on_cuda(&self) -> PyResult<Self> {
+        self.0.clone().on_cuda().map(Model).map_err(refusal)
+    }
+
+    fn export(&self, is_onnx: bool) -> PyResult<Vec<u8>> {
+        if is_onnx { self.0.to_onnx() } else { self.0.to_c().map(String::into_bytes) }.map_err(refusal)
+    }
+
     fn step(&self) -> Option<f64> {
         self.0.step()
     }

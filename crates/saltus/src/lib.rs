@@ -26,6 +26,7 @@ mod completion;
 mod constraints;
 mod control;
 mod expectation;
+mod export;
 mod findings;
 mod fit;
 mod gradient;

@@ -1,8 +1,11 @@
 //! A system that is ready to be solved, whether it was learned or written.
 
+use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use saltus_data::{Column, Expected, Origin, ReadOptions, Runs};
+use saltus_engine::cuda::{Card, Launcher};
 use saltus_learn::{Design, Scaling, Smoother, Solving};
 use saltus_solve::{Method, Occurrence, Projection, Settings, Solver, Stepping, System};
 use serde::{Deserialize, Serialize};
@@ -14,6 +17,7 @@ use crate::model_file::{self, Written};
 use crate::shelf::Shelf;
 use crate::{Error, Result, saved};
 
+const MOST_BYTES: u64 = 1 << 29;
 pub const DEFAULT_RTOL: f64 = 1e-9;
 pub const DEFAULT_MAX_STEPS: usize = 10_000_000;
 
@@ -30,6 +34,8 @@ pub struct Model {
     /// The name of each invariant, and its formula if it has one.
     pub(crate) invariants: Vec<(String, Option<String>)>,
     pub(crate) kind: Kind,
+    /// What solves its runs, if not the CPU.
+    pub(crate) card: Option<Arc<dyn Launcher>>,
     /// Solvers, each with its settings and weights.
     pub(crate) compiled: Shelf<(Settings, Vec<f64>, Solver<f64>)>,
 }
@@ -66,10 +72,16 @@ impl Model {
         let path = path.as_ref();
         let path = if path.is_dir() { path.join(Self::FILE_NAME) } else { path.to_owned() };
         let at = |fault: String| Error(format!("{}: {fault}", path.display()));
-        let bytes = std::fs::read(&path).map_err(|error| {
-            at(format!("cannot be read: {error}; a model is a fit's folder, a .safetensors file or a .toml file"))
-        })?;
+        let mut bytes = Vec::new();
+        std::fs::File::open(&path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)).map_err(
+            |error| {
+                at(format!("cannot be read: {error}; a model is a fit's folder, a .safetensors file or a .toml file"))
+            },
+        )?;
         match path.extension().and_then(|extension| extension.to_str()) {
+            _ if bytes.len() as u64 > MOST_BYTES => {
+                Err(format!("is larger than {} MB, which no model is", MOST_BYTES >> 20))
+            }
             Some("csv" | "tsv") => Err("is data, not a model; the model comes before the data".to_owned()),
             Some("safetensors") => saved::decode(&bytes),
             _ if saved::is_saved_model(&bytes) => saved::decode(&bytes),
@@ -90,6 +102,20 @@ impl Model {
         let bytes = self.to_bytes();
         saltus_data::write_atomically(path, |out| out.write_all(&bytes))
             .map_err(|error| Error(format!("{}: cannot be written: {error}", path.display())))
+    }
+
+    /// The model with its predictions and simulations solved on the first CUDA card.
+    pub fn on_cuda(self) -> Result<Self> {
+        Ok(self.on(Arc::new(Card::open()?)))
+    }
+
+    #[doc(hidden)]
+    pub fn on(self, launcher: Arc<dyn Launcher>) -> Self {
+        Model { card: Some(launcher), ..self }
+    }
+
+    pub(crate) fn require_cpu(&self, work: &str) -> Result<()> {
+        crate::require(self.card.is_none(), &format!("{work} does not run on a card; pass --device cpu"))
     }
 
     /// The bytes that [`save`](Self::save) writes.
@@ -153,6 +179,7 @@ impl Model {
                 .map(|(index, formula)| (format!("invariant{}", index + 1), formula))
                 .collect(),
             kind: Kind::Learned(Box::new(learned)),
+            card: None,
             compiled: Shelf::default(),
         })
     }

@@ -133,6 +133,7 @@ impl Model {
             "each run needs rising times that begin with its first row's",
         )?;
         if let Some(file) = self.observed() {
+            self.require_cpu("predicting from data that shows the state in part, or drives it,")?;
             return self.predict_observed(file, &data, times, given, progress);
         }
         let (starts, drives) = (self.starts(&data, given)?, Drives::new(&self.inputs(), &data));
@@ -183,7 +184,7 @@ impl Model {
         solver: &Solver<f64>,
         requests: &[Request<'_>],
         progress: &(dyn Fn(usize) -> bool + Sync),
-    ) -> Vec<Solution> {
+    ) -> Result<Vec<Solution>> {
         let (Scaling { mean, scale, .. }, width) = (&self.scaling, self.scaling.mean.len());
         let starts: Vec<f64> = requests.iter().flat_map(|request| self.scaling.standardise(request.start)).collect();
         let of_inputs = |drive: Drive<'_>| {
@@ -194,7 +195,11 @@ impl Model {
         let standardised = requests.iter().zip(starts.chunks(width)).zip(&drives).map(|((request, start), values)| {
             Request { start, drive: request.drive.map(|drive| Drive { values, ..drive }), ..*request }
         });
-        let mut solutions = solver.solve(&standardised.collect::<Vec<_>>(), progress);
+        let standardised: Vec<_> = standardised.collect();
+        let mut solutions = match &self.card {
+            Some(card) => solver.solve_on(&**card, &standardised)?,
+            None => solver.solve(&standardised, progress),
+        };
         for (Solution { samples, state, .. }, request) in solutions.iter_mut().zip(requests) {
             self.scaling.restore(samples);
             self.scaling.restore(state);
@@ -204,15 +209,20 @@ impl Model {
                 angle.wrap(state, width);
             }
         }
-        solutions
+        Ok(solutions)
     }
 
     /// A guard within one region of a flow switches nothing where it is crossed in another.
-    fn drop_idle_switches(&self, solver: &Solver<f64>, requests: &[Request<'_>], solutions: &mut [Solution]) {
+    fn drop_idle_switches(
+        &self,
+        solver: &Solver<f64>,
+        requests: &[Request<'_>],
+        solutions: &mut [Solution],
+    ) -> Result<()> {
         let Some(design) =
             self.learned().map(|learned| &learned.design).filter(|design| design.equations.switches.len() > 1)
         else {
-            return;
+            return Ok(());
         };
         let times = |(request, solution): (&Request<'_>, &Solution)| {
             request.times[..1]
@@ -224,7 +234,7 @@ impl Model {
         let times: Vec<Vec<f64>> = requests.iter().zip(solutions.iter()).map(times).collect();
         let again: Vec<_> = requests.iter().zip(&times).map(|(request, times)| Request { times, ..*request }).collect();
         let (width, switches) = (self.scaling.mean.len(), design.equations.switches.len());
-        let solved = self.solve_with(solver, &again, &|_| true);
+        let solved = self.solve_with(solver, &again, &|_| true)?;
         let rows = solved.iter().zip(&times).flat_map(|(there, times)| {
             times.iter().copied().zip(there.samples.chunks(width).chain(std::iter::repeat(&there.state[..]))).skip(1)
         });
@@ -233,6 +243,7 @@ impl Model {
         for solution in solutions {
             solution.events.retain(|event| guards.next().is_some_and(|guards| !guards[event.event].is_nan()));
         }
+        Ok(())
     }
 
     pub(crate) fn solve(
@@ -253,8 +264,8 @@ impl Model {
             .max(saltus_engine::TILE_LANES * rayon::current_num_threads());
         let mut prediction = Prediction { runs: Runs::of(self.columns().to_vec()), outcomes: Vec::new() };
         for requests in requests.chunks(group) {
-            let mut solutions = self.solve_with(solver, requests, &report);
-            self.drop_idle_switches(solver, requests, &mut solutions);
+            let mut solutions = self.solve_with(solver, requests, &report)?;
+            self.drop_idle_switches(solver, requests, &mut solutions)?;
             for (solution, request) in solutions.into_iter().zip(requests) {
                 let label = label(prediction.outcomes.len());
                 prediction.push(self, &label, request.times, solution, None);

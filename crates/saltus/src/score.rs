@@ -45,15 +45,8 @@ impl Model {
         let intervals = data.times().len() - data.len();
         require(intervals > 0, "no run has a second row to predict; check --run, or give longer runs")?;
         let prediction = self.predict(&data, &PredictOptions::default(), &|done| progress(done / 2.0))?;
-        let mut deviation =
-            self.learned().map_or_else(|| Scaling::moments(&data).1, |learned| learned.deviation.clone());
-        // The noise of a fixed point cannot be predicted, and would end every valid prediction at once.
-        self.learned()
-            .iter()
-            .flat_map(|learned| &learned.design.still)
-            .for_each(|&column| deviation[column] = f64::INFINITY);
-        // Inputs are not predicted, and one step cannot be taken from a row that shows only part of the state.
-        deviation.truncate(data.width() - self.inputs().len());
+        let deviation = self.deviation(&data);
+        // One step cannot be taken from a row that shows only part of the state.
         let states = self.observed().is_none().then(|| self.states(&data)).transpose()?;
         let squares = match &states {
             Some(states) => self.one_step_squares(&data, states, &|done| progress(0.5 + done / 2.0))?,
@@ -76,6 +69,24 @@ impl Model {
         })
     }
 
+    /// The unit of each predicted column's errors.
+    pub(crate) fn deviation(&self, data: &Runs) -> Vec<f64> {
+        let mut deviation =
+            self.learned().map_or_else(|| Scaling::moments(data).1, |learned| learned.deviation.clone());
+        // The noise of a fixed point cannot be predicted, and would end every valid prediction at once.
+        self.learned()
+            .iter()
+            .flat_map(|learned| &learned.design.still)
+            .for_each(|&column| deviation[column] = f64::INFINITY);
+        deviation.truncate(data.width() - self.inputs().len());
+        deviation
+    }
+
+    pub(crate) fn mean_square(&self, a: &[f64], b: &[f64], deviation: &[f64]) -> f64 {
+        self.misses(a, b).zip(deviation).map(|(miss, deviation)| (miss / deviation).powi(2)).sum::<f64>()
+            / deviation.len() as f64
+    }
+
     /// Each run's sum of squared errors in predicting a row of `data` from the row of `states` before it.
     fn one_step_squares(&self, data: &Runs, states: &Runs, progress: Progress<'_>) -> Result<Vec<f64>> {
         let mut settings = self.settings();
@@ -92,7 +103,7 @@ impl Model {
             let Some(&(_, last_row)) = chunk.last() else { return Ok(squares) };
             let request = |&(_, row): &(usize, usize)| Request::new(states.row(row - 1), &data.times()[row - 1..=row]);
             let requests: Vec<Request<'_>> = chunk.iter().map(request).collect();
-            for (solution, &(run, row)) in self.solve_with(solver, &requests, &|_| true).iter().zip(&chunk) {
+            for (solution, &(run, row)) in self.solve_with(solver, &requests, &|_| true)?.iter().zip(&chunk) {
                 let square: f64 =
                     self.misses(&solution.state, data.row(row)).take(measured).map(|miss| miss * miss).sum();
                 squares[run] += if solution.status.is_complete() { square } else { f64::NAN };
@@ -111,12 +122,11 @@ impl Model {
     }
 
     fn valid_share(&self, measured: Run<'_>, predicted: Run<'_>, deviation: &[f64], slack: usize) -> f64 {
-        let (width, steps) = (deviation.len(), measured.times.len() - 1);
+        let steps = measured.times.len() - 1;
         let is_valid = |&(row, state): &(usize, &[f64])| {
             (row.saturating_sub(slack)..=row.saturating_add(slack).min(steps)).any(|other| {
-                let misses = self.misses(state, &measured.values[other * (measured.values.len() / (steps + 1))..]);
-                misses.zip(deviation).map(|(miss, deviation)| (miss / deviation).powi(2)).sum::<f64>()
-                    < VALID_ERROR * width as f64
+                self.mean_square(state, &measured.values[other * (measured.values.len() / (steps + 1))..], deviation)
+                    < VALID_ERROR
             })
         };
         let rows = predicted.values.chunks(predicted.values.len() / predicted.times.len());

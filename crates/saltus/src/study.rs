@@ -47,13 +47,17 @@ impl Study {
     }
 
     /// `command` is what the report says would do the same again.
-    pub fn of_fit(fit: Fit, command: &str) -> Result<Self> {
-        let report =
-            ("What the system does", Report { body: report::table(&findings::fit(&fit.summary)), files: Vec::new() });
-        Ok(Study {
+    pub fn of_fit(fit: Fit, command: &str) -> Self {
+        // A model whose predictions are refused is still worth saving.
+        let plain = |fault: Error| Report {
+            body: maud::html! { (report::table(&findings::fit(&fit.summary))) p { "No plots: " (fault) } },
+            files: Vec::new(),
+        };
+        let report = ("What the system does", report::fit(&fit).unwrap_or_else(plain));
+        Study {
             doubts: findings::doubts(&fit.summary),
             ..Self::new(fit.model, &fit.summary, findings::fit(&fit.summary), report, command)
-        })
+        }
     }
 
     /// Of a point process, and the events that it was fitted to.

@@ -9,6 +9,7 @@ mod dense;
 mod hybrid;
 mod lane;
 mod method;
+mod portable;
 mod programs;
 mod recording;
 mod rodas;
@@ -25,6 +26,7 @@ mod tape;
 
 pub use chance::{Chance, Draw};
 pub use method::{Method, Tableau};
+pub use portable::status_source;
 pub use recording::Recording;
 pub use sensitivity::{Gradient, Variation};
 pub use settings::{Projection, Scheme, Settings, Stepping};

@@ -44,18 +44,18 @@ fn train(
         [vec![loss], reverse(&[(loss, graph.number(1.0 / BATCH as f64))], &x[2..])].concat()
     });
     let (program, recipe) = (Program::new(function, 2).summing_from(0), Recipe::standard(64, steps));
-    let mut trainer =
+    let trainer =
         Trainer::<f32>::new(&program, &shapes[2..], BATCH, recipe.optimizer, &network.initial_weights(random));
-    for done in (0..steps).map(|step| step as f64 / steps as f64).take_while(|&done| pace.carry_on(done)) {
-        let draw = |pool: &Vec<Vec<f64>>| {
-            pool[random.random_range(0..pool.len())].iter().map(|&value| value as f32).collect::<Vec<_>>()
-        };
-        let samples: Vec<f32> = pools.iter().cycle().take(BATCH).flat_map(draw).collect();
-        if let Some(loss) = trainer.step(&samples, recipe.rate_at(done)) {
-            trainer.decay(recipe.rate_at(done) * loss.min(0.1));
-        }
-    }
-    Learned { outputs, weights: trainer.weights.into_iter().map(f64::from).collect() }
+    let draw = |random: &mut Random| {
+        pools
+            .iter()
+            .cycle()
+            .take(BATCH)
+            .flat_map(|pool| &pool[random.random_range(0..pool.len())])
+            .map(|&value| value as f32)
+            .collect()
+    };
+    Learned { outputs, weights: trainer.follow(&recipe, 0.1, random, pace, draw) }
 }
 
 /// It is negative at every row of the data, positive where the flow would have gone on to, and zero at the events.

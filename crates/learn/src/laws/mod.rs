@@ -60,6 +60,8 @@ pub struct Laws {
     pub found: Vec<Finding>,
     pub decaying: Vec<Decay>,
     pub doubts: Vec<Doubt>,
+    /// The least drift of a candidate that was independent of the laws, and was turned down.
+    pub next_drift: Option<f64>,
 }
 
 pub struct Quest<'a> {
@@ -183,6 +185,7 @@ impl<'a> Finder<'a> {
         is_confirmed: bool,
     ) -> &mut Finding {
         inspection.add_to(&mut self.inspector.points);
+        self.laws.next_drift = None;
         let (kind, count) = (self.inspector.kind(inspection.training), self.laws.found.len());
         let drift = inspection.training.drift;
         let (is_given, is_still) = (false, false);
@@ -196,6 +199,7 @@ impl<'a> Finder<'a> {
         let inspection = self.inspector.inspect(&form, &[]);
         let verdict = self.inspector.formula_verdict(&formula.sum, &inspection, claim);
         match verdict {
+            Verdict::Fails => self.turn_down(&inspection),
             Verdict::Holds => _ = self.add(form, Vec::new(), Some(formula), &inspection, true),
             Verdict::Decays if self.laws.decaying.is_empty() && (claim.is_plain || claim.terms <= 4) => {
                 self.laws.decaying.push(Decay { quantity: formula.sum, rate: None })
@@ -205,6 +209,13 @@ impl<'a> Finder<'a> {
             _ => {}
         }
         verdict
+    }
+
+    fn turn_down(&mut self, inspection: &Inspection) {
+        if inspection.novelty >= self.inspector.least_novelty() {
+            let drift = inspection.novel(inspection.held_out.drift);
+            self.laws.next_drift = Some(self.laws.next_drift.map_or(drift, |least| least.min(drift)));
+        }
     }
 
     fn doubt_length(&mut self, factor: f64) {

@@ -70,6 +70,8 @@ impl Finder<'_> {
         }
         if holds || is_owed {
             self.add(form, weights, None, &inspection, holds);
+        } else {
+            self.turn_down(&inspection);
         }
         holds || is_owed
     }
@@ -150,12 +152,8 @@ fn train(design: &Design, weights: &[f64], lesson: &Lesson<'_>, random: &mut Ran
         [vec![loss], reverse(&[(loss, bound.graph.number(1.0 / batch as f64))], bound.weights)].concat()
     });
     let (program, recipe) = (Program::new(function, shapes.len()).summing_from(0), Recipe::standard(64, steps));
-    let mut trainer = Trainer::<f32>::new(&program, &system.weight_shapes(), batch, recipe.optimizer, weights);
-    let mut samples = Vec::new();
-    for done in (0..steps).map(|step| step as f64 / steps as f64).take_while(|&done| pace.carry_on(done)) {
-        samples.clear();
-        (0..batch).for_each(|_| samples.extend(&pool[random.random_range(0..pool.len())]));
-        trainer.step(&samples, recipe.rate_at(done));
-    }
-    trainer.weights.into_iter().map(f64::from).collect()
+    let draw =
+        |random: &mut Random| (0..batch).flat_map(|_| &pool[random.random_range(0..pool.len())]).copied().collect();
+    Trainer::<f32>::new(&program, &system.weight_shapes(), batch, recipe.optimizer, weights)
+        .follow(&recipe, 0.0, random, pace, draw)
 }

@@ -50,6 +50,10 @@ impl<T: Real> Adam<T> {
 }
 
 impl<T: Real> Update<T> for Adam<T> {
+    fn memory(&mut self) -> (&mut i32, Vec<&mut [T]>) {
+        (&mut self.steps, vec![&mut self.mean, &mut self.square])
+    }
+
     fn update(&mut self, weights: &mut [T], gradient: &[T], rate: f64) {
         self.steps = self.steps.saturating_add(1);
         let moments = Moments::new(self.steps, [0.9, 0.999], 1e-8, rate);

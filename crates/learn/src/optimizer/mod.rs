@@ -24,6 +24,8 @@ pub enum Optimizer {
 
 pub trait Update<T>: Send {
     fn update(&mut self, weights: &mut [T], gradient: &[T], rate: f64);
+    /// All that it remembers: its count of steps, and its numbers.
+    fn memory(&mut self) -> (&mut i32, Vec<&mut [T]>);
 }
 
 impl Optimizer {

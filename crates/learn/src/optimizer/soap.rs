@@ -42,6 +42,19 @@ impl<T: Precision> Soap<T> {
 }
 
 impl<T: Precision> Update<T> for Soap<T> {
+    fn memory(&mut self) -> (&mut i32, Vec<&mut [T]>) {
+        let matrices = self.layers.iter_mut().flat_map(|Layer { covariances, bases, mean, square, .. }| {
+            covariances.iter_mut().chain(bases).chain([mean, square])
+        });
+        let columns = matrices.flat_map(|matrix| matrix.col_iter_mut());
+        (
+            &mut self.steps,
+            columns
+                .map(|column| column.try_as_col_major_mut().expect("a matrix is stored by columns").as_slice_mut())
+                .collect(),
+        )
+    }
+
     fn update(&mut self, mut weights: &mut [T], mut gradient: &[T], rate: f64) {
         self.steps = self.steps.saturating_add(1);
         let moments = Moments::new(self.steps, DECAYS, 1e-12, rate);

@@ -32,7 +32,7 @@ pub fn demo(place: &Path, common: &Common) -> Result<Ending> {
 
     show("fit swings.csv");
     let fit = |progress: crate::Progress<'_>| crate::fit(training, &FitOptions::default(), progress);
-    let study = folder::learn(&fitted, |progress| Study::of_fit(fit(progress)?, "saltus fit swings.csv"))?;
+    let study = folder::learn(&fitted, |progress| Ok(Study::of_fit(fit(progress)?, "saltus fit swings.csv")))?;
     let model = &study.model;
     output::tell(folder::describe(&study, &fitted));
     show("predict swings.fit new.csv --out future.csv");

@@ -11,11 +11,15 @@ use crate::{Error, Model, Progress, Result, Study};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-/// The folder that was asked for, or else one named after the source. It must hold no earlier result.
-pub fn choose(asked: Option<&Path>, source: &Path, ending: &str, common: &Common) -> Result<PathBuf> {
+pub fn named_after(source: &Path, ending: &str) -> PathBuf {
     let mut name = source.file_stem().unwrap_or_default().to_owned();
     name.push(format!(".{ending}"));
-    let folder = asked.map_or(name.into(), Path::to_owned);
+    name.into()
+}
+
+/// The folder that was asked for, or else one named after the source. It must hold no earlier result.
+pub fn choose(asked: Option<&Path>, source: &Path, ending: &str, common: &Common) -> Result<PathBuf> {
+    let folder = asked.map_or_else(|| named_after(source, ending), Path::to_owned);
     let files = [Model::FILE_NAME, Study::SUMMARY, Study::REPORT].map(|name| folder.join(name));
     files.iter().filter(|_| folder.is_dir()).try_for_each(|file| output::check_target(Some(file), common))?;
     Ok(folder)

@@ -2,6 +2,7 @@
 
 pub mod arguments;
 mod demo;
+mod fit;
 mod folder;
 mod inspect;
 mod output;
@@ -42,23 +43,18 @@ pub fn main(words: Vec<OsString>) -> u8 {
 }
 
 fn run(Arguments { command, common }: Arguments, line: &str) -> Result<Ending> {
-    if common.device == Device::Cuda {
-        return Err(Error("this version of Saltus has no CUDA back end; pass --device cpu".to_owned()));
+    if common.device == Device::Cuda
+        && !matches!(command, Command::Predict(_) | Command::Score(_) | Command::Simulate(_))
+    {
+        saltus_engine::cuda::Card::open()?;
+        return Err(Error("only predict, score and simulate run on a card; pass --device cpu".to_owned()));
     }
     // This thread joins the pool, so that parallel work never has to wake it.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(common.threads.unwrap_or(0).into()).use_current_thread();
     pool.build_global().map_err(|error| Error(format!("cannot start threads: {error}; lower --threads")))?;
     match command {
-        Command::Fit(arguments) => {
-            let folder = folder::choose(arguments.out.as_deref(), &arguments.data.paths[0], "fit", &common)?;
-            let (paths, reading) = (&arguments.data.paths, arguments.data.options());
-            let model = arguments.model.as_ref().map(Model::load).transpose()?;
-            let data = model
-                .as_ref()
-                .map_or_else(|| crate::read(paths, &reading), |model| model.read_to_fit(paths, &reading))?;
-            data.notes().iter().for_each(output::tell);
-            folder::fill(&folder, &common, |progress| arguments.study(data, model.as_ref(), None, line, progress))
-        }
+        Command::Fit(arguments) => fit::fit(&arguments, &common, line),
+        Command::Export(arguments) => solve::export(&arguments, &common),
         Command::Control(arguments) => {
             let folder = folder::choose(arguments.out.as_deref(), &arguments.model, "policy", &common)?;
             let model = Model::load(&arguments.model)?;

@@ -3,7 +3,7 @@
 use saltus_data::Source;
 use serde_json::json;
 
-use super::arguments::{Common, Process, ProcessSample};
+use super::arguments::{Common, Process, ProcessSample, sources_of};
 use super::progress::showing;
 use super::{Ending, folder, output, report};
 use crate::{Model, Result, Study, findings};
@@ -41,8 +41,7 @@ pub fn run(command: &Process, common: &Common, line: &str) -> Result<Ending> {
 }
 
 fn sample(arguments: &ProcessSample, common: &Common) -> Result<Ending> {
-    let (target, sources) =
-        (arguments.out.as_deref(), [arguments.model.clone(), arguments.model.join(Model::FILE_NAME)]);
+    let (target, sources) = (arguments.out.as_deref(), sources_of(&arguments.model));
     output::check_targets(&[target], &sources, common)?;
     let model = Model::load(&arguments.model)?;
     let options = arguments.options(&model)?;

@@ -208,7 +208,7 @@ impl Context<'_> {
         let runs = self.evidence.runs;
         let requests: Vec<_> =
             breaks.iter().map(|at| Request::new(runs.row(at.before), &runs.times()[at.before..=at.after])).collect();
-        let solutions = model.solve_with(&model.solver(&requests, model.settings())?, &requests, &|_| true);
+        let solutions = model.solve_with(&model.solver(&requests, model.settings())?, &requests, &|_| true)?;
         let across = |(solution, at): (Solution, &Break)| {
             let mut misses =
                 solution.state.iter().zip(runs.row(at.after)).zip(&self.tolerance).take(self.measured.width());

@@ -23,6 +23,7 @@ use stages::Fitting;
 use structure::Given;
 
 const FEWEST_INTERVALS: usize = 8;
+const MOST_STATES: usize = 1000;
 const GOOD_VPT: f64 = 0.95;
 /// The summary's figures come from at most this many held-out runs, and this many numbers of them.
 const VALIDATION_RUNS: usize = 64;
@@ -35,13 +36,19 @@ pub struct Fit {
     pub model: Model,
     /// What was found, and how well it predicts.
     pub summary: Summary,
+    /// The runs that the summary's validation is of, or the longest of them.
+    pub judged: Runs,
 }
 
 /// Learns a flow, its invariants and its events. The same data, options and seed give the same model at any thread count.
 pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     options.check()?;
-    let watch = Watch::new(progress, crate::seconds(options.budget));
+    let advice =
+        format!("there are {} columns, and a fit takes {MOST_STATES}; choose some with --columns", data.width());
+    require(data.width() <= MOST_STATES, &advice)?;
+    let mut watch = Watch::new(progress, crate::seconds(options.budget));
+    watch.journal = options.journal.as_deref();
     let mut random = Random::seed_from_u64(options.seed);
     let split = Split::new(&data, options.holdout, &mut random);
     let intervals = split.intervals();
@@ -67,11 +74,8 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
         let other = fitting.fit(data, &breaks)?;
         best = if other.summary.validation.vpt > best.summary.validation.vpt { other } else { best };
     }
-    let Fit { model, summary } = best;
-    Ok(Fit {
-        model,
-        summary: Summary { interrupted: watch.is_interrupted(), seconds: began.elapsed().as_secs_f64(), ..summary },
-    })
+    (best.summary.interrupted, best.summary.seconds) = (watch.is_interrupted(), began.elapsed().as_secs_f64());
+    Ok(best)
 }
 
 /// The longest spans, or their beginnings, as runs of their own.

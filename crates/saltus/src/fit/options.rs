@@ -71,6 +71,8 @@ pub struct FitOptions {
     pub width: Option<usize>,
     /// Hidden layers.
     pub depth: Option<usize>,
+    /// A folder in which networks' training keeps its progress. The same fit, given it again, goes on from there.
+    pub journal: Option<std::path::PathBuf>,
 }
 
 impl Default for FitOptions {
@@ -95,6 +97,7 @@ impl Default for FitOptions {
             steps: None,
             width: None,
             depth: None,
+            journal: None,
         }
     }
 }
@@ -109,6 +112,8 @@ impl FitOptions {
             self.width.is_none_or(|width| (1..=4096).contains(&width)),
             "a layer has 1 to 4096 units; change --width",
         )?;
+        let weights = self.width.unwrap_or(0).pow(2) * self.depth.unwrap_or(3).saturating_sub(1);
+        require(weights <= 2 * 4096 * 4096, "a network has at most 34 million weights; lower --width or --depth")?;
         require(!self.paper || self.inputs.is_empty(), "the paper's recipe has no inputs; drop --preset or --inputs")?;
         require(
             self.velocities.is_empty() || self.velocities.len() == self.positions.len(),

@@ -178,7 +178,11 @@ impl Fitting<'_> {
         let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
         let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
         let events = events::switches(design, evidence.runs);
-        Ok(Fit { model, summary: Summary { training, events, broke_down: outcome.broke_down, ..summary } })
+        Ok(Fit {
+            model,
+            judged: self.judged.clone(),
+            summary: Summary { training, events, broke_down: outcome.broke_down, ..summary },
+        })
     }
 
     fn with_jumps(
@@ -206,7 +210,11 @@ impl Fitting<'_> {
         score.invariants = smooth.score(&pieces, 0, &crate::quiet)?.invariants;
         let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
         let events = [events::jumps(evidence, &hybrid, keeping), events::switches(design, evidence.runs)].concat();
-        Ok(Fit { model, summary: Summary { training, events, broke_down: hybrid.flow.broke_down, ..summary } })
+        Ok(Fit {
+            model,
+            judged: self.judged.clone(),
+            summary: Summary { training, events, broke_down: hybrid.flow.broke_down, ..summary },
+        })
     }
 }
 

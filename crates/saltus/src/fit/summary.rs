@@ -14,6 +14,8 @@ use crate::{Drift, Dtype, FitOptions, Score};
 pub struct Summary {
     /// The known invariants, and then the learned ones.
     pub invariants: Vec<Invariant>,
+    /// The drift in the data of the best further candidate, which was turned down.
+    pub next_drift: Option<f64>,
     /// Quantities that would be conserved, but that they decay.
     pub decaying: Vec<Decaying>,
     /// What the data cannot tell, in words.
@@ -241,6 +243,7 @@ impl Summary {
         });
         Summary {
             invariants,
+            next_drift: laws.next_drift,
             decaying: decaying.collect(),
             undecided: laws.doubts.iter().map(explain).collect(),
             flow: symbols.iter().cloned().zip(design.printed_rates(false, 0).into_iter().map(Value::from)).collect(),

@@ -80,7 +80,7 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     summary.validation = Validation { one_step: score.one_step, vpt: score.vpt, held_out: false };
     (summary.invariants, summary.interrupted, summary.seconds) =
         (score.invariants.into_iter().map(Into::into).collect(), interrupted, began.elapsed().as_secs_f64());
-    Ok(Fit { model, summary })
+    Ok(Fit { model, summary, judged: data.into_owned() })
 }
 
 /// Ever longer windows, up to all rows.

@@ -8,12 +8,16 @@ const MOST_BYTES: usize = 1 << 22;
 
 /// Each entry named `name[i]` as `name0`, `name1` and so on, and each `sum(…)` written out.
 pub fn expand(formulas: Vec<Formula>, points: usize) -> Result<Vec<Formula>, String> {
-    let mut all = Vec::new();
+    let (mut all, mut bytes) = (Vec::new(), 0);
     for formula in formulas {
         let stem = formula.name.strip_suffix("[i]");
         for point in stem.map_or(vec![None], |_| (0..points).map(Some).collect()) {
             let name = stem.zip(point).map_or(formula.name.clone(), |(stem, point)| format!("{stem}{point}"));
             let text = at_point(&formula.text, point, points, false).map_err(|fault| formula.fault(fault))?;
+            bytes += text.len() + name.len();
+            if bytes > 4 * MOST_BYTES {
+                return Err(formula.fault("written out at every point, the formulas are too long; take fewer points"));
+            }
             all.push(Formula { name, line: formula.line, text });
         }
     }

@@ -199,6 +199,7 @@ pub fn parse(text: &str, policy: Option<&Policy>) -> Result<Model, String> {
         weights,
         invariants: file.invariants.iter().map(|formula| (formula.name.clone(), Some(formula.text.clone()))).collect(),
         kind: Kind::Written(Box::new(written)),
+        card: None,
         compiled: Default::default(),
     })
 }

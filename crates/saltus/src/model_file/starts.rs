@@ -53,6 +53,17 @@ impl Starts {
         })
     }
 
+    /// All the start values, from the first of them. Any draws are zero.
+    pub fn completed<'g>(&self, time: Var<'g>, first: &[Var<'g>], weights: &[Var<'g>]) -> Vec<Var<'g>> {
+        let (graph, states) = (time.graph(), self.places.len());
+        let is_given = graph.row(&(0..states).map(|state| f64::from(state < first.len())).collect::<Vec<_>>());
+        let given = Var::concat(Axis::Cols, &[first, &vec![graph.number(0.0); states - first.len()]].concat());
+        self.function
+            .call(graph, &[&[time, is_given, given], &vec![graph.number(0.0); self.draws.len()][..], weights].concat())
+            [0]
+        .columns()
+    }
+
     pub fn is_random(&self) -> bool {
         !self.draws.is_empty()
     }

@@ -17,6 +17,9 @@ const VERSION: i64 = 1;
 const WIDEST_LAYER: usize = 4096;
 const MOST_LAYERS: usize = 64;
 const MOST_WEIGHTS: usize = 20_000_000;
+const MOST_BYTES: usize = 4 << 20;
+const MOST_STATES: usize = 20_000;
+const MOST_EVENTS: usize = 1000;
 const MOST_MARKS: usize = 64;
 /// Learning a policy evaluates the flow at every combination of the controls' values.
 const MOST_COMBINATIONS: usize = 64;
@@ -242,6 +245,9 @@ impl File {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
+        if text.len() > MOST_BYTES {
+            return Err(format!("is longer than {} MB; write repeated entries once, with a [grid]", MOST_BYTES >> 20));
+        }
         let tables: Tables = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
         if let Some(version) = tables.version.filter(|&version| version != VERSION) {
             return Err(format!("has version {version}, and this Saltus reads version {VERSION}; upgrade Saltus"));
@@ -263,7 +269,7 @@ impl File {
             return Err(format!("[controls] has more than {MOST_COMBINATIONS} combinations of values; list fewer"));
         }
         let underscores = text.split(|c| c != '_').map(str::len).max().unwrap_or(0);
-        Ok(File {
+        let file = File {
             controls,
             reward: tables.reward.map(|table| reward(table, &line_ends)).transpose()?,
             hidden: 0,
@@ -283,7 +289,17 @@ impl File {
                 .collect::<Result<_, _>>()?,
             inputs: entries(tables.inputs, &line_ends, |name, line, between| Ok(Input { name, line, between }))?,
             observe: formulas(tables.observe)?,
-        })
+        };
+        let weights = file.networks.iter().map(|network| network.layers.size()).sum();
+        let sizes = [
+            ("states", file.state.len(), MOST_STATES),
+            ("events", file.events.len(), MOST_EVENTS),
+            ("weights", weights, MOST_WEIGHTS),
+        ];
+        match sizes.into_iter().find(|(_, count, most)| count > most) {
+            Some((what, count, most)) => Err(format!("has {count} {what}, and the limit is {most}; make it smaller")),
+            None => Ok(file),
+        }
     }
 }
 
@@ -408,9 +424,5 @@ fn network(name: String, line: usize, table: NetworkTable) -> Result<NamedNetwor
     {
         return Err(format!("must have at most {MOST_LAYERS} hidden layers, and sizes from 1 to {WIDEST_LAYER}"));
     }
-    let layers = Network::new(inputs, &hidden, outputs);
-    if layers.size() > MOST_WEIGHTS {
-        return Err(format!("has more than {MOST_WEIGHTS} weights; make it smaller"));
-    }
-    Ok(NamedNetwork { name, line, layers, seed })
+    Ok(NamedNetwork { name, line, layers: Network::new(inputs, &hidden, outputs), seed })
 }

@@ -1,12 +1,16 @@
 //! One self-contained page for each result. Users' text goes in only through templates that escape it.
 
 mod control;
+mod fit;
 mod plot;
+mod portrait;
 mod process;
+mod typeset;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use control::control;
+pub use fit::fit;
 pub use process::process;
 
 use crate::findings::Lines;

@@ -22,6 +22,8 @@ pub enum Mark {
     /// With the number of a colour.
     Line(usize),
     Dots(usize),
+    /// So small and many that they are a curve.
+    Specks(usize),
 }
 
 struct Series {
@@ -134,7 +136,7 @@ impl Plot {
         for Series { name, mark, points } in &self.series {
             let style = match *mark {
                 Mark::Data => GREY.stroke_width(3 * ZOOM),
-                Mark::Line(colour) | Mark::Dots(colour) => {
+                Mark::Line(colour) | Mark::Dots(colour) | Mark::Specks(colour) => {
                     COLOURS[colour % COLOURS.len()].filled().stroke_width(ZOOM + 1)
                 }
             };
@@ -142,6 +144,9 @@ impl Plot {
                 Mark::Dots(_) => chart.draw_series(
                     points.iter().step_by(points.len() / 150 + 1).map(|&point| Circle::new(point, 3 * ZOOM, style)),
                 )?,
+                Mark::Specks(_) => {
+                    chart.draw_series(points.iter().map(|&point| Circle::new(point, ZOOM + 1, style)))?
+                }
                 _ => chart.draw_series(LineSeries::new(points.iter().copied(), style))?,
             };
             if !name.is_empty() {

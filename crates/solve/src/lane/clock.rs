@@ -3,7 +3,7 @@
 use crate::Stepping;
 
 /// Without a hint, the first step is this share of the whole span. Control corrects it within a few steps.
-const FIRST_SHARE: f64 = 1e-4;
+pub const FIRST_SHARE: f64 = 1e-4;
 
 #[derive(Clone)]
 pub struct Clock {

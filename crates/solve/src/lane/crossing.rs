@@ -49,7 +49,7 @@ pub struct Last {
 }
 
 /// A guard's error as a share of its distance from zero, below which that distance is trusted.
-const SAFE_ERROR: f64 = 0.02;
+pub const SAFE_ERROR: f64 = 0.02;
 /// A stiff trajectory stops short of a root this many times, each time by this share of the way.
 const APPROACHES: usize = 2;
 pub const NEARNESS: f64 = 0.01;
@@ -60,13 +60,17 @@ pub fn touch_share(tolerance: f64) -> f64 {
     (30.0 * tolerance).min(1e-4)
 }
 
+/// The share of a guard's size that it is located to.
+pub fn guard_tolerance(stepping: Stepping) -> f64 {
+    match stepping {
+        Stepping::Adaptive { rtol, .. } => rtol,
+        Stepping::Fixed { .. } => 1e-9,
+    }
+}
+
 impl Lane<'_> {
-    /// The share of a guard's size that it is located to.
     pub(super) fn guard_tolerance(&self) -> f64 {
-        match self.problem.settings.stepping {
-            Stepping::Adaptive { rtol, .. } => rtol,
-            Stepping::Fixed { .. } => 1e-9,
-        }
+        guard_tolerance(self.problem.settings.stepping)
     }
 
     /// If the guards are known well enough over the step, gives where it must be cut and the next step's growth, and

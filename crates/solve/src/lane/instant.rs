@@ -8,9 +8,9 @@ use crate::tape::Output;
 use crate::{Occurrence, Status};
 
 /// More changes than this, beyond a few for each guard, with no time between them are taken to be endless.
-const MOST_STANDSTILL: usize = 200;
+pub const MOST_STANDSTILL: usize = 200;
 /// A held guard that is this many tolerances from zero has been knocked off it.
-const HOLD_REACH: f64 = 1e3;
+pub const HOLD_REACH: f64 = 1e3;
 
 fn sign(x: f64) -> f64 {
     f64::from(x > 0.0) - f64::from(x < 0.0)

@@ -2,6 +2,8 @@
 //!
 //! A step is attempted ([`stepping`]) and cut short at the first guard that it crosses ([`crossing`]). Its samples and
 //! its end are projected ([`projecting`]). Then events fire, and the guards are brought up to date ([`instant`]).
+//!
+//! [`crate::portable`] has the same rules in C. A change to them here needs the same change there.
 
 mod clock;
 mod crossing;
@@ -13,6 +15,11 @@ use crate::programs::{Link, PEAK_SHARE, Problem, Role};
 use crate::services::{Client, Need, Regimes};
 use crate::tape::{Entry, Output, Tape};
 use crate::{Kick, Request, Solution, Status, Stepping};
+pub use clock::FIRST_SHARE;
+pub use crossing::{SAFE_ERROR, guard_tolerance, touch_share};
+pub use instant::{HOLD_REACH, MOST_STANDSTILL};
+pub use projecting::MOST_ITERATIONS;
+
 use clock::Clock;
 use crossing::Guard;
 use projecting::Point;

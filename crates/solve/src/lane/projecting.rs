@@ -8,7 +8,7 @@
 use super::Lane;
 use crate::Status;
 
-const MOST_ITERATIONS: usize = 30;
+pub const MOST_ITERATIONS: usize = 30;
 
 #[derive(Clone)]
 pub struct Point {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use saltus_graph::{Binary, Function, Node, Op, Shape, Unary};
 
-use super::rewrite::rewrite;
 use crate::Program;
 use crate::cpu::instruction::Map;
+use crate::rewrite::rewrite;
 
 /// Layers at least this wide are vectorised over their width, and everything else over lanes.
 const WIDE: usize = 12;

@@ -5,7 +5,6 @@ mod fuse;
 mod layout;
 mod memory;
 mod nest;
-mod rewrite;
 mod sums;
 mod unroll;
 mod values;

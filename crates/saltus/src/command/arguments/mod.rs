@@ -4,7 +4,10 @@ mod process;
 
 use std::path::PathBuf;
 
-use crate::{Base, DateOrder, Decimal, Dtype, FitOptions, Method, Order, Projection, ReadOptions, SimulateOptions};
+use crate::{
+    Base, DateOrder, Decimal, Dtype, FitOptions, Method, Model, Order, Progress, Projection, ReadOptions, Runs,
+    SimulateOptions, Study,
+};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
@@ -35,6 +38,8 @@ pub enum Command {
     Inspect(Data),
     /// Solve a model file
     Simulate(Simulate),
+    /// Write a model so that it runs without Saltus
+    Export(Export),
     /// Fit, score or sample a point process
     #[command(subcommand)]
     Process(Process),
@@ -62,7 +67,7 @@ pub struct Common {
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
-    /// Where to compute
+    /// Where predict, score and simulate solve their runs
     #[arg(long, global = true, default_value = "cpu")]
     pub device: Device,
 }
@@ -70,7 +75,6 @@ pub struct Common {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Device {
     Cpu,
-    #[value(hide = true)]
     Cuda,
 }
 
@@ -142,6 +146,9 @@ pub struct Fit {
     /// The folder for the model and its summary [default: <the data's stem>.fit]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Go on from where the same fit was stopped or killed
+    #[arg(long)]
+    pub resume: bool,
     /// A model file whose marked parameters and networks are to be learned
     #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["invariants", "known", "base", "order", "positions", "velocities", "angles", "library", "events", "projection", "preset", "holdout", "dtype", "width", "depth"])]
     pub model: Option<PathBuf>,
@@ -202,20 +209,21 @@ pub struct Fit {
 }
 
 impl Fit {
-    /// Fits the data, with a model file or without. `folder` is where progress is kept.
+    /// Fits the data, with a model file or without. `line` is what asked for it.
     pub fn study(
         &self,
-        data: crate::Runs,
-        model: Option<&crate::Model>,
-        _folder: Option<&std::path::Path>,
+        data: Runs,
+        model: Option<&Model>,
+        journal: Option<PathBuf>,
         line: &str,
-        progress: crate::Progress<'_>,
-    ) -> crate::Result<crate::Study> {
+        progress: Progress<'_>,
+    ) -> crate::Result<Study> {
+        let options = FitOptions { journal, ..self.options() };
         let fit = match model {
-            Some(model) => crate::fit_model(model, &data, &self.options(), progress),
-            None => crate::fit(data, &self.options(), progress),
+            Some(model) => crate::fit_model(model, &data, &options, progress),
+            None => crate::fit(data, &options, progress),
         };
-        crate::Study::of_fit(fit?, line)
+        Ok(Study::of_fit(fit?, line))
     }
 
     pub fn options(&self) -> FitOptions {
@@ -242,6 +250,7 @@ impl Fit {
             steps,
             width,
             depth,
+            journal: None,
         }
     }
 }
@@ -254,10 +263,15 @@ pub struct ModelAndData {
     pub data: Data,
 }
 
+/// The files that a model may be read from.
+pub fn sources_of(model: &std::path::Path) -> [PathBuf; 2] {
+    [model.to_owned(), model.join(Model::FILE_NAME)]
+}
+
 impl ModelAndData {
     /// The files that are read.
     pub fn sources(&self) -> Vec<PathBuf> {
-        [&self.data.paths[..], &[self.model.clone(), self.model.join(crate::Model::FILE_NAME)]].concat()
+        [&self.data.paths[..], &sources_of(&self.model)].concat()
     }
 }
 
@@ -379,6 +393,18 @@ impl Simulate {
             gradient,
         })
     }
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// A fit's folder, a .safetensors file or a model file
+    pub model: PathBuf,
+    /// c, one file with the solver; or onnx, the flow, invariants, guards and updates [default: by the ending of --out, or c]
+    #[arg(long, value_parser = ["c", "onnx"])]
+    pub format: Option<String>,
+    /// The file to write [default: <the model's stem>.c or .onnx]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
 }
 
 /// A choice, under the name that it has in JSON too.

@@ -1,0 +1,5 @@
+//! Models that run without Saltus.
+
+mod c;
+mod messages;
+mod onnx;
