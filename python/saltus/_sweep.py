@@ -8,7 +8,7 @@ import pickle
 import tempfile
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ def _fit_one(number: int, data: Any, options: dict[str, Any]) -> Outcome:
 
 
 def _outcomes(data: Any, jobs: dict[int, dict[str, Any]], n_jobs: int | None) -> Iterator[Outcome]:
-    """Each fit's outcome as it arrives. After a worker's death the rest go one by one, so that only its cause is lost."""
+    """Each fit's outcome as it arrives. If workers keep dying, a fit goes alone, so that only the cause is lost."""
     import joblib
 
     backend, configured = joblib.parallel.get_active_backend()
@@ -62,20 +62,23 @@ def _outcomes(data: Any, jobs: dict[int, dict[str, Any]], n_jobs: int | None) ->
     # A back end that cannot hand results over as they come gets its work in waves.
     streams = backend.supports_return_generator
     size, left = len(jobs) if streams else joblib.effective_n_jobs(n_jobs), dict(jobs)
+    deaths = 0
     while left:
-        wave = list(left)[:size]
+        wave = list(left)[: size if deaths < 2 else 1]
         parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered" if streams else "list")
         try:
             for number, outcome in parallel(joblib.delayed(_fit_one)(number, data, left[number]) for number in wave):
                 del left[number]
+                deaths = 0
                 yield number, outcome
         except Exception as error:
-            if not isinstance(error, BrokenExecutor) and not any(word in type(error).__name__ for word in ("Worker", "Ray")):
+            is_death = any(word in type(error).__name__ for word in ("Worker", "Ray"))
+            if not is_death and not isinstance(error, BrokenExecutor | CancelledError):
                 raise
-            if len(wave) == 1:
+            deaths = (deaths + 1) % 3
+            if deaths == 0:
                 del left[wave[0]]
                 yield wave[0], f"its worker died: {error}"
-            size = 1
 
 
 def _fingerprint(data: Any) -> bytes:

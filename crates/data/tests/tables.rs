@@ -38,15 +38,36 @@ fn files_as_people_save_them_give_the_same_numbers() {
 }
 
 #[test]
+fn incomplete_and_repeated_rows_are_left_out_and_counted() {
+    for row in ["#N/A,2,2", "0.5,nan,2", "0.5,,2", "0.5,2", "0,9,9"] {
+        let runs = parse(&format!("t,x,y\n0,1,2\n{row}\n1,3,4\n2,5,6\n")).unwrap();
+        assert_eq!((runs.times(), runs.values()), (&[0.0, 1.0, 2.0][..], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0][..]), "{row}");
+        assert!(runs.notes().iter().any(|note| note.contains("line 3")), "{:?}", runs.notes());
+    }
+}
+
+#[test]
+fn dates_and_clocks_are_seconds_from_the_first() {
+    for [first, second] in [
+        ["2024-02-29T23:59:59.5", "2024-03-01T00:00:01"],
+        ["2024-03-01 00:59:59.5+01:00", "2024-03-01 00:00:01Z"],
+        ["29.02.2024 23:59:59.5", "01.03.2024 00:00:01"],
+        ["2/29/2024 11:59:59.5 PM", "3/1/2024 12:00:01 AM"],
+        ["23:59:59.5", "00:00:01"],
+    ] {
+        assert_eq!(parse(&format!("time,x\n{first},1\n{second},2\n")).unwrap().times(), [0.0, 1.5], "{first}");
+    }
+}
+
+#[test]
 fn faults_name_their_place_and_a_remedy() {
     for (text, expected) in [
         ("", "no rows of numbers"),
         ("t,x\n", "no rows of numbers"),
         ("t,x\r\n0,1\r\n\r\n1,abc\r\n2,3\r\n", "line 4: `abc` in column `x` is not a finite number"),
         ("t,x\n0,abc\n1,2\n2,3", "line 2: `abc`"),
-        ("t,x\n0,1\n#N/A,2\n2,3", "line 3: `#N/A`"),
-        ("t,x\n0,1\n1,nan\n", "line 3: `nan`"),
-        ("t,x,y\n0,1\n1,2,3\n2,3,4\n", "line 2: column `y` is empty"),
+        ("t,x\n0,1\n1,nan\n", "line 3: column `x` is empty or not a number"),
+        ("time,x\n01/02/2024,1\n01/03/2024,2\n", "--dates"),
         ("t,x\n0,1\n1,2,3\n2,1\n3,1\n", "line 3: has 3 cells"),
         ("t,x\n0,1\n2,1\n1,1", "line 4: time goes back from 2 to 1"),
         ("t,x\n0,1\n0,1\n", "line 3: the time 0 repeats"),
@@ -55,7 +76,7 @@ fn faults_name_their_place_and_a_remedy() {
         ("t,x,x\n0,1,2\n", "both called `x`"),
         ("t;x\n0;1,234\n1;2,500\n", "decimals or thousands"),
         ("0,1,2\n0.5,0.1,0.2\n0.7,0.1,0.3\n", "may be a header"),
-        ("PK\u{3}\u{4}\0\0", "not a text table"),
+        ("PK\u{3}\u{4}\0\0", "damaged"),
     ] {
         let fault = parse(text).unwrap_err();
         assert!(fault.contains(expected) && fault.contains("0.csv"), "{fault}");

@@ -170,21 +170,31 @@ fn ctrl_c_keeps_the_best_model_so_far() {
     assert_eq!(bench.run("predict swings.fit swings.csv").ok().rows().len(), 20 * 41);
 }
 
-/// A model of each released format version, with what it predicted when it was saved.
+/// A model of each kind and released format version, with what it gave when it was saved.
 #[test]
-fn saved_models_still_open_and_predict_the_same() {
-    let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+fn saved_models_still_open_and_give_the_same() {
     let bench = Bench::new();
-    for name in ["v2-second-order", "v2-hamiltonian", "v2-formulas", "v2-model-file"] {
-        std::fs::copy(fixtures.join(format!("{name}.safetensors")), bench.path("model.safetensors")).unwrap();
-        std::fs::copy(fixtures.join("start.csv"), bench.path("start.csv")).unwrap();
-        let now = bench.run("predict model.safetensors start.csv --until 1 --every 0.25").ok();
-        let then = common::Ran {
-            code: 0,
-            out: std::fs::read_to_string(fixtures.join(format!("{name}.csv"))).unwrap(),
-            err: String::new(),
+    std::fs::copy(common::fixture("start.csv"), bench.path("start.csv")).unwrap();
+    let kinds: [(&[&str], &str); 4] = [
+        (
+            &["second-order", "hamiltonian", "formulas", "model-file"],
+            "predict model.safetensors start.csv --until 1 --every 0.25",
+        ),
+        (&["events", "event-networks"], "simulate model.safetensors --set y=2 --set v=0 --until 2 --every 0.25"),
+        (&["hawkes", "neural-process"], "process sample model.safetensors --window 0,10"),
+        (&["policy"], "simulate model.safetensors --until 3 --every 0.5"),
+    ];
+    let cells = |table: &str| {
+        table.split([',', '\n']).map(|cell| cell.parse::<f64>().map_err(|_| cell.to_owned())).collect::<Vec<_>>()
+    };
+    for (name, line) in kinds.into_iter().flat_map(|(names, line)| names.iter().map(move |name| (name, line))) {
+        std::fs::copy(common::fixture(&format!("v2-{name}.safetensors")), bench.path("model.safetensors")).unwrap();
+        let then = cells(&std::fs::read_to_string(common::fixture(&format!("v2-{name}.csv"))).unwrap());
+        let now = cells(&bench.run(line).ok().out);
+        let is_same = |pair: (&Result<f64, String>, _)| match pair {
+            (Ok(now), &Ok(then)) => f64::abs(now - then) < 1e-7,
+            (now, then) => now == then,
         };
-        assert_eq!((now.out.lines().next(), now.rows().len()), (then.out.lines().next(), 5));
-        assert!(now.rows().concat().iter().zip(then.rows().concat()).all(|(a, b)| (a - b).abs() < 1e-7), "{name}");
+        assert!(now.len() == then.len() && now.iter().zip(&then).all(is_same), "{name}");
     }
 }

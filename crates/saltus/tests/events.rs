@@ -23,7 +23,7 @@ fn guards_and_updates_come_out_as_formulas() {
         ("one-ball", 0.03, 3, "y1 - 0.5", json!({ "vy1": "-vy1" })),
     ] {
         for share in [0.0, 0.01] {
-            let Fit { model, summary } = fitted(noisy(&system(name, 60, 200.0 * every, every), share, 0));
+            let Fit { model, summary, .. } = fitted(noisy(&system(name, 60, 200.0 * every, every), share, 0));
             let found = &summary.events;
             assert!(
                 found.iter().any(|event| event["when"] == when && event["set"] == set),
@@ -41,7 +41,7 @@ fn guards_and_updates_come_out_as_formulas() {
 #[test]
 fn walls_may_be_curved_and_kicks_timed() {
     for (name, every, when) in [("bowl", 0.02, "y - 0.3 * x^2"), ("kicked", 0.05, "sin(3.69599")] {
-        let Fit { model, summary } = fitted(system(name, 60, 200.0 * every, every));
+        let Fit { model, summary, .. } = fitted(system(name, 60, 200.0 * every, every));
         assert!(
             matches!(&summary.events[..], [event] if event["when"].as_str().unwrap().starts_with(when)),
             "{:?}",
@@ -54,7 +54,7 @@ fn walls_may_be_curved_and_kicks_timed() {
 #[test]
 fn networks_alone_learn_a_guard_and_an_update() {
     let options = FitOptions { library: false, steps: Some(3000), ..Default::default() };
-    let Fit { model, summary } = fit(system("wall-pendulum", 150, 4.0, 0.02), &options, &quiet).unwrap();
+    let Fit { model, summary, .. } = fit(system("wall-pendulum", 150, 4.0, 0.02), &options, &quiet).unwrap();
     assert!(
         matches!(&summary.events[..], [event] if event["when"].is_null() && event["set"] == json!({ "rate": null }))
     );
@@ -63,7 +63,7 @@ fn networks_alone_learn_a_guard_and_an_update() {
 
 #[test]
 fn modes_are_counted_and_may_be_nonlinear() {
-    let Fit { model, summary } = fitted(system("fan", 100, 4.0, 0.08));
+    let Fit { model, summary, .. } = fitted(system("fan", 100, 4.0, 0.08));
     assert_eq!(summary.flow["x"], "if(x - 2 > 0, -y, if(y > 0, -1, 1))");
     // The arc crosses y = 0 too, where nothing switches: a lap has two switches at x = 2, and one at y = 0.
     let mut start = Runs::new(&["x", "y"]);
@@ -77,7 +77,7 @@ fn modes_are_counted_and_may_be_nonlinear() {
 
 #[test]
 fn elastic_balls_keep_their_energy_over_ten_thousand_collisions() {
-    let Fit { model, summary } = fitted(system("two-balls", 300, 100.0 / 30.0, 1.0 / 30.0));
+    let Fit { model, summary, .. } = fitted(system("two-balls", 300, 100.0 / 30.0, 1.0 / 30.0));
     assert!(summary.events.len() >= 7 && summary.events.iter().all(|event| event["keeps"][0] == "invariant1"));
     let options = PredictOptions { until: Some(4000.0), every: Some(10.0), ..Default::default() };
     let start = others("two-balls", 0.1, 0.1);
@@ -92,7 +92,7 @@ fn elastic_balls_keep_their_energy_over_ten_thousand_collisions() {
 #[test]
 fn an_inelastic_ball_loses_energy_only_at_impacts() {
     let ball = Model::load(example("ball")).unwrap();
-    let Fit { model, summary } = fitted(simulated(&ball, 30, 6.0, 0.02, 0));
+    let Fit { model, summary, .. } = fitted(simulated(&ball, 30, 6.0, 0.02, 0));
     assert_eq!(summary.invariants[0].measured.formula.as_deref(), Some("0.5 * v^2 + 9.8 * y"));
     assert_eq!(summary.events[0]["keeps"], json!([]));
     let future = model.predict(&simulated(&ball, 1, 6.0, 0.02, 1), &PredictOptions::default(), &quiet).unwrap();
@@ -129,7 +129,7 @@ fn outliers_faults_of_timing_and_stiffness_are_no_events() {
         faulty.push(run.label, run.times, &rows.concat()).unwrap();
     }
     for share in [0.0, 0.003] {
-        let Fit { model, summary } = fitted(noisy(&faulty, share, 0));
+        let Fit { model, summary, .. } = fitted(noisy(&faulty, share, 0));
         assert!(summary.events.is_empty() && summary.training.unwrap().glitches > 60, "{:?}", summary.events);
         assert!(model.score(&swings(5, 10.0, 1), 0, &quiet).unwrap().vpt > 0.9, "{share}");
     }

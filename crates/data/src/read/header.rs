@@ -115,10 +115,10 @@ fn header_line(above: &[Line], width: usize, is_number: impl Fn(&[u8]) -> bool) 
             last,
         ));
     }
-    // NumPy writes its header as a comment.
+    // NumPy writes its header as a comment. One with a colon is a note.
     let last = above.last().filter(|line| line.is_comment() && !line.cells().any(&is_number))?;
     let mut names = names(last);
     names[0] = names[0].trim_start_matches('#').trim().to_owned();
     names.drain(..usize::from(names[0].is_empty() && names.len() > width));
-    (names.len() == width).then(|| (names, above.len() - 1))
+    (names.len() == width && !names[0].contains(':')).then(|| (names, above.len() - 1))
 }

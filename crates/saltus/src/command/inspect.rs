@@ -90,7 +90,8 @@ fn of_runs(runs: &Runs, is_timed: bool) -> (findings::Lines, serde_json::Value) 
     for (index, (column, [low, high])) in runs.columns().iter().zip(&ranges).enumerate().take(LISTED) {
         let symbol =
             if column.symbol == column.name { String::new() } else { format!(", `{}` in formulas", column.symbol) };
-        let values = if low == high { format!("always {low}") } else { format!("{} to {}", short(*low), short(*high)) };
+        let values =
+            if low == high { format!("always {low}") } else { format!("{:?} to {:?}", *low as f32, *high as f32) };
         lines.push((if index == 0 { "columns" } else { "" }, format!("{}: {values}{symbol}", column.name)));
     }
     lines.extend(

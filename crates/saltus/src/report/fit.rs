@@ -85,7 +85,7 @@ fn trust(model: &Model, measured: &Runs, predicted: &Runs) -> (Plot, String) {
     (plot.with("worst run", Mark::Line(1), curve(1.0)).with("median", Mark::Line(0), curve(0.5)), verdict)
 }
 
-/// How far each invariant strays from its start in the first run.
+/// How far each invariant strays in the first run: from its start, or from its value since the last event.
 fn drifts(model: &Model, first: &Runs, prediction: &Prediction) -> Result<Vec<Plot>> {
     if model.invariants.is_empty() || prediction.runs.columns() != model.columns() {
         return Ok(Vec::new());
@@ -112,18 +112,17 @@ fn drifts(model: &Model, first: &Runs, prediction: &Prediction) -> Result<Vec<Pl
     let mut all: Vec<_> = measured.iter().map(|states| series("data", Mark::Data, states)).collect();
     all.extend(unprojected.iter().map(|own| series("not projected", Mark::Line(1), &own.runs)));
     all.push(series(if unprojected.is_some() { "projected" } else { "prediction" }, Mark::Line(0), &prediction.runs));
+    let events = &prediction.outcomes[0].events;
+    let piece = |time: f64| events.partition_point(|event| event.time <= time);
     let plot = |law: usize| {
         all.iter().fold(
             Plot::new("t", &format!("change of {}", model.invariants[law].0)).logarithmic(true),
             |plot, (name, mark, rows)| {
                 let rounding = f64::EPSILON * rows[0].1[law].abs().max(0.1);
-                plot.with(
-                    name,
-                    *mark,
-                    rows.iter()
-                        .skip(1)
-                        .map(|(time, values)| (*time, (values[law] - rows[0].1[law]).abs().max(rounding))),
-                )
+                let pieces = rows.chunk_by(|a, b| piece(a.0) == piece(b.0));
+                let changes =
+                    pieces.flat_map(|own| own[1..].iter().map(|(time, values)| (*time, values[law] - own[0].1[law])));
+                plot.with(name, *mark, changes.map(|(time, change)| (time, change.abs().max(rounding))))
             },
         )
     };
@@ -198,7 +197,7 @@ pub fn fit(Fit { model, summary, judged }: &Fit) -> Result<Report> {
         p { "Run " (run.label) ", predicted from its start alone. It " (source) "." }
         (plots(&[], &some(measured.width() - model.input_count()).map(over_time).collect::<Vec<_>>()))
         @if !portraits.is_empty() { h2 { "Phase portraits" } (plots(&[], &portraits)) }
-        @if !drifts.is_empty() { h2 { "The invariants over time" } (plots(&[], &drifts)) }
+        @if !drifts.is_empty() { h2 { "The invariants over time" } @if !events.is_empty() { p { "Each change is since the last predicted event." } } (plots(&[], &drifts)) }
         @if summary.training.is_some() { h2 { "How many invariants there are" } (evidence(summary)) }
         h2 { "How far ahead to trust it" }
         p { (verdict) }

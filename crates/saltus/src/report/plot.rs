@@ -115,6 +115,7 @@ impl Plot {
             (range(all().map(|point| point.0)), range(all().map(|point| point.1)), ("sans-serif", 15 * ZOOM));
         let mut chart = ChartBuilder::on(&area)
             .margin(10 * ZOOM)
+            .margin_top(24 * ZOOM)
             .margin_right(24 * ZOOM)
             .x_label_area_size(36 * ZOOM)
             .y_label_area_size(66 * ZOOM)
@@ -133,14 +134,16 @@ impl Plot {
             .x_desc(&self.labels[0])
             .y_desc(&self.labels[1])
             .draw()?;
+        // The legend is a row above the plot, where it hides nothing.
+        let (zoom, mut left) = (ZOOM as i32, 76 * ZOOM as i32);
         for Series { name, mark, points } in &self.series {
             let style = match *mark {
-                Mark::Data => GREY.stroke_width(3 * ZOOM),
+                Mark::Data => GREY.stroke_width(5 * ZOOM),
                 Mark::Line(colour) | Mark::Dots(colour) | Mark::Specks(colour) => {
                     COLOURS[colour % COLOURS.len()].filled().stroke_width(ZOOM + 1)
                 }
             };
-            let drawn = match mark {
+            match mark {
                 Mark::Dots(_) => chart.draw_series(
                     points.iter().step_by(points.len() / 150 + 1).map(|&point| Circle::new(point, 3 * ZOOM, style)),
                 )?,
@@ -150,19 +153,13 @@ impl Plot {
                 _ => chart.draw_series(LineSeries::new(points.iter().copied(), style))?,
             };
             if !name.is_empty() {
-                drawn.label(name).legend(move |(x, y)| {
-                    PathElement::new([(x, y), (x + 14 * ZOOM as i32, y)], style.stroke_width(3 * ZOOM))
-                });
+                area.draw(&PathElement::new(
+                    [(left, 12 * zoom), (left + 14 * zoom, 12 * zoom)],
+                    style.stroke_width(3 * ZOOM),
+                ))?;
+                area.draw(&Text::new(name.as_str(), (left + 18 * zoom, 6 * zoom), font))?;
+                left += (30 + 7 * name.chars().count() as i32) * zoom;
             }
-        }
-        if self.series.iter().any(|series| !series.name.is_empty()) {
-            let mut legend = chart.configure_series_labels();
-            legend
-                .position(SeriesLabelPosition::UpperRight)
-                .legend_area_size(20 * ZOOM)
-                .label_font(font)
-                .background_style(WHITE.mix(0.85))
-                .draw()?;
         }
         Ok(area.present()?)
     }

@@ -11,6 +11,15 @@ pub fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../examples/{name}.toml"))
 }
 
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+/// A table's numbers, less its header.
+pub fn rows(table: &str) -> Vec<Vec<f64>> {
+    table.lines().skip(1).map(|line| line.split(',').map(|cell| cell.parse().unwrap()).collect()).collect()
+}
+
 pub fn simulated(model: &Model, runs: usize, until: f64, every: f64, seed: u64) -> Runs {
     let options = SimulateOptions { runs, seed, every: Some(every), ..SimulateOptions::until(until) };
     model.simulate(&options, &quiet).unwrap().runs
@@ -58,7 +67,7 @@ impl Ran {
     }
 
     pub fn rows(&self) -> Vec<Vec<f64>> {
-        self.out.lines().skip(1).map(|line| line.split(',').map(|cell| cell.parse().unwrap()).collect()).collect()
+        rows(&self.out)
     }
 }
 

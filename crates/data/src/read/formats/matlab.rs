@@ -57,8 +57,12 @@ fn check_packing(bytes: &[u8]) -> Result<(), String> {
 }
 
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Opened, String> {
-    let (bytes, mut all) = (std::fs::read(path).map_err(unreadable)?, Vec::new());
+    let (mut bytes, mut all) = (std::fs::read(path).map_err(unreadable)?, Vec::new());
     check_packing(&bytes)?;
+    // The library expects MATLAB's own wording of the banner, and SciPy's differs by this comma.
+    if bytes.starts_with(b"MATLAB 5.0 MAT-file ") {
+        bytes.splice(19..21.min(bytes.len()), *b", ");
+    }
     let file = matrw::load_matfile_from_u8(&bytes).map_err(|_| damaged("MATLAB's tables and objects are not read"))?;
     file.iter().for_each(|(name, variable)| gather(name, variable, &mut all));
     Ok(("MATLAB arrays".to_owned(), frames(all, |rows, columns| columns > rows, options)?))
