@@ -35,7 +35,9 @@ def best_periodic(example: Path) -> float:
     (FOLDER / "periodic.toml").write_text(text)
     fineness = 24 // len(controls) ** 2
     shares = itertools.product(np.linspace(0.05, 0.95, 5 + fineness // 4), repeat=len(controls))
-    grid = itertools.product(until * np.geomspace(0.005, 1, 4 * fineness), (np.arange(fineness) + 0.3) / fineness, shares)
+    grid = itertools.product(
+        until * np.geomspace(0.005, 1, 4 * fineness), (np.arange(fineness) + 0.3) / fineness, shares
+    )
     with open(FOLDER / "starts.csv", "w") as file:
         rows = csv.writer(file)
         rows.writerow(["run", *added, *model["state"], *controls, "reward"])

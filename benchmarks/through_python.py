@@ -87,7 +87,8 @@ WORKLOADS: dict[str, tuple[Callable[[], Work], float]] = {
 
 
 def timed(work: Work, library: Any, seconds: float) -> tuple[float, float]:
-    times, until = [], time.perf_counter() + seconds
+    times: list[float] = []
+    until = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < until:
         began, value = time.perf_counter(), work(library)
         times.append(time.perf_counter() - began)

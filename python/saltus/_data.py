@@ -15,7 +15,7 @@ def numbers(name: str, values: object) -> NDArray[np.float64]:
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
     try:
-        if np.ma.is_masked(values) or np.iscomplexobj(values):
+        if np.ma.is_masked(values) or np.asarray(values).dtype.kind == "c":
             raise TypeError("it has masked or complex values")
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -60,7 +60,12 @@ def _frame(table: Any) -> Frame:
 
 def runs(name: str, data: Any) -> list[NDArray[np.float64]]:
     """From [run, time, state], [time, state], [time], or a list of runs."""
-    if isinstance(data, list | tuple) and data and all(hasattr(run, "shape") or np.ndim(run) == 2 for run in data) and np.ndim(data[0]) > 0:
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and all(hasattr(run, "shape") or np.ndim(run) == 2 for run in data)
+        and np.ndim(data[0]) > 0
+    ):
         found = [numbers(name, run) for run in data]
     else:
         array = numbers(name, data)

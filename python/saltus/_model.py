@@ -36,12 +36,14 @@ class Model:
         self._native, self.summary, self._findings, self._pages = native, summary, list(findings), list(pages)
         self._measured, self._inputs, self.columns = native.columns()
 
-    def predict(self, starts: Any, times: ArrayLike | None = None, *, inputs: ArrayLike | None = None, **options: Any) -> Result:
+    def predict(
+        self, starts: Any, times: ArrayLike | None = None, *, inputs: ArrayLike | None = None, **options: Any
+    ) -> Result:
         """Predicts each run from its start.
 
         `starts` is [run, state], or the leading rows [run, time, state], and `times` is [time] or [run, time], from the
-        start's own time on. `inputs` is [run, time, input]. Without `times`, `starts` is data as `fit` takes it, and the
-        keywords are those of the command.
+        start's own time on. `inputs` is [run, time, input]. Without `times`, `starts` is data as `fit` takes it, and
+        the keywords are those of the command.
         """
         native = self._on_device(options)
         with Attendant("predicting", options) as attendant:
@@ -52,13 +54,17 @@ class Model:
                 _options.check_names("predict", options, ["inputs", "threads", "progress", "device"])
             leading, clock = _data.numbers("starts", starts), np.ascontiguousarray(_data.numbers("times", times))
             if not 1 <= leading.ndim <= 3 or leading.shape[-1] != len(self._measured) or leading.size == 0:
-                raise ValueError(f"starts must be [run, state] or [run, time, state] of {self._measured}, not {leading.shape}")
+                raise ValueError(
+                    f"starts must be [run, state] or [run, time, state] of {self._measured}, not {leading.shape}"
+                )
             if leading.ndim < 3:
                 leading = leading.reshape(-1, 1, len(self._measured))
             if clock.ndim == 1:
                 clock = clock[None]
             if clock.ndim != 2 or len(clock) not in (1, len(leading)) or clock.shape[1] < leading.shape[1]:
-                raise ValueError(f"times must be [time] or [run, time], and cover the rows of starts; it is {np.shape(times)}")
+                raise ValueError(
+                    f"times must be [time] or [run, time], and cover the rows of starts; it is {np.shape(times)}"
+                )
             drive = self._drive(inputs, (len(leading), clock.shape[1])) if self._inputs or inputs is not None else None
             return Result(native.predict_from(leading, clock, drive, attendant), clock.shape[1])
 
@@ -93,17 +99,21 @@ class Model:
             return dict(json.loads(native.score(table, _options.words("score", options, 2), attendant)))
 
     def invariants(self, states: Any, **options: Any) -> NDArray[np.float64]:
-        """The invariants along the last axis, in place of an array's states. Other data gives [run, time, invariant]."""
+        """The invariants, in place of an array's states on its last axis. Other data gives [run, time, invariant]."""
         with Attendant("evaluating", options) as attendant:
             shape = None
-            if not _data.is_table(states) and not (isinstance(states, list) and len({np.shape(run) for run in states}) > 1):
+            if not _data.is_table(states) and not (
+                isinstance(states, list) and len({np.shape(run) for run in states}) > 1
+            ):
                 states = _data.numbers("states", states)
                 shape, states = states.shape[:-1], np.atleast_2d(states)
                 options.setdefault("dt", None if "times" in options else self._native.step() or 1)
             table = self._table(states, options, "states")
             names, runs, _, values = self._native.invariants(table, _options.words("invariants", options, 2), attendant)
         lengths = [length for _, length in runs]
-        return padded(values, lengths, max(lengths), len(names)) if shape is None else values.reshape(*shape, len(names))
+        return (
+            padded(values, lengths, max(lengths), len(names)) if shape is None else values.reshape(*shape, len(names))
+        )
 
     def simulate(self, **options: Any) -> Result:
         """Solves from the model file's start values. `set` is a dict."""
@@ -143,7 +153,9 @@ class Model:
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align: left">{1}</{0}>'.format
-        rows = (f"<tr>{cell('th', html.escape(label))}{cell('td', html.escape(text))}</tr>" for label, text in self._lines())
+        rows = (
+            f"<tr>{cell('th', html.escape(label))}{cell('td', html.escape(text))}</tr>" for label, text in self._lines()
+        )
         return f"<table>{''.join(rows)}</table>"
 
 
@@ -168,12 +180,16 @@ def load(path: str | os.PathLike[str]) -> Model:
     native, folder = _native.Model.load(_data.path(path)), Path(path)
     if not (folder / "summary.json").is_file():
         return Model(native)
-    pages = [(page.name, page.read_text("utf-8")) for page in sorted(folder.iterdir()) if page.suffix in (".html", ".svg")]
+    pages = [
+        (page.name, page.read_text("utf-8")) for page in sorted(folder.iterdir()) if page.suffix in (".html", ".svg")
+    ]
     summary = json.loads((folder / "summary.json").read_text("utf-8"))
     return Model(native, summary, [tuple(line) for line in (summary or {}).get("findings", [])], pages)
 
 
-def fit(data: Any, *, model: Source | None = None, names: Sequence[str] | None = None, times: Any = None, **options: Any) -> Model:
+def fit(
+    data: Any, *, model: Source | None = None, names: Sequence[str] | None = None, times: Any = None, **options: Any
+) -> Model:
     """Learns the flow, what it conserves and where it jumps; or, with a `model` file, that file's unknowns.
 
     `data` is a path, a data frame or a dict of columns, a list of any of those, an array [run, time, state], or a list
@@ -181,7 +197,7 @@ def fit(data: Any, *, model: Source | None = None, names: Sequence[str] | None =
     """
     with Attendant("training", options) as attendant:
         file = None if model is None else opened(model)
-        names = names or (file and file._measured + file._inputs)
+        names = names or (file._measured + file._inputs if file else None)
         call = _options.call("fit", data, options | {"model": model if _data.is_path(model) else None})
         words, native = _options.words("fit", options), file._native if file else None
         return learned(_native.fit(_data.table(data, names, times), native, words, call, attendant))

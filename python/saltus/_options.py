@@ -22,7 +22,12 @@ def kinds(command: str) -> dict[str, str]:
 
 
 def is_several(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and np.ndim(value) != 0 or isinstance(value, range | set)
+    return (
+        isinstance(value, Iterable)
+        and not isinstance(value, str | bytes | Mapping)
+        and getattr(value, "ndim", 1) != 0
+        or isinstance(value, range | set)
+    )
 
 
 def check_names(function: str, given: Iterable[str], known: Iterable[str]) -> None:

@@ -31,4 +31,6 @@ class Attendant:
             self.is_wanted = "ipykernel" in sys.modules or sys.stderr is not None and sys.stderr.isatty()
         if self.is_wanted and time.monotonic() - self.began > 0.3:
             self.is_drawn = True
-            print(f"\r{self.task} {'█' * round(WIDTH * done):·<{WIDTH}} {done:4.0%}", end="", file=sys.stderr, flush=True)
+            print(
+                f"\r{self.task} {'█' * round(WIDTH * done):·<{WIDTH}} {done:4.0%}", end="", file=sys.stderr, flush=True
+            )

@@ -27,7 +27,13 @@ class Table(list[dict[str, Any]]):
 
     def __repr__(self) -> str:
         names = [name for name in (self[0] if self else ()) if name != "path"]
-        text = [names, *([f"{row[name]:.4g}" if isinstance(row[name], float) else str(row[name]) for name in names] for row in self)]
+        text = [
+            names,
+            *(
+                [f"{row[name]:.4g}" if isinstance(row[name], float) else str(row[name]) for name in names]
+                for row in self
+            ),
+        ]
         widths = [max(map(len, column)) for column in zip(*text)]
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in text)
 
@@ -103,11 +109,15 @@ def _row(options: dict[str, Any], folder: Path, error: str | None) -> dict[str, 
     if error is None:
         summary = load(folder).summary or {}
         validation, counts = summary["validation"], [len(summary["invariants"]), len(summary["events"])]
-        figures = dict(zip(figures, [validation["vpt"], validation["one_step"], *counts, summary["seconds"], str(folder)]))
+        figures = dict(
+            zip(figures, [validation["vpt"], validation["one_step"], *counts, summary["seconds"], str(folder)])
+        )
     return options | figures | {"error": error}
 
 
-def sweep(data: Any, *, out: str | os.PathLike[str] = "saltus-sweep", n_jobs: int | None = None, **options: Any) -> Table:
+def sweep(
+    data: Any, *, out: str | os.PathLike[str] = "saltus-sweep", n_jobs: int | None = None, **options: Any
+) -> Table:
     """Fits `data` under every combination of the keywords of `fit` that are given several values.
 
     A keyword that takes a list, such as `columns`, is swept over a list of lists. Each finished fit is kept in a folder

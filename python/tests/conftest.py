@@ -3,7 +3,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import saltus
 
 ROOT = Path(__file__).parents[2]

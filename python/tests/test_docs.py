@@ -30,5 +30,7 @@ def test_python(examples, page):
 @pytest.mark.parametrize("page", ["tutorial", "processes", "control", "export"])
 def test_commands(examples, page):
     script = f'saltus() {{ "$PYTHON" -m saltus "$@"; }}\n{examples(page, "sh")}'
-    ran = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, env=os.environ | {"PYTHON": sys.executable})
+    ran = subprocess.run(
+        ["bash", "-ec", script], capture_output=True, text=True, env=os.environ | {"PYTHON": sys.executable}
+    )
     assert ran.returncode == 0, ran.stderr

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.io
-
 import saltus
+import scipy.io
 
 FRAME = pd.DataFrame({"t": np.arange(6) / 4, "x": np.arange(6) * 1.5 - 2, "y": np.arange(6) ** 2})
 COLUMNS = {name: FRAME[name].to_numpy() for name in FRAME}

@@ -1,9 +1,8 @@
 import numpy as np
 import onnxruntime
 import pytest
-from scipy.integrate import solve_ivp
-
 import saltus
+from scipy.integrate import solve_ivp
 
 
 def exported(model, folder):

@@ -8,23 +8,30 @@ import shutil
 import subprocess
 
 import pytest
-
 import saltus
 
 PROBE = """<script>
 const sizes = (name) => [...document.querySelectorAll(name)].map((own) => own.getBoundingClientRect().height);
 document.body.dataset.seen = JSON.stringify({
     plots: sizes("svg"), formulas: sizes("math"), text: document.body.innerText, scripts: document.scripts.length - 1,
-    fetched: performance.getEntriesByType("resource").length, overflow: document.documentElement.scrollWidth - innerWidth,
+    fetched: performance.getEntriesByType("resource").length,
+    overflow: document.documentElement.scrollWidth - innerWidth,
 });
 </script>"""
 
 
 def laid_out(page, folder):
     browser = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("needs Chromium")
-    (folder / "page.html").write_text(page + PROBE, "utf-8")
+    # The page forbids all scripts, and the probe is one.
+    assert "default-src 'none'" in page
+    (folder / "page.html").write_text(page.replace("Content-Security-Policy", "") + PROBE, "utf-8")
     quiet = "gpu quic background-networking component-update sync".split()
-    flags = ["--headless", "--no-first-run", f"--user-data-dir={folder}/profile", *(f"--disable-{own}" for own in quiet)]
+    flags = [
+        "--headless",
+        "--no-first-run",
+        f"--user-data-dir={folder}/profile",
+        *(f"--disable-{own}" for own in quiet),
+    ]
     flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     line = [browser, *flags, "--dump-dom", (folder / "page.html").as_uri()]
     document = subprocess.run(line, capture_output=True, text=True, timeout=100, check=True).stdout

@@ -2,9 +2,8 @@ import threading
 from pathlib import Path
 
 import joblib
-from dask.distributed import Client, LocalCluster
-
 import saltus
+from dask.distributed import Client, LocalCluster
 
 OPTIONS = {"dt": 0.05, "library": "off", "steps": 30, "width": 8, "invariants": 1, "seed": range(4)}
 

@@ -77,7 +77,10 @@ def assert_agree(run, inputs, tolerance=1e-6, ours=odeint, theirs=torchdiffeq.od
 def test_methods_agree_with_torchdiffeq(way, method, options, tolerance, sign):
     field, y0, t = Field(), torch.randn(4, 3, requires_grad=True), sign * torch.tensor([0.1, 0.3, 0.35, 1.2])
     tolerances = TIGHT if method != "bosh3" else {}
-    run = lambda solver: solver(way(field), y0, t, method=method, options=options, **tolerances)  # noqa: E731
+
+    def run(solver):
+        return solver(way(field), y0, t, method=method, options=options, **tolerances)
+
     assert_agree(run, [y0, *field.parameters()], tolerance)
 
 
@@ -96,7 +99,10 @@ def filled_in(t, y):
     return rate
 
 
-CONTEXT, MATRIX = torch.linspace(-1, 1, 15).double().reshape(5, 3), torch.linspace(-1, 1, 9).double().reshape(3, 3).cos()
+CONTEXT, MATRIX = (
+    torch.linspace(-1, 1, 15).double().reshape(5, 3),
+    torch.linspace(-1, 1, 9).double().reshape(3, 3).cos(),
+)
 FIELDS = {
     "filled in": filled_in,
     "own data for each": lambda t, y: CONTEXT * y.flip(1) - y**3 + torch.ones(5, 1) * t,
@@ -133,25 +139,38 @@ def test_tuple_states_and_times_have_gradients(way):
     [
         {"method": "euler", "options": {"step_size": 0.2, "interp": "cubic", "perturb": True}},
         {"method": "rk4"},
-        {"options": {"jump_t": torch.tensor([0.5]).double(), "max_step": 0.3, "norm": lambda y: y[0].abs().max()}} | TIGHT,
+        {"options": {"jump_t": torch.tensor([0.5]).double(), "max_step": 0.3, "norm": lambda y: y[0].abs().max()}}
+        | TIGHT,
         {"rtol": (1e-9, 1e-10), "atol": (1e-11, 1e-12), "options": {"step_t": torch.tensor([0.5]).double()}},
     ],
 )
 def test_options_that_call_back(keywords):
     y0, t = (torch.ones(2, requires_grad=True), torch.ones(1)), torch.tensor([0.0, 0.45, 0.9], requires_grad=True)
-    field = lambda t, y: (-y[0] * (1 + (t > 0.5)), y[0][:1])  # noqa: E731
+
+    def field(t, y):
+        return (-y[0] * (1 + (t > 0.5)), y[0][:1])
+
     assert_agree(lambda solver: solver(field, y0, t, **keywords), [y0[0]], 1e-5)
 
 
 def test_single_precision_and_the_adjoint(way):
-    field, y0, t = Field(width=64).float(), torch.randn(40, 3).float().requires_grad_(), torch.linspace(0, 1, 30).float()
-    ours = lambda func, *args: odeint_adjoint(way(func), *args, adjoint_params=func.parameters())  # noqa: E731
+    field, y0, t = (
+        Field(width=64).float(),
+        torch.randn(40, 3).float().requires_grad_(),
+        torch.linspace(0, 1, 30).float(),
+    )
+
+    def ours(func, *args):
+        return odeint_adjoint(way(func), *args, adjoint_params=func.parameters())
+
     assert_agree(lambda solver: solver(field, y0, t), [y0, *field.parameters()], 2e-3, ours, torchdiffeq.odeint_adjoint)
 
 
 def test_second_derivatives(way):
     k, y0 = torch.tensor(0.5, requires_grad=True), torch.tensor([1.0, 2.0], requires_grad=True)
-    assert torch.autograd.gradgradcheck(lambda y, k: odeint(way(lambda t, y: -(k**2) * y.sin() * k), y, torch.tensor([0.0, 1.0]), **TIGHT), (y0, k))
+    assert torch.autograd.gradgradcheck(
+        lambda y, k: odeint(way(lambda t, y: -(k**2) * y.sin() * k), y, torch.tensor([0.0, 1.0]), **TIGHT), (y0, k)
+    )
 
 
 def test_the_gradient_at_an_equilibrium_is_right(way):
@@ -168,7 +187,12 @@ def test_no_trace_is_stale():
             return -self.rate * y**self.power if self.is_on else torch.zeros_like(y)
 
     field, end = Changing(), lambda: odeint(field, torch.ones(1), torch.tensor([0.0, 1.0]), **TIGHT)[-1].item()
-    for name, value, exact in [("rate", 1.0, math.exp(-1)), ("rate", 2.0, math.exp(-2)), ("power", 2, 1 / 3), ("is_on", False, 1)]:
+    for name, value, exact in [
+        ("rate", 1.0, math.exp(-1)),
+        ("rate", 2.0, math.exp(-2)),
+        ("power", 2, 1 / 3),
+        ("is_on", False, 1),
+    ]:
         setattr(field, name, value)
         assert end() == pytest.approx(exact)
 
@@ -222,7 +246,10 @@ def test_an_event_has_gradients_in_everything(way, reverse_time):
 @pytest.mark.parametrize("keywords", [TIGHT, {"method": "rk4", "options": {"step_size": 0.01, "interp": "cubic"}}])
 def test_events_agree_with_torchdiffeq(way, keywords):
     field, y0, t0 = Field(), torch.zeros(3, requires_grad=True), torch.tensor(0.0)
-    run = lambda solver: solver(way(field), y0, t0, event_fn=lambda t, y: torch.stack([y.square().sum() - 1, t - 50]), **keywords)  # noqa: E731
+
+    def run(solver):
+        return solver(way(field), y0, t0, event_fn=lambda t, y: torch.stack([y.square().sum() - 1, t - 50]), **keywords)
+
     assert_agree(run, [y0, *field.parameters()], 1e-5, odeint_event, torchdiffeq.odeint_event)
     time, path = odeint_event(way(field), y0, t0, event_fn=lambda t, y: y[0], **keywords)
     assert time == 0 and path.shape == (2, 3)
@@ -253,7 +280,10 @@ def test_each_ball_of_a_batch_has_its_own_bounces(way):
 def test_a_batch_keeps_its_invariants_and_survives_one_failure():
     y0, t = torch.randn(9, 2), torch.linspace(0, 100, 5)
     spring, energy = lambda t, y: torch.stack([y[:, 1], -y[:, 0]], 1), lambda y: y.square().sum(-1)
-    drifts = [(energy(solve(spring, y0, t, invariants=kept, rtol=1e-4).states) - energy(y0)).abs().max() for kept in (None, energy)]
+    drifts = [
+        (energy(solve(spring, y0, t, invariants=kept, rtol=1e-4).states) - energy(y0)).abs().max()
+        for kept in (None, energy)
+    ]
     assert drifts[0] > 1e-4 and drifts[1] < 1e-12
     starts = torch.tensor([[1.0], [-1.0]])
     assert solve(lambda t, y: y**2, starts, t, strict=False).status == ["blow-up", "ok"]

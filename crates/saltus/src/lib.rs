@@ -8,7 +8,7 @@
 //! let options = SimulateOptions { every: Some(0.1), runs: 20, ..SimulateOptions::until(10.0) };
 //! let data = spring.simulate(&options, &saltus::quiet)?.runs;
 //!
-//! let saltus::Fit { model, summary } = saltus::fit(data.clone(), &FitOptions::default(), &saltus::quiet)?;
+//! let saltus::Fit { model, summary, .. } = saltus::fit(data.clone(), &FitOptions::default(), &saltus::quiet)?;
 //! assert_eq!(summary.invariants[0].measured.formula.as_deref(), Some("0.5 * v^2 + 0.5 * q^2"));
 //! assert!(model.score(&data, 0, &saltus::quiet)?.vpt > 0.9);
 //!

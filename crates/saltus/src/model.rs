@@ -262,6 +262,16 @@ impl Model {
         }
     }
 
+    /// Gives a model file's states the names and units of the columns that have their symbols.
+    pub(crate) fn name_as(&mut self, columns: &[Column]) {
+        let Kind::Written(file) = &mut self.kind else { return };
+        for own in self.columns.iter_mut().chain(&mut file.measured) {
+            if let Some(column) = columns.iter().find(|column| column.symbol == own.symbol) {
+                own.clone_from(column);
+            }
+        }
+    }
+
     /// The data with this model's columns alone, in its order.
     pub(crate) fn align<'a>(&self, data: &'a Runs) -> Result<std::borrow::Cow<'a, Runs>> {
         crate::require(!data.is_empty(), "the data has no runs")?;

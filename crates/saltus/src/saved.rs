@@ -103,6 +103,7 @@ pub fn decode(bytes: &[u8]) -> Result<Model, String> {
     if peek.model_file.is_some() {
         let filed: Filed = serde_json::from_str(description).map_err(damaged)?;
         let mut model = model_file::parse(&filed.model_file, filed.policy.as_ref()).map_err(damaged)?;
+        model.name_as(&filed.measured);
         if let Kind::Written(file) = &mut model.kind {
             if filed.measured != file.measured {
                 file.observe_states(&model.columns, &filed.measured).map_err(damaged)?;

@@ -64,7 +64,7 @@ fn faults_point_at_their_line() {
         ("[parameters]\nk = '2 * speed'", "line 4: `k` must be a finite number"),
         ("[parameters]\nk = { start = 2, max = 1 }", "line 4: `k` must start between"),
         ("t = 1", "line 3: `t` already has a meaning"),
-        ("[flow]\nspeed = 'normal(0, 1)'", "line 4: only start values can be random"),
+        ("[flow]\nspeed = 'normal(0, 1)'", "line 4: only start values and an event's `set` can be random"),
         ("[invariants]\ne = 'speed - t'", "line 4: an invariant cannot depend on `t`"),
         ("[networks]\nn = { inputs = 2, hidden = [4], outputs = 1 }\n[flow]\nspeed = 'n(t)'", "line 6: `n` takes 2"),
         ("[networks]\nn = { inputs = 1, hidden = [4], outputs = 2 }\n[flow]\nspeed = 'n(t)'", "from `[0]` to `[1]`"),

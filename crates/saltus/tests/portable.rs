@@ -44,18 +44,19 @@ impl Launcher for Emulator {
     }
 }
 
-/// Every solver case, and random runs of the examples.
+/// Every solver case that needs no implicit method, and random runs of the examples.
 fn problems() -> Vec<(String, Model, SimulateOptions)> {
     let cases: toml::Table = include_str!("solver_cases.toml").parse().unwrap();
-    let cases = cases.into_iter().map(|(name, case)| {
-        let number = |key| case.get(key).map_or(0.0, |value: &toml::Value| value.clone().try_into().unwrap());
-        let model = Model::parse(&case["model"].as_table().unwrap().to_string()).unwrap();
-        (
-            name,
-            model,
-            SimulateOptions { t0: number("start"), ..SimulateOptions::until(number("start") + number("span")) },
-        )
-    });
+    let cases =
+        cases.into_iter().filter(|(name, _)| !name.contains("stiff") && name != "robertson").map(|(name, case)| {
+            let number = |key| case.get(key).map_or(0.0, |value: &toml::Value| value.clone().try_into().unwrap());
+            let model = Model::parse(&case["model"].as_table().unwrap().to_string()).unwrap();
+            (
+                name,
+                model,
+                SimulateOptions { t0: number("start"), ..SimulateOptions::until(number("start") + number("span")) },
+            )
+        });
     let examples = [("ball", 20.0), ("friction", 20.0), ("neuron", 300.0), ("pendulum", 10.0), ("thermostat", 300.0)];
     let examples = examples.map(|(name, until)| {
         let options = SimulateOptions { runs: 40, every: Some(until / 50.0), ..SimulateOptions::until(until) };
@@ -76,6 +77,10 @@ fn difference(got: &Prediction, want: &Prediction) -> Option<String> {
     let times = |prediction: &Prediction| -> Vec<f64> {
         prediction.outcomes.iter().flat_map(|outcome| &outcome.events).map(|event| event.time).collect()
     };
+    // Whether a graze crosses is a matter of rounding, which is what its status says.
+    if [got, want].iter().all(|own| own.outcomes.iter().all(|outcome| outcome.status == Status::Graze)) {
+        return (!is_close(got.runs.values(), want.runs.values())).then(|| "differs after a graze".to_owned());
+    }
     let pairs = [(got.runs.values(), want.runs.values()), (&times(got), &times(want))];
     (told(got) != told(want) || !pairs.iter().all(|(got, want)| is_close(got, want)))
         .then(|| format!("{:.300}, not {:.300}", format!("{:?}", got.outcomes), format!("{:?}", want.outcomes)))

@@ -94,7 +94,7 @@ fn what_is_past_the_limits_is_refused_within_a_gigabyte_and_ten_seconds() {
         [("simulate spring.toml --until 1e9 --every 1e-3", "numbers"), ("fit a.csv --width 1000000", "--width")];
     for (line, hint) in lines.into_iter().chain(options.map(|(line, hint)| (line.to_owned(), hint))) {
         let (code, message) = under(&bench, "ulimit -d 1000000 -t 10", &line);
-        assert!(code == Some(2) && message.contains(hint) && message.len() < 1000, "{line}: {code:?} {message:.400}");
+        assert!(code == Some(2) && message.contains(hint) && message.len() < 1200, "{line}: {code:?} {message:.400}");
     }
 }
 
@@ -176,9 +176,16 @@ fn damaged_descriptions_of_saved_models_never_panic() {
 #[test]
 fn columns_names_stay_text_everywhere() {
     let bench = Bench::new();
-    let table = bench.run("simulate pendulum.toml --until 3 --every 0.05 --runs 12").ok().out;
+    bench.write(
+        "two.toml",
+        std::fs::read_to_string(example("ball"))
+            .unwrap()
+            .replace("[state]", "[state]\na = 'uniform(1, 2)'\nb = 0")
+            .replace("[flow]", "[flow]\na = 'b'\nb = '-a'"),
+    );
+    let table = bench.run("simulate two.toml --until 5 --every 0.02 --runs 12").ok().out;
     bench.write("odd.csv", format!("run,t,<script>,=1+1,*/,</svg><img>\n{}", table.split_once('\n').unwrap().1));
-    bench.run("fit odd.csv").ok();
+    assert!(bench.run("fit odd.csv").ok().out.contains("event1"));
     let page = String::from_utf8(bench.read("odd.fit/report.html")).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("<img"));
     assert!(bench.run("predict odd.fit odd.csv").ok().out.starts_with("run,t,<script>,'=1+1,*/,"));

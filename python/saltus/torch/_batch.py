@@ -22,8 +22,8 @@ MOST_CALLED_BACK_EVENTS = 10_000
 
 @dataclasses.dataclass(frozen=True)
 class Event:
-    """It fires where `when(t, y)`, one number for each trajectory, crosses zero in the `direction`. `update(t, y)` gives
-    the state after it. `stop` ends a trajectory there: at once if it is True, or at that firing if it is a number."""
+    """It fires where `when(t, y)`, one number for each trajectory, crosses zero in the `direction`. `update(t, y)`
+    gives the state after it. `stop` ends a trajectory there: at once if it is True, or at that firing if a number."""
 
     when: Function
     update: Function | None = None
@@ -73,7 +73,9 @@ def solve(
     if method not in ADAPTIVE or not check_tolerances(rtol, atol) or sign < 0:
         raise ValueError(f"method must be one of {', '.join(ADAPTIVE)}; rtol and atol numbers; and t must rise")
     if any(part.ndim == 0 or len(part) != len(state.parts[0]) or part.numel() == 0 for part in state.parts):
-        raise ValueError(f"y0 must have the batch as its first axis, and has the shapes {[tuple(p.shape) for p in state.parts]}")
+        raise ValueError(
+            f"y0 must have the batch as its first axis, and has the shapes {[tuple(p.shape) for p in state.parts]}"
+        )
     if t.requires_grad and torch.is_grad_enabled():
         raise ValueError("t cannot have gradients in solve; stop at a moving time with an Event")
     lanes, functions = len(state.parts[0]), [(func, "func")]
@@ -82,7 +84,9 @@ def solve(
     functions += [(lambda _, y: invariants(y).reshape(lanes, -1), "")] if invariants else []
     triggers = tuple(Trigger(event.direction, event.update is not None, int(event.stop) or None) for event in events)
     try:
-        call = Call(state, times[0], functions, Form(ADAPTIVE[method], (rtol, atol), 1.0, (0,), triggers, bool(invariants)))
+        call = Call(
+            state, times[0], functions, Form(ADAPTIVE[method], (rtol, atol), 1.0, (0,), triggers, bool(invariants))
+        )
     except Untraceable as reason:
         if invariants:
             raise ValueError(f"invariants need functions that can be compiled, and one cannot, as {reason}") from None
@@ -90,8 +94,8 @@ def solve(
         return _one_by_one(func, state, t, events, (ADAPTIVE[method], (rtol, atol), max_steps), strict)
     call.solve(times, FIRST_SHARE * (times[-1] - times[0]), max_steps)
     if call.failure and strict:
-        lane, _, reason, time = call.failure
-        raise SolverError(f"trajectory {lane} ends at t = {time}: {reason.replace('--max-steps', 'max_steps')}")
+        lane, _, cause, time = call.failure
+        raise SolverError(f"trajectory {lane} ends at t = {time}: {cause.replace('--max-steps', 'max_steps')}")
     *parts, clock = call.outputs((lanes, -1), t.dtype)
     kinds = torch.from_numpy(call.run.kinds()).reshape(lanes, clock.shape[1] - 1)
     return Solution(state.pack(parts), clock[:, 0], clock[:, 1:], kinds, call.run.statuses())
@@ -110,7 +114,9 @@ def _one_each(when: Function, lanes: int) -> Function:
 class _Trajectory:
     """One of a batch, by calling back. The functions still get a whole batch, as they may hold data for each of it."""
 
-    def __init__(self, func: Function, batch: State, lane: int, events: Sequence[Event], settings: tuple[Any, ...]) -> None:
+    def __init__(
+        self, func: Function, batch: State, lane: int, events: Sequence[Event], settings: tuple[Any, ...]
+    ) -> None:
         self.batch, self.lane, self.events, self.max_steps = batch, lane, events, settings[2]
         own = State(by_lane(batch.parts, 0)[lane])
         self.stepper = Stepper(lambda t, y: self.of_state(func, "func", t, y), own, 1.0, settings[0], settings[1], {})
@@ -118,13 +124,18 @@ class _Trajectory:
 
     def spread(self, y: Tensor) -> Any:
         pieces = y.split([part[0].numel() for part in self.batch.parts])
-        return self.batch.pack([piece.reshape(part.shape[1:]).expand(part.shape).clone() for piece, part in zip(pieces, self.batch.parts)])
+        return self.batch.pack(
+            [piece.reshape(part.shape[1:]).expand(part.shape).clone() for piece, part in zip(pieces, self.batch.parts)]
+        )
 
     def of_state(self, function: Function, name: str, t: Tensor, y: Tensor) -> Tensor:
         return by_lane(self.batch.unpack(function(t, self.spread(y)), name), 0)[self.lane]
 
     def guards(self, t: Any, y: Tensor) -> Tensor:
-        values = [_one_each(event.when, len(self.batch.parts[0]))(self.stepper.time(t), self.spread(y)) for event in self.events]
+        values = [
+            _one_each(event.when, len(self.batch.parts[0]))(self.stepper.time(t), self.spread(y))
+            for event in self.events
+        ]
         return torch.stack([value[self.lane] for value in values]) if values else y[:0]
 
     @torch.no_grad()
@@ -144,11 +155,15 @@ class _Trajectory:
         for _ in range(MOST_CALLED_BACK_EVENTS):
             start, y = float(self.time.detach()), _callback.from_moving_start(self.stepper, self.time, self.end)
             sides = [side or 1.0 for side in self.sides(start, y, times[-1] - times[0])]
-            found = _callback.first_crossing(self.stepper.adaptive(start, times[-1], y, self.max_steps), self.guards, sides, sample)
+            found = _callback.first_crossing(
+                self.stepper.adaptive(start, times[-1], y, self.max_steps), self.guards, sides, sample
+            )
             if found is None:
                 return "ok"
             index, event = found[2], self.events[found[2]]
-            self.time, self.end = _callback.moved(self.stepper, lambda t, y: self.guards(t, y)[index], found[0], found[1])
+            self.time, self.end = _callback.moved(
+                self.stepper, lambda t, y: self.guards(t, y)[index], found[0], found[1]
+            )
             if event.direction != ("rising" if sides[index] > 0 else "falling"):
                 if self.fired and self.fired[-1][1] == index and found[1] - start < 1e-5 * (times[-1] - times[0]):
                     break
@@ -160,7 +175,9 @@ class _Trajectory:
         raise SolverError(f"trajectory {self.lane} has events without end near t = {float(self.time.detach())}")
 
 
-def _one_by_one(func: Function, state: State, t: Tensor, events: Sequence[Event], settings: tuple[Any, ...], strict: bool) -> Solution:
+def _one_by_one(
+    func: Function, state: State, t: Tensor, events: Sequence[Event], settings: tuple[Any, ...], strict: bool
+) -> Solution:
     times, runs, statuses = t.tolist(), [], []
     for lane in range(len(state.parts[0])):
         runs.append(_Trajectory(func, state, lane, events, settings))
@@ -172,7 +189,9 @@ def _one_by_one(func: Function, state: State, t: Tensor, events: Sequence[Event]
             statuses.append("failed")
     rows = torch.stack([torch.stack(run.rows + [run.end] * (len(times) - len(run.rows))) for run in runs], 1)
     pieces = rows.split([part[0].numel() for part in state.parts], -1)
-    clock = pad_sequence([torch.stack([run.time, *(time for time, _ in run.fired)]).to(t) for run in runs], True, torch.nan)
+    clock = pad_sequence(
+        [torch.stack([run.time, *(time for time, _ in run.fired)]).to(t) for run in runs], True, torch.nan
+    )
     kinds = pad_sequence([torch.tensor([0, *(kind for _, kind in run.fired)]) for run in runs], True, -1)[:, 1:]
     parts = [piece.reshape(len(times), *part.shape) for piece, part in zip(pieces, state.parts)]
     return Solution(state.pack(parts), clock[:, 0], clock[:, 1:], kinds, statuses)

@@ -41,14 +41,23 @@ class Replayed(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
-        carried, totals, end = torch.zeros_like(slopes[0]), [torch.zeros_like(own) for own in ctx.parameters], len(slopes)
+        carried, totals, end = (
+            torch.zeros_like(slopes[0]),
+            [torch.zeros_like(own) for own in ctx.parameters],
+            len(slopes),
+        )
         for stepper, t, end_time, y, nudges, own in reversed(ctx.starts):
             with torch.enable_grad():
                 step = Step(stepper, t, end_time, y.detach().requires_grad_(), None, nudges)
                 outputs = [step.end, *([step.at(own)] if own else [])]
                 seeds = [carried, slopes[end - len(own) : end]][: len(outputs)]
-                carried, *parts = torch.autograd.grad(outputs, [step.y, *ctx.parameters], seeds, retain_graph=True, allow_unused=True)
-            totals, end = [total if part is None else total + part for total, part in zip(totals, parts)], end - len(own)
+                carried, *parts = torch.autograd.grad(
+                    outputs, [step.y, *ctx.parameters], seeds, retain_graph=True, allow_unused=True
+                )
+            totals, end = (
+                [total if part is None else total + part for total, part in zip(totals, parts)],
+                end - len(own),
+            )
         return None, None, carried + slopes[0], *totals
 
 
@@ -69,7 +78,10 @@ def _root(value: Callable[[float], float], low: float, high: float, ends: list[f
 
 
 def first_crossing(
-    steps: Iterator[Step], guards: Callable[[Any, Tensor], Tensor], sides: list[float], on_step: Callable[[Step, float], None]
+    steps: Iterator[Step],
+    guards: Callable[[Any, Tensor], Tensor],
+    sides: list[float],
+    on_step: Callable[[Step, float], None],
 ) -> tuple[Step, float, int] | None:
     """The step, the time and the guard of the first change of side. `on_step` is told how far each step holds."""
     for step in steps:
@@ -87,7 +99,9 @@ def first_crossing(
             with torch.no_grad():
                 after = sides[index] * ends[index]
                 before = value(step.t)
-                return _root(value, step.t, step.end_time, [before if before > -1e-6 * after else 1e-300 - after, after]), index
+                return _root(
+                    value, step.t, step.end_time, [before if before > -1e-6 * after else 1e-300 - after, after]
+                ), index
 
         time, index = min(map(located, crossed), default=(step.end_time, -1))
         on_step(step, time)
@@ -103,7 +117,9 @@ def moved(stepper: Stepper, guard: Callable[[Any, Tensor], Tensor], step: Step, 
     if not (value.requires_grad and torch.is_grad_enabled()):
         return t, y
     rate, free = stepper.field(time, y.detach()).detach(), [t.clone().requires_grad_(), y.detach().requires_grad_()]
-    in_time, in_state = torch.autograd.grad(guard(*free), free, allow_unused=True, materialize_grads=True, retain_graph=True)
+    in_time, in_state = torch.autograd.grad(
+        guard(*free), free, allow_unused=True, materialize_grads=True, retain_graph=True
+    )
     delay = (value.detach() - value) / (in_time + (in_state.conj() * rate).real.sum())
     return t + delay, y + rate * delay.to(stepper.y0.real.dtype)
 
@@ -115,7 +131,9 @@ def from_moving_start(stepper: Stepper, t: Tensor, y: Tensor) -> Tensor:
     return y - stepper.field(float(t.detach()), y.detach()).detach() * (t - t.detach()).to(stepper.y0.real.dtype)
 
 
-def until_event(stepper: Stepper, event_fn: Callable[..., Tensor], t0: Tensor, max_steps: float) -> tuple[Tensor, Tensor]:
+def until_event(
+    stepper: Stepper, event_fn: Callable[..., Tensor], t0: Tensor, max_steps: float
+) -> tuple[Tensor, Tensor]:
     """The rising time at which some value of `event_fn` first changes sign, and the joined state there."""
 
     def guards(t: Any, y: Tensor) -> Tensor:

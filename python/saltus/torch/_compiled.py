@@ -28,14 +28,19 @@ def explain(reason: object) -> None:
 
 
 def _check(program: _native.Program, tape: Tape, functions: Functions, form: Form, axis: int | None) -> None:
-    """Compares the program with the functions at another point. That shows up what the record cannot: a function that is
+    """Compares the program with the functions at another point. That shows what the record cannot: a function that is
     random, keeps a state of its own, or goes round PyTorch's dispatch."""
     state, random = tape.state, torch.Generator().manual_seed(0)
     with torch.no_grad():
-        nudged = [part + 0.02 * (part.abs() + 0.1) * torch.rand(part.shape, generator=random, dtype=part.dtype) for part in state.parts]
+        nudged = [
+            part + 0.02 * (part.abs() + 0.1) * torch.rand(part.shape, generator=random, dtype=part.dtype)
+            for part in state.parts
+        ]
         time = torch.tensor(tape.time + 0.013 * form.sign, dtype=nudged[0].dtype)
         values = [function(time, state.pack([part.clone() for part in nudged])) for function, _ in functions]
-        wanted = [by_lane(state.unpack(value, name) if name else [value], axis) for value, (_, name) in zip(values, functions)]
+        wanted = [
+            by_lane(state.unpack(value, name) if name else [value], axis) for value, (_, name) in zip(values, functions)
+        ]
     wanted[0] = wanted[0] * form.sign
     arrays = [tensor.numpy(force=True) for tensor in [*nudged, *tape.captured]]
     tolerance = 1e-9 if all(array.dtype == np.float64 for array in arrays) else 1e-4
@@ -72,7 +77,9 @@ class Call:
 
     def __init__(self, state: State, time: float, functions: Functions, form: Form) -> None:
         dtype = state.parts[0].dtype
-        if dtype not in FLOATS or not all(type(part) in PLAIN and part.is_cpu and part.dtype is dtype for part in state.parts):
+        if dtype not in FLOATS or not all(
+            type(part) in PLAIN and part.is_cpu and part.dtype is dtype for part in state.parts
+        ):
             raise Untraceable("its state is not all float32 or all float64, on the CPU")
         if torch._C._are_functorch_transforms_active() or torch.is_autocast_enabled("cpu"):
             raise Untraceable("it runs under torch.func or autocast")
@@ -96,10 +103,12 @@ class Call:
         moving = self.tensors if t0 is None else [*self.tensors, t0]
         self.records = self.tape.is_differentiated and any([tensor.requires_grad for tensor in moving])
         arrays = [tensor.numpy(force=True) for tensor in self.tensors]
-        self.run, self.path, self.failure = self.program.solve(arrays, self.tape.floats, times, step, max_steps, self.records)
+        self.run, self.path, self.failure = self.program.solve(
+            arrays, self.tape.floats, times, step, max_steps, self.records
+        )
 
     def outputs(self, times_shape: tuple[int, ...] | None = None, times_type: Any = None) -> Sequence[Tensor]:
-        """Each of the state's tensors at all the times and, in a given shape, the last times and the events'; or in (), the last."""
+        """The state's tensors at all times; then, in a given shape, the last and the events' times, or the last."""
         path, outputs = self.path.astype(NUMPY[self.tensors[0].dtype], copy=False), []
         for part in self.state.parts:
             size = self.rows * part.numel()
@@ -108,7 +117,9 @@ class Call:
         if times_shape is not None:
             times = self.run.times()[: None if times_shape else 1]
             times = times if self.sign > 0 else -times
-            outputs.append(torch.from_numpy(times.astype(NUMPY.get(times_type, np.float64), copy=False).reshape(times_shape)))
+            outputs.append(
+                torch.from_numpy(times.astype(NUMPY.get(times_type, np.float64), copy=False).reshape(times_shape))
+            )
         self.path, self.results = path[:0].copy(), []
         return _Solved.apply(self, outputs, self.t0, *self.tensors) if self.records else outputs
 
@@ -125,7 +136,9 @@ class _Solved(torch.autograd.Function):
         if torch.is_grad_enabled():
             return None, None, None, *_differentiable(call, slopes)
         arrays = [slope.numpy(force=True) for slope in slopes]
-        flat = call.run.backward(arrays[:count], arrays[count:] if call.sign > 0 else [np.asarray(-own) for own in arrays[count:]])
+        flat = call.run.backward(
+            arrays[:count], arrays[count:] if call.sign > 0 else [np.asarray(-own) for own in arrays[count:]]
+        )
         start = torch.from_numpy((call.sign * flat[-1:]).reshape(call.t0.shape)) if ctx.needs_input_grad[2] else None
         gradients, first = [None, None, start], 0
         for tensor, is_needed in zip(call.tensors, ctx.needs_input_grad[3:]):
@@ -146,9 +159,15 @@ def _differentiable(call: Call, slopes: Sequence[Tensor]) -> list[Tensor | None]
         def inputs() -> list[Tensor]:
             return [t, *(part.clone() for part in call.state.unpack(y, "y0"))]
 
-        played = play(call.tape.entries, inputs, tensors[count:], call.tape.floats, lambda f, args, kwargs: f(*args, **kwargs))
+        played = play(
+            call.tape.entries, inputs, tensors[count:], call.tape.floats, lambda f, args, kwargs: f(*args, **kwargs)
+        )
         return call.state.pack(next(played))
 
     path = call.again(field, State(call.state.pack(tensors[:count])))
-    found = iter(torch.autograd.grad(path, [own for own in tensors if own.requires_grad], slopes, create_graph=True, allow_unused=True))
+    found = iter(
+        torch.autograd.grad(
+            path, [own for own in tensors if own.requires_grad], slopes, create_graph=True, allow_unused=True
+        )
+    )
     return [next(found) if tensor.requires_grad else None for tensor in tensors]

@@ -67,7 +67,9 @@ class Expression:
     def __neg__(self) -> "Expression":
         return self.unary("neg")
 
-    def where(self, then: "Expression | float", otherwise: "Expression | float", is_smooth: bool = False) -> "Expression":
+    def where(
+        self, then: "Expression | float", otherwise: "Expression | float", is_smooth: bool = False
+    ) -> "Expression":
         """The solver locates a switch by its bare comparison, so one that is to be stepped over is squared."""
         condition = self if self.graph.locates and not is_smooth else self * self
         operands = [condition, self.graph.number(then), self.graph.number(otherwise)]
@@ -137,7 +139,9 @@ class Graph:
         for column in np.flatnonzero((pattern != numbers).any(0)):
             if pattern[:, column].max() >= self.numbers:
                 raise Untraceable("its lanes differ")
-            index = next((k for k, own in enumerate(self.starts) if (own == pattern[:, column]).all()), len(self.starts))
+            index = next(
+                (k for k, own in enumerate(self.starts) if (own == pattern[:, column]).all()), len(self.starts)
+            )
             self.starts[index : index + 1] = [pattern[:, column]]
             numbers[column] = self.firsts[0] + index
         if len(self.starts) > MOST_STATES:
@@ -152,7 +156,9 @@ class Graph:
 
     def joined(self, parts: Sequence[Expression], axis: str = "cols") -> Expression:
         width = sum(part.width for part in parts) if axis == "cols" else parts[0].width
-        return parts[0] if len(parts) == 1 else Expression(self, {"concat": [axis, [part.index for part in parts]]}, width)
+        return (
+            parts[0] if len(parts) == 1 else Expression(self, {"concat": [axis, [part.index for part in parts]]}, width)
+        )
 
     def sort(self, owners: Integers) -> tuple[Integers, Integers]:
         """From the lanes of each element's operands, along the first axis: each element's lane, and a row of the

@@ -39,7 +39,9 @@ STOP = (Trigger("both", False, 1),)
 
 
 class Problem:
-    def __init__(self, func: Function, y0: Any, rtol: Any, atol: Any, method: str | None, options: dict[str, Any] | None) -> None:
+    def __init__(
+        self, func: Function, y0: Any, rtol: Any, atol: Any, method: str | None, options: dict[str, Any] | None
+    ) -> None:
         name = "dopri5" if method is None else method
         if name not in ADAPTIVE and name not in FIXED:
             raise ValueError(f'Invalid method "{method}". Must be one of {", ".join([*ADAPTIVE, *FIXED])}.')
@@ -79,7 +81,12 @@ class Problem:
                 raise Untraceable(self.obstacle)
             tolerances = None if self.is_fixed else self.tolerances
             if event_fn is not None:
-                return Call(self.state, time, [(self.func, "func"), (event_fn, "")], Form(self.method, tolerances, sign, (None,), STOP))
+                return Call(
+                    self.state,
+                    time,
+                    [(self.func, "func"), (event_fn, "")],
+                    Form(self.method, tolerances, sign, (None,), STOP),
+                )
             # A lone vector is one trajectory, though its elements may happen not to act on each other.
             is_batch = self.state.parts[0].ndim > 1 or self.state.parts[0].numel() > 16
             form = Form(self.method, tolerances, sign, (0, -1, None) if is_batch else (None,))
@@ -98,7 +105,9 @@ class Problem:
         if "step_size" not in self.options:
             return sign * t
         t, size = sign * t, self.options["step_size"]
-        grid = t[0] + size * torch.arange(math.ceil(((t[-1] - t[0]) / size + 1).detach()) - 1, dtype=t.dtype, device=t.device)
+        grid = t[0] + size * torch.arange(
+            math.ceil(((t[-1] - t[0]) / size + 1).detach()) - 1, dtype=t.dtype, device=t.device
+        )
         return torch.cat([grid[grid < t[-1]], t[-1:]])
 
     def path(self, t: Tensor, parameters: Iterable[Tensor] | None = None) -> Any:
@@ -112,17 +121,29 @@ class Problem:
         self.obstacle = "a fixed method's times need gradients" if moves else self.obstacle
         max_steps = min(self.options.get("max_num_steps", MOST_STEPS) * max(len(times) - 1, 1), 2**62)
 
-        def calling_back(stepper: Stepper, times: list[Any], ends: list[Any], parameters: Iterable[Tensor] | None = None) -> Any:
+        def calling_back(
+            stepper: Stepper, times: list[Any], ends: list[Any], parameters: Iterable[Tensor] | None = None
+        ) -> Any:
             def steps(y: Tensor) -> Iterator[Step]:
-                return stepper.fixed(iter(ends), y) if self.is_fixed else stepper.adaptive(times[0], times[-1], y, max_steps)
+                return (
+                    stepper.fixed(iter(ends), y)
+                    if self.is_fixed
+                    else stepper.adaptive(times[0], times[-1], y, max_steps)
+                )
 
             if parameters is None or not torch.is_grad_enabled():
                 return state.split(_callback.path(steps, stepper.y0, times))
-            return state.split(_callback.Replayed.apply(steps, times, stepper.y0, *[own for own in parameters if own.requires_grad]))
+            return state.split(
+                _callback.Replayed.apply(steps, times, stepper.y0, *[own for own in parameters if own.requires_grad])
+            )
 
         if call := self.compiled(times[0], sign):
             longest = max(map(float.__sub__, ends[1:], ends), default=1.0) * 1.001
-            first = longest if self.is_fixed else float(self.options.get("first_step", FIRST_SHARE * (times[-1] - times[0])))
+            first = (
+                longest
+                if self.is_fixed
+                else float(self.options.get("first_step", FIRST_SHARE * (times[-1] - times[0])))
+            )
             call.solve(ends, first, max_steps + len(ends))
             if call.failure is None:
                 call.again = lambda func, own: calling_back(self.stepper(sign, func, own), ends, ends)
@@ -162,7 +183,12 @@ class Problem:
         # A start on the event is the event.
         if call and t0.is_cpu and 0 not in call.results[1][0].reshape(-1).tolist():
             for horizon in HORIZONS:
-                call.solve([start, start + horizon + abs(start)], float(self.options.get("first_step", 0.5 * FIRST_SHARE)), max_steps, t0)
+                call.solve(
+                    [start, start + horizon + abs(start)],
+                    float(self.options.get("first_step", 0.5 * FIRST_SHARE)),
+                    max_steps,
+                    t0,
+                )
                 if call.failure:
                     raise _failure(call)
                 if call.run.kinds().size:
@@ -239,9 +265,16 @@ def odeint_adjoint(
 
 
 def odeint_event(
-    func: Function, y0: Any, t0: Tensor, *, event_fn: Function, reverse_time: bool = False, odeint_interface: Any = odeint, **kwargs: Any
+    func: Function,
+    y0: Any,
+    t0: Tensor,
+    *,
+    event_fn: Function,
+    reverse_time: bool = False,
+    odeint_interface: Any = odeint,
+    **kwargs: Any,
 ) -> tuple[Tensor, Any]:
-    """Solves until `event_fn` is zero, and gives that time and y at the start and there. Both have gradients, also in the
+    """Solves until `event_fn` is zero, and gives that time, and y then and at first. Both have gradients, also in the
     parameters that only `event_fn` uses."""
     rtol, atol = kwargs.pop("rtol", 1e-7), kwargs.pop("atol", 1e-9)
     problem = Problem(func, y0, rtol, atol, kwargs.pop("method", None), kwargs.pop("options", None))

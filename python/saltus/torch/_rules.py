@@ -32,6 +32,10 @@ def _softplus(x: E, beta: float = 1, threshold: float = 20) -> E:
     return large.where(x, (_exp(large.where(0, x * beta, True)) + 1).unary("log") / beta, True)
 
 
+def _leaky_relu(x: E, negative_slope: float = 0.01) -> E:
+    return (x > 0).where(x, x * negative_slope, True)
+
+
 def _elu(x: E, alpha: float = 1) -> E:
     return (x > 0).where(x, (_exp((x > 0).where(0, x, True)) - 1) * alpha, True)
 
@@ -62,7 +66,7 @@ UNARY: dict[str, Callable[..., E]] = {
     "cosh": lambda x: (_exp(x) + _exp(-x)) * 0.5,
     "sinh": lambda x: x.unary("tanh") * (_exp(x) + _exp(-x)) * 0.5,
     "relu": lambda x: (x > 0).where(x, 0, True),
-    "leaky_relu": lambda x, negative_slope=0.01: (x > 0).where(x, x * negative_slope, True),
+    "leaky_relu": _leaky_relu,
     "elu": _elu,
     "silu": lambda x: x * _sigmoid(x),
     "softplus": _softplus,
@@ -70,10 +74,19 @@ UNARY: dict[str, Callable[..., E]] = {
     "gelu": _gelu,
 }
 
+
+def _add(a: Any, b: Any, alpha: float = 1) -> Any:
+    return a + b * alpha
+
+
+def _subtract(a: Any, b: Any, alpha: float = 1) -> Any:
+    return a - b * alpha
+
+
 # Functions of two operands, either of which may be a number.
 SUMS: dict[str, Callable[..., E]] = {
-    **dict.fromkeys(["add", "radd"], lambda a, b, alpha=1: a + b * alpha),
-    **dict.fromkeys(["sub", "subtract"], lambda a, b, alpha=1: a - b * alpha),
+    **dict.fromkeys(["add", "radd"], _add),
+    **dict.fromkeys(["sub", "subtract"], _subtract),
     **dict.fromkeys(["mul", "rmul", "multiply"], lambda a, b: a * b),
     **dict.fromkeys(["div", "truediv", "true_divide", "divide"], lambda a, b: a / b),
     **dict.fromkeys(["rdiv", "rtruediv"], lambda a, b: b / a),
@@ -98,7 +111,9 @@ def _binary(graph: Graph, name: str, a: Any, b: Any) -> Tensor:
     return graph.elementwise(BINARY[name], a, b)
 
 
-def _sum(graph: Graph, x: Any, dim: Any = None, keepdim: bool = False, *, axis: Any = None, keepdims: bool = False) -> Tensor:
+def _sum(
+    graph: Graph, x: Any, dim: Any = None, keepdim: bool = False, *, axis: Any = None, keepdims: bool = False
+) -> Tensor:
     x, dim = graph.codes(x), axis if dim is None else dim
     if x.ndim == 0:
         return x.clone()
@@ -108,7 +123,11 @@ def _sum(graph: Graph, x: Any, dim: Any = None, keepdim: bool = False, *, axis: 
         total = graph.elementwise(lambda *terms: sum(terms[1:], terms[0]), *last.unbind(-1))
     else:
         total = graph.along_last(lambda rows: E(graph, {"sum": rows.index}, 1), last)[..., 0]
-    return total.reshape([1 if own in dims else length for own, length in enumerate(x.shape)]) if keepdim or keepdims else total
+    return (
+        total.reshape([1 if own in dims else length for own, length in enumerate(x.shape)])
+        if keepdim or keepdims
+        else total
+    )
 
 
 def _mean(graph: Graph, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -116,7 +135,9 @@ def _mean(graph: Graph, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return _binary(graph, "div", total, x.numel() // total.numel())
 
 
-def _norm(graph: Graph, x: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, *, ord: Any = None, **unset: Any) -> Tensor:
+def _norm(
+    graph: Graph, x: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, *, ord: Any = None, **unset: Any
+) -> Tensor:
     if p not in (2, "fro", None) or ord not in (2, None) or any(unset.values()):
         raise Untraceable("it takes a norm that is not Euclid's")
     # As in PyTorch, the slope at zero is zero.

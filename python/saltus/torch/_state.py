@@ -40,7 +40,10 @@ class State:
         parts = value if self.is_tuple else (value,)
         if len(parts) != len(self.parts) or not all(isinstance(part, Tensor) for part in parts):
             raise ValueError(f"{source} must return {self.pack(['a tensor'] * len(self.parts))} like y0")
-        return [part if part.shape == own.shape else _shaped(part, own.shape, source) for part, own in zip(parts, self.parts)]
+        return [
+            part if part.shape == own.shape else _shaped(part, own.shape, source)
+            for part, own in zip(parts, self.parts)
+        ]
 
     def join(self, parts: Sequence[Tensor]) -> Tensor:
         return torch.cat([part.reshape(-1) for part in parts]) if self.is_tuple else parts[0]

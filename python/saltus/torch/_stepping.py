@@ -47,8 +47,17 @@ def _root_mean_square(values: Tensor) -> Tensor:
 class Step:
     """With `nudges`, its first and its last evaluations are just within it, for a flow that jumps at its ends."""
 
-    def __init__(self, stepper: "Stepper", t: Any, end_time: Any, y: Tensor, slope: Tensor | None, nudges: tuple[bool, bool]) -> None:
-        self.stepper, self.t, self.end_time, self.size, self.y, self.nudges = stepper, t, end_time, end_time - t, y, nudges
+    def __init__(
+        self, stepper: "Stepper", t: Any, end_time: Any, y: Tensor, slope: Tensor | None, nudges: tuple[bool, bool]
+    ) -> None:
+        self.stepper, self.t, self.end_time, self.size, self.y, self.nudges = (
+            stepper,
+            t,
+            end_time,
+            end_time - t,
+            y,
+            nudges,
+        )
         self.slopes = [stepper.field(t, y, nudges[0]) if slope is None else slope]
         self.add_stages(stepper.method.stages)
         self.end = _combined(y, stepper.method.weights, self.slopes, self.size)
@@ -56,7 +65,10 @@ class Step:
     def add_stages(self, rows: list[list[float]]) -> None:
         for row in rows:
             is_last = abs(sum(row) - 1) < 1e-12
-            t, y = self.end_time if is_last else self.t + sum(row) * self.size, _combined(self.y, row, self.slopes, self.size)
+            t, y = (
+                self.end_time if is_last else self.t + sum(row) * self.size,
+                _combined(self.y, row, self.slopes, self.size),
+            )
             self.slopes.append(self.stepper.field(t, y, -(is_last and self.nudges[1])))
 
     def end_slope(self) -> Tensor:
@@ -81,7 +93,9 @@ class Step:
             self.end_slope()
             self.add_stages(method.dense_stages)
         rows = torch.from_numpy(method.dense[: 1 if is_linear else None, : len(self.slopes)])
-        clock = torch.stack(list(times)).cpu() if isinstance(times[0], Tensor) else torch.tensor(times, dtype=torch.float64)
+        clock = (
+            torch.stack(list(times)).cpu() if isinstance(times[0], Tensor) else torch.tensor(times, dtype=torch.float64)
+        )
         share = ((clock - self.t) / self.size).double()
         factors = torch.stack([share, 1 - share] * 4, 1)[:, : len(rows)].cumprod(1)
         return self.y + torch.tensordot((factors @ rows * self.size).to(self.y), torch.stack(self.slopes), 1)
@@ -90,7 +104,15 @@ class Step:
 class Stepper:
     """Steps a joined state through rising times. Its options are torchdiffeq's."""
 
-    def __init__(self, func: Function, state: State, sign: float, method: str, tolerances: tuple[Any, Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        func: Function,
+        state: State,
+        sign: float,
+        method: str,
+        tolerances: tuple[Any, Any],
+        options: dict[str, Any],
+    ) -> None:
         self.func, self.state, self.sign, self.method, self.options = func, state, sign, method_named(method), options
         self.y0 = state.join(state.parts)
         if not bool(torch.isfinite(self.y0).all()):
@@ -109,11 +131,15 @@ class Stepper:
             return torch.as_tensor(tolerance, device=self.y0.device)
         if len(tolerance) != len(self.state.parts):
             raise ValueError(f"{name} must have one entry for each tensor of y0")
-        return self.state.join([torch.as_tensor(own).to(part.device).expand(part.shape) for own, part in zip(tolerance, self.state.parts)])
+        return self.state.join(
+            [torch.as_tensor(own).to(part.device).expand(part.shape) for own, part in zip(tolerance, self.state.parts)]
+        )
 
     def time(self, t: Any) -> Tensor:
         """As the user's functions see it."""
-        return (self.sign * t).to(**self.clock) if isinstance(t, Tensor) else torch.full((), self.sign * t, **self.clock)  # type: ignore[call-overload]
+        return (
+            (self.sign * t).to(**self.clock) if isinstance(t, Tensor) else torch.full((), self.sign * t, **self.clock)
+        )  # type: ignore[call-overload]
 
     def field(self, t: Any, y: Tensor, nudge: int = 0) -> Tensor:
         time = self.time(t)
@@ -130,7 +156,9 @@ class Stepper:
     def norm(self, scaled: Tensor) -> Any:
         if "norm" in self.options:
             return self.options["norm"](self.state.split(scaled))
-        return max(map(_root_mean_square, self.state.split(scaled))) if self.state.is_tuple else _root_mean_square(scaled)
+        return (
+            max(map(_root_mean_square, self.state.split(scaled))) if self.state.is_tuple else _root_mean_square(scaled)
+        )
 
     def fixed(self, grid: Iterator[Any], y: Tensor) -> Iterator[Step]:
         t, nudges = next(grid), bool(self.options.get("perturb"))
@@ -151,10 +179,12 @@ class Stepper:
 
     @torch.no_grad()
     def instability(self, step: Step) -> float:
-        """At rest the error says nothing, and steps would grow until they ruin the gradient. A neighbour's error shows it."""
+        """At rest the error says nothing, and growing steps would ruin the gradient. A neighbour's shows it."""
         reach = 1e-3 * (float(step.y.abs().max()) or 1)
         if self.probe is None or not float(self.probe.abs().max()) > 0:
-            self.probe = (1.5 + torch.arange(step.y.numel(), device=step.y.device).sin()).reshape(step.y.shape).to(step.y)
+            self.probe = (
+                (1.5 + torch.arange(step.y.numel(), device=step.y.device).sin()).reshape(step.y.shape).to(step.y)
+            )
         offset = self.probe * (reach / self.probe.abs().max())
         neighbour = Step(self, step.t, step.end_time, step.y + offset, None, step.nudges)
         share = max(10 * float(torch.as_tensor(self.rtol).min()), 1e3 * torch.finfo(step.y.dtype).eps)
@@ -167,7 +197,11 @@ class Stepper:
             return default if self.options.get(name) is None else float(self.options[name])
 
         def listed(name: str) -> set[float]:
-            return set() if self.options.get(name) is None else {self.sign * time for time in torch.as_tensor(self.options[name], dtype=torch.float64).tolist()}
+            return (
+                set()
+                if self.options.get(name) is None
+                else {self.sign * time for time in torch.as_tensor(self.options[name], dtype=torch.float64).tolist()}
+            )
 
         least, most, jumps = setting("min_step", 0), setting("max_step", math.inf), listed("jump_t")
         stops = sorted((time for time in jumps | listed("step_t") | {last} if t < time <= last), reverse=True)
@@ -181,7 +215,13 @@ class Stepper:
             self.tell(0, t, y, end_time - t)
             step = Step(self, t, end_time, y, slope, (t in jumps, end_time in jumps))
             error = self.judge(step)
-            ideal = setting("safety", 0.9) * error ** (-1 / self.method.order) if 0 < error < math.inf else 0 if error else math.inf
+            ideal = (
+                setting("safety", 0.9) * error ** (-1 / self.method.order)
+                if 0 < error < math.inf
+                else 0
+                if error
+                else math.inf
+            )
             is_accepted = error <= 1 or size <= least
             self.tell(2 - is_accepted, t, y, step.size)
             growth = min(setting("ifactor", 10), max(ideal, 1 if is_accepted else setting("dfactor", 0.2)))

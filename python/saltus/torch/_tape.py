@@ -86,7 +86,7 @@ class Tape:
         return tensor
 
     def encode(self, value: Any, lifts: bool) -> Any:
-        """Something hashable. A float that is merely computed with is an input, so that changing it compiles nothing."""
+        """Something hashable. A float that is merely computed with is an input, so changing it compiles nothing."""
         kind = type(value)
         if kind is Symbol or id(value) in self.codes:
             return self.codes[id(value)]

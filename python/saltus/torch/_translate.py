@@ -50,7 +50,9 @@ def translate(tape: Tape, form: Form, axis: int | None) -> _native.Program:
     if axis is not None and any(part.ndim < 1 or part.shape[axis] != parts[0].shape[axis] for part in parts):
         raise Untraceable("its state has no such batch")
     bounds = np.cumsum([0, *(tensor.numel() for tensor in [*parts, *tape.captured])])
-    places = [torch.arange(a, b).reshape(tensor.shape) for a, b, tensor in zip(bounds, bounds[1:], [*parts, *tape.captured])]
+    places = [
+        torch.arange(a, b).reshape(tensor.shape) for a, b, tensor in zip(bounds, bounds[1:], [*parts, *tape.captured])
+    ]
     starts = by_lane(places[: len(parts)], axis)
     if not 0 < starts.shape[1] <= MOST_STATES or len(starts) == 0:
         raise Untraceable("its state is too large, or empty")
@@ -79,7 +81,13 @@ def translate(tape: Tape, form: Form, axis: int | None) -> _native.Program:
 
 
 def _program(
-    graph: Graph, form: Form, flow: Expression, events: list[Any], invariants: int | None, bounds: Integers, is_single: bool
+    graph: Graph,
+    form: Form,
+    flow: Expression,
+    events: list[Any],
+    invariants: int | None,
+    bounds: Integers,
+    is_single: bool,
 ) -> _native.Program:
     if sum(weight.size for weight in graph.weights) > MOST_WEIGHTS:
         raise Untraceable("it is large enough for PyTorch's own kernels")
@@ -96,7 +104,10 @@ def _program(
         "flow": whole(flow, graph.number(0)),
         "invariants": invariants,
         "events": [
-            {"guard": guard.index, "update": update and whole(update, graph.state.part(flow.width, still) if still else update)}
+            {
+                "guard": guard.index,
+                "update": update and whole(update, graph.state.part(flow.width, still) if still else update),
+            }
             | trigger._asdict()
             for guard, update, trigger in events
         ],
@@ -104,6 +115,8 @@ def _program(
     }
     weights = np.concatenate([np.empty(0, np.int64), *(graph.weights[index].reshape(-1) for index in order)])
     # Single precision pays only in matrix products, and is too coarse to locate events.
-    is_single = is_single and not events and any(min(weight.shape) > 1 and weight.size > 256 for weight in graph.weights)
+    is_single = (
+        is_single and not events and any(min(weight.shape) > 1 and weight.size > 256 for weight in graph.weights)
+    )
     indices = [np.stack(graph.starts, 1).reshape(-1), weights, bounds]
     return _native.Program(json.dumps(description), form.method, form.tolerances, is_single, indices)

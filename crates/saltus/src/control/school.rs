@@ -135,7 +135,8 @@ impl School<'_> {
             .map(|weights| Ok(expectation.sample(weights, 0, false)?.mean()))
             .collect::<Result<Vec<f64>>>()?;
         let most = rewards.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let chosen = rewards.iter().position(|&reward| reward >= most - 1e-9 * spread).unwrap_or(0);
+        let trifle = spread * if self.is_noisy() { 1e-4 } else { 1e-9 };
+        let chosen = rewards.iter().position(|&reward| reward >= most - trifle).unwrap_or(0);
         Ok(policies.into_iter().nth(chosen).expect("there are policies"))
     }
 

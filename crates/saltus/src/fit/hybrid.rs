@@ -61,6 +61,7 @@ impl Context<'_> {
         let (laws, survivors) = keeping.map_or((&[][..], &[][..]), |keeping| (&keeping.laws, &keeping.survivors));
         let mut model = Model::parse(&hybrid.text(self.evidence, parameters, laws, survivors))?;
         model.weights[parameters..].copy_from_slice(weights);
+        model.name_as(self.measured.columns());
         model.observing(self.measured)
     }
 

@@ -248,7 +248,10 @@ impl File {
         if text.len() > MOST_BYTES {
             return Err(format!("is longer than {} MB; write repeated entries once, with a [grid]", MOST_BYTES >> 20));
         }
-        let tables: Tables = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
+        let tables: Tables = toml::from_str(text).map_err(|error| {
+            // The message quotes a line, however long that is.
+            error.to_string().lines().map(|line| format!("{line:.400}")).collect::<Vec<_>>().join("\n")
+        })?;
         if let Some(version) = tables.version.filter(|&version| version != VERSION) {
             return Err(format!("has version {version}, and this Saltus reads version {VERSION}; upgrade Saltus"));
         }

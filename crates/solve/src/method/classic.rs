@@ -22,7 +22,8 @@ pub const HEUN_EULER: Tableau = Tableau { errors: &[&[0.5, -0.5]], ..HEUN2 };
 
 /// The 3(2) pair of Bogacki and Shampine (1989).
 pub const BOSH3: Tableau = Tableau {
-    errors: &[&[-5.0 / 72.0, 1.0 / 12.0, 1.0 / 9.0, -1.0 / 8.0]],
+    // Twice the published estimate, which is optimistic: its second-order formula is nearly as good as the third.
+    errors: &[&[-5.0 / 36.0, 1.0 / 6.0, 2.0 / 9.0, -1.0 / 4.0]],
     ..Tableau::fixed(3, &[&[0.5], &[0.0, 0.75]], &[2.0 / 9.0, 1.0 / 3.0, 4.0 / 9.0])
 };
 
