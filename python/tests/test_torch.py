@@ -1,13 +1,14 @@
 """saltus.torch beside torchdiffeq, exact solutions and finite differences."""
 
 import math
+import random
 import warnings
 
 import pytest
 import torch
 import torch.nn.functional as F
 import torchdiffeq
-from saltus.torch import CallbackWarning, Event, SolverError, odeint, odeint_adjoint, odeint_event, solve
+from saltus.torch import CallbackWarning, Event, SolverError, odeint, odeint_adjoint, odeint_dense, odeint_event, solve
 from torch import nn
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
@@ -222,6 +223,41 @@ def test_what_cannot_be_traced_is_called_back(field):
     y0 = torch.tensor([1.0, 2.0], requires_grad=True)
     with pytest.warns(CallbackWarning):
         assert_agree(lambda solver: solver(field, y0, torch.linspace(0, 0.3, 9), method="rk4"), [y0], 1e-12)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda t, y: torch.tensor(t),
+        lambda t, y: torch.full((1,), t),
+        lambda t, y: y.new_tensor([t]),
+        lambda t, y: y.new_full((1,), t),
+        lambda t, y: torch.autograd.Variable(y)[:1],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:To copy construct")
+def test_a_value_read_by_a_constructor_is_not_frozen(read, monkeypatch):
+    monkeypatch.setattr("saltus.torch._compiled._programs", {})
+
+    def field(t, y):
+        return torch.cat([torch.ones(1), 0 * y[1:] + torch.relu(read(t, y) - 1)])
+
+    with pytest.warns(CallbackWarning):
+        assert odeint(field, torch.zeros(2), torch.tensor([0.0, 2.0]))[1, 1].item() == pytest.approx(0.5, 1e-5)
+
+
+def test_a_rare_draw_or_a_kept_tensor_is_called_back():
+    kept = []
+    for field in lambda t, y: y * (random.random() < 2), lambda t, y: (kept.append(y * y), y)[1]:
+        with pytest.warns(CallbackWarning, match="random|keeps"):
+            odeint(field, torch.ones(1), torch.tensor([0.0, 1.0]))
+
+
+@pytest.mark.parametrize("end", [2.0, -2.0])
+def test_a_dense_solution(end):
+    at = odeint_dense(lambda t, y: -y, torch.ones(2), torch.tensor(0.0), torch.tensor(end))
+    for t in 0.0, 0.37 * end, end:
+        assert at(torch.tensor(t)).tolist() == pytest.approx([math.exp(-t)] * 2, 1e-6)
 
 
 def test_a_random_function_is_not_frozen():

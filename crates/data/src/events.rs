@@ -69,23 +69,42 @@ impl Events {
         if !(all.duration() > 0.0 && all.duration().is_finite()) {
             return Err(Error("the events span no time; give more of them, or a --window".to_owned()));
         }
+        if window.is_none() {
+            all.share_an_end();
+        }
         all.part_ties();
         Ok(all)
     }
 
+    /// Many runs whose last events all lie within about an interval of the latest were watched until then. Ending each
+    /// at its own would make the rate seem to rise towards the end.
+    fn share_an_end(&mut self) {
+        const MANY_RUNS: usize = 10;
+        let end = self.span()[1];
+        let slack = self.runs.iter().map(|run| end - run.window[1]).sum::<f64>() / self.runs.len() as f64;
+        let usual_wait = self.gaps().map(|gap| gap * gap).sum::<f64>() / (2.0 * self.duration());
+        if self.runs.len() >= MANY_RUNS && slack <= 3.0 * usual_wait {
+            self.runs.iter_mut().for_each(|run| run.window[1] = end);
+        }
+    }
+
+    fn gaps(&self) -> impl Iterator<Item = f64> {
+        self.runs.iter().flat_map(|run| run.events.windows(2).map(|pair| pair[1].0 - pair[0].0))
+    }
+
     /// Equal times come from a coarse clock, whose tick is taken to be the shortest gap. Left equal, they would pass
-    /// for an infinite intensity, so each but the first is moved by a random part of a tick.
+    /// for an infinite intensity, so each but the first is moved by a random part of a tick. Where they are common all
+    /// events are, or the ticks would pass for a rhythm.
     fn part_ties(&mut self) {
-        let gaps = self.runs.iter().flat_map(|run| run.events.windows(2).map(|pair| pair[1].0 - pair[0].0));
-        let (tick, mut random) =
-            (gaps.filter(|&gap| gap > 0.0).fold(f64::INFINITY, f64::min), Xoshiro256PlusPlus::seed_from_u64(0));
-        for Sequence { window: [from, to], events, .. } in &mut self.runs {
+        let tick = self.gaps().filter(|&gap| gap > 0.0).fold(f64::INFINITY, f64::min);
+        self.ties = self.gaps().filter(|&gap| gap == 0.0).count();
+        let (are_common, mut random) = (100 * self.ties > self.count().max(200), Xoshiro256PlusPlus::seed_from_u64(0));
+        for Sequence { window: [from, to], events, unscored, .. } in &mut self.runs {
             let mut last = f64::NAN;
-            for (time, _) in events.iter_mut() {
-                if std::mem::replace(&mut last, *time) == *time {
+            for (index, (time, _)) in events.iter_mut().enumerate() {
+                if std::mem::replace(&mut last, *time) == *time || are_common && index >= *unscored {
                     let shift = tick.min(*to - *from) * random.random::<f64>();
-                    (*time, self.ties) =
-                        (if *time + shift <= *to { *time + shift } else { (*time - shift).max(*from) }, self.ties + 1);
+                    *time = if *time + shift <= *to { *time + shift } else { (*time - shift).max(*from) };
                 }
             }
             events.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -28,6 +28,8 @@ fn files_as_people_save_them_give_the_same_numbers() {
         "Trial 7\nrate,100\n\n\"t\",\"x\",\"y\"\n\"0\",\"1,5\",\"-2\"\n\"0,5\",\"3\",\"4\"\n",
         "t, x, y\ns, m, m\n0, 1.5, -2\n# paused\n0.5, 3e0, +4\n",
         "# t x y\n  0.0   1.5  -2\n  0.5   3.0   4\n",
+        "t,x,y\n0,1.5,-2\n0.5,3,4\n\nMean,2.25,1\nEnd of data\n",
+        "TOA5,station,1,2,3\nt,x,y\ns,m,m\n,Smp,Smp\n0,1.5,-2\n0.5,3,4\n",
         ",t,x,y\n0,0,1.5,-2\n1,0.5,3,4\n",
     ];
     for text in texts.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
@@ -72,6 +74,7 @@ fn faults_name_their_place_and_a_remedy() {
         ("t,x\n0,1\n2,1\n1,1", "line 4: time goes back from 2 to 1"),
         ("t,x\n0,1\n0,1\n", "line 3: the time 0 repeats"),
         ("a,b\n0,1\n1,1\n", "--dt"),
+        ("Zeit [s],T [°C]\n0,21\n1,22\n", "--time"),
         ("time,T\n0,1\n1,1\n", "could both be the time"),
         ("t,x,x\n0,1,2\n", "both called `x`"),
         ("t;x\n0;1,234\n1;2,500\n", "decimals or thousands"),
@@ -118,7 +121,7 @@ fn a_models_columns_are_found_by_name() {
 
 #[test]
 fn runs_are_gathered_from_interleaved_rows_and_from_several_files() {
-    let runs = parse("run,t,x\nb,0,1\na,0,2\nb,1,3\nb,3,4\na,2,5\n").unwrap();
+    let runs = parse("run,t,x\nb,0,1\na,0,2\nb,1,3\nb,3,4\na,2,5\nTotal,6,15\n").unwrap();
     let found: Vec<_> = runs.iter().map(|run| (run.label, run.times.to_vec(), run.values.to_vec())).collect();
     assert_eq!(found, [("b", vec![0.0, 1.0, 3.0], vec![1.0, 3.0, 4.0]), ("a", vec![0.0, 2.0], vec![2.0, 5.0])]);
 

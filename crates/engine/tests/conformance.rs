@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Random, assert_close, input_size, random_function};
-use saltus_engine::{Batch, InstructionSet, Kernel, Program, Real, reference};
+use saltus_engine::{Batch, InstructionSet, Kernel, Program, Real, reference, source};
 use saltus_graph::{Function, Shape, Unary, reverse};
 
 /// Each lane's outputs, and the sums.
@@ -160,5 +160,32 @@ fn dependent_and_zero_rows_are_left_out_of_a_gram_solve() {
     for set in InstructionSet::available() {
         assert_close(&on_cpu::<f64>(&program, set, &m, &[]).0, &want, 1e-14, set.name());
         assert_close(&on_cpu::<f32>(&program, set, &m, &[]).0, &want, 1e-6, set.name());
+    }
+}
+
+#[test]
+fn generated_c_matches_the_reference() {
+    let (mut text, mut calls, mut want) =
+        (format!("#include <stdio.h>\n{}", source::PRELUDE), String::new(), Vec::new());
+    for seed in 600..660 {
+        let function = random_function(seed, true);
+        let function = if seed % 2 == 0 { function } else { with_gradients(&function) };
+        let (program, inputs) = (Program::new(function.clone(), 1), Random::new(seed).numbers(input_size(&function)));
+        want.push((seed, reference::evaluate(&function, &inputs)));
+        text += &source::routine(&format!("f{seed}"), &program);
+        let (size, count) = (program.lane_input_size(), program.lane_output_size());
+        calls += &format!(
+            "{{ static double in[] = {{{}}}, out[{count}]; f{seed}(in, in + {size}, out); fwrite(out, 8, {count}, stdout); }}\n",
+            source::literals(inputs)
+        );
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("all.c"), format!("{text}int main(void) {{\n{calls}}}")).unwrap();
+    let mut shell = std::process::Command::new("sh");
+    let ran = shell.args(["-c", "cc -std=c99 all.c -lm && ./a.out"]).current_dir(&folder).output().unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    let mut got = ran.stdout.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes));
+    for (seed, want) in want {
+        assert_close(&got.by_ref().take(want.len()).collect::<Vec<_>>(), &want, 1e-12, &format!("seed {seed}"));
     }
 }

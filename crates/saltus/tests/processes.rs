@@ -83,6 +83,23 @@ fn samples_pass_the_rescaling_test_and_a_fit_recovers_their_parameters() {
 }
 
 #[test]
+fn neither_short_runs_nor_a_coarse_clock_make_a_steady_rate_seem_otherwise() {
+    let bench = Bench::new();
+    bench.write("steady.toml", "[[events]]\nrate = 0.5");
+    bench.run("process sample steady.toml --window 0,10 --runs 300 --out short.csv").ok();
+    let long = bench.run("process sample steady.toml --window 0,2000").ok().out;
+    let ticks = long.lines().skip(1).map(|line| line.split([',', '.']).nth(1).unwrap().to_owned() + "\n");
+    bench.write("coarse.csv", ticks.collect::<String>());
+    for name in ["short", "coarse"] {
+        let fit = bench.run(&format!("process fit {name}.csv --json")).ok().json();
+        assert!(
+            fit["kind"] == "poisson" && (fit["parameters"]["mu"]["value"].as_f64().unwrap() - 0.5).abs() < 0.05,
+            "{fit}"
+        );
+    }
+}
+
+#[test]
 fn marks_excite_each_other_beside_an_ordinary_event() {
     let text = "state = { a = 0, b = 0, clock = 0 }\nflow = { a = '-2 * a', b = '-2 * b' }
         [[events]]\nname = 'a'\nrate = '0.6 + a'\nset = { a = 'a + 0.4', b = 'b + 1.2' }

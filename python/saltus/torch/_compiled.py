@@ -9,50 +9,22 @@ import torch
 from torch import Tensor
 
 from .. import _native
+from ._audit import Functions, audit
 from ._record import Untraceable, play
 from ._state import CallbackWarning, Function, State
 from ._tape import FLOATS, PLAIN, Tape
-from ._translate import Form, by_lane, translate
+from ._translate import Form, translate
 
 MOST_PROGRAMS = 64
 MOST_STEPS = 10_000_000
 NUMPY = {torch.float32: np.float32, torch.float64: np.float64}
 
-Functions = Sequence[tuple[Function, str]]
 # For each record, its program, or why it has none.
 _programs: dict[Any, _native.Program | str] = {}
 
 
 def explain(reason: object) -> None:
     warnings.warn(f"the solver calls back into Python, as {reason}", CallbackWarning, stacklevel=4)
-
-
-def _check(program: _native.Program, tape: Tape, functions: Functions, form: Form, axis: int | None) -> None:
-    """Compares the program with the functions at another point. That shows what the record cannot: a function that is
-    random, keeps a state of its own, or goes round PyTorch's dispatch."""
-    state, random = tape.state, torch.Generator().manual_seed(0)
-    with torch.no_grad():
-        nudged = [
-            part + 0.02 * (part.abs() + 0.1) * torch.rand(part.shape, generator=random, dtype=part.dtype)
-            for part in state.parts
-        ]
-        time = torch.tensor(tape.time + 0.013 * form.sign, dtype=nudged[0].dtype)
-        values = [function(time, state.pack([part.clone() for part in nudged])) for function, _ in functions]
-        wanted = [
-            by_lane(state.unpack(value, name) if name else [value], axis) for value, (_, name) in zip(values, functions)
-        ]
-    wanted[0] = wanted[0] * form.sign
-    arrays = [tensor.numpy(force=True) for tensor in [*nudged, *tape.captured]]
-    tolerance = 1e-9 if all(array.dtype == np.float64 for array in arrays) else 1e-4
-    for lane in {0, len(wanted[0]) - 1}:
-        found = iter(program.evaluate(arrays, tape.floats, float(time) * form.sign, lane))
-        for rows in wanted:
-            own, exact = next(found), rows[lane].numpy(force=True)
-            while len(own) < len(exact):
-                own += next(found)
-            size = np.abs(exact[np.isfinite(exact)]).max(initial=0) + 1e-3
-            if not np.allclose(own[: len(exact)], exact, 0, tolerance * size, equal_nan=True):
-                raise Untraceable("it does not give the same values twice, or does something that tracing cannot see")
 
 
 def _compile(tape: Tape, functions: Functions, form: Form) -> _native.Program | str:
@@ -62,10 +34,14 @@ def _compile(tape: Tape, functions: Functions, form: Form) -> _native.Program | 
             program = translate(tape, form, axis)
         # A rule that is given arguments it does not know fails in any of the usual ways.
         except (Untraceable, TypeError, ValueError, RuntimeError, IndexError) as reason:
-            reasons.append(str(reason))
+            reasons.append(
+                str(reason)
+                if isinstance(reason, Untraceable)
+                else f"an operation's arguments are not supported ({reason})"
+            )
             continue
         try:
-            _check(program, tape, functions, form, axis)
+            audit(program, tape, functions, form, axis)
         except Untraceable as reason:
             return str(reason)
         return program
@@ -86,7 +62,9 @@ class Call:
         self.state, self.sign, self.tape = state, form.sign, Tape(state, time * form.sign)
         self.results = self.tape.record(functions)
         self.tensors = [*state.parts, *self.tape.captured]
-        key = (form, dtype, len(state.parts), *[tensor.shape for tensor in self.tensors], *self.tape.entries)
+        # Other code with the same record needs an audit of its own.
+        codes = [id(getattr(function, "__code__", type(function))) for function, _ in functions]
+        key = (form, dtype, *codes, len(state.parts), *[tensor.shape for tensor in self.tensors], *self.tape.entries)
         program = _programs.get(key)
         if program is None:
             if len(_programs) >= MOST_PROGRAMS:

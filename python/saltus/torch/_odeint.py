@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -282,3 +282,35 @@ def odeint_event(
         if odeint_interface is odeint or name not in odeint_adjoint.__annotations__:
             raise TypeError(f"odeint_event() got an unexpected keyword argument {name!r}")
     return problem.until_event(t0, -1.0 if reverse_time else 1.0, event_fn)
+
+
+@torch.no_grad()
+def odeint_dense(
+    func: Function,
+    y0: Any,
+    t0: Any,
+    t1: Any,
+    *,
+    rtol: Any = 1e-7,
+    atol: Any = 1e-9,
+    method: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Callable[[Any], Any]:
+    """Gives y as a function of one time from `t0` to `t1`, with no gradients."""
+    problem, ((start, end), sign) = (
+        Problem(func, y0, rtol, atol, method, options),
+        rising(torch.tensor([float(t0), float(t1)], dtype=torch.float64)),
+    )
+    if problem.is_fixed:
+        raise ValueError(f"method must be one that chooses its steps, not {method}")
+    stepper = problem.stepper(sign)
+    steps = list(stepper.adaptive(start, end, stepper.y0, MOST_STEPS))
+
+    @torch.no_grad()
+    def at(t: Any) -> Any:
+        if not start <= sign * float(t) <= end:
+            raise ValueError(f"t must be from {float(t0)} to {float(t1)}, not {float(t)}")
+        path = _callback.path(lambda _: iter(steps), stepper.y0, [start, sign * float(t)])
+        return problem.state.split(path[-1])
+
+    return at

@@ -40,6 +40,10 @@ class Symbol(Tensor):
             return tape.apply(func, args, kwargs or {})
 
 
+def _has_symbol(value: Any) -> bool:
+    return type(value) is Symbol or isinstance(value, list | tuple) and any(map(_has_symbol, value))
+
+
 class Tape:
     def __init__(self, state: State, time: float) -> None:
         self.state, self.time = state, time
@@ -49,7 +53,7 @@ class Tape:
         self.codes: dict[int, tuple[str, int]] = {}
         self.symbols: list[Tensor] = []
         # Whether the next function needs inputs of its own, as the last ones may have been changed.
-        self.has_written = True
+        self.has_written, self.is_applying = True, False
         self.is_differentiated = torch.is_grad_enabled()
 
     def record(self, functions: Sequence[tuple[Function, str]]) -> list[Sequence[Tensor]]:
@@ -115,8 +119,12 @@ class Tape:
     def apply(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name, is_in_place = name_of(func)
         is_plain = bool(args) and type(args[0]) is not Symbol
+        if name.startswith("new_") and name in QUERIES and _has_symbol([*args[1:], *kwargs.values()]):
+            raise Untraceable(f"it gives {name} the value of t or y")
         if name in QUERIES or is_plain and name in CONVERSIONS:
             return func(*args, **kwargs)
+        if name in CONVERSIONS and func.__name__.startswith("__"):
+            raise Untraceable("it turns a tensor into a Python number")
         if name not in RULES or kwargs.get("out") is not None or len(self.entries) > MOST_OPERATIONS:
             raise Untraceable(f"it calls {name}" if name not in RULES else "it is too long, or writes to `out`")
         if torch.is_grad_enabled() is not self.is_differentiated:
@@ -131,7 +139,9 @@ class Tape:
         lifts = name in ARITHMETIC
         encoded = tuple([self.encode(arg, lifts) for arg in args])
         keywords = tuple([(key, self.encode(value, False)) for key, value in kwargs.items()]) if kwargs else ()
+        self.is_applying = True
         result = func(*args, **kwargs)
+        self.is_applying = False
         # What changes a tensor, or gives the same one back, makes no new symbol.
         outputs = () if result is None or type(result) is Symbol else result if isinstance(result, tuple) else (result,)
         for output in outputs:

@@ -98,7 +98,13 @@ fn header_line(above: &[Line], width: usize, is_number: impl Fn(&[u8]) -> bool) 
         let is_bracketed = above[last].cells().all(|cell| matches!(cell.first(), None | Some(b'(' | b'[')));
         let upper = last.checked_sub(1).map(|index| &above[index]).filter(|upper| is_header(upper));
         let over_units = upper.filter(|upper| is_bracketed || has_reserved(upper) && !has_reserved(&above[last]));
-        let with_unit = |(column, name): (usize, String)| match text_of(above[last].cell(column))
+        // Names do not repeat, as units do, and as the row that a logger writes under those does.
+        let repeats =
+            |line: &Line| (1..line.width).any(|k| !line.cell(k).is_empty() && line.cell(k - 1) == line.cell(k));
+        let is_full = |index: &usize| is_header(&above[*index]) && above[*index].width == width;
+        let highest = (last.saturating_sub(2)..last).rev().take_while(is_full).last().filter(|_| repeats(&above[last]));
+        let (over_units, units) = highest.map_or((over_units, last), |index| (Some(&above[index]), index + 1));
+        let with_unit = |(column, name): (usize, String)| match text_of(above[units].cell(column))
             .trim_matches(['(', ')', '[', ']'])
         {
             unit if unit.is_empty()

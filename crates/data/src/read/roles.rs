@@ -129,7 +129,9 @@ pub fn calendars(table: &Table<'_>, free: &[usize]) -> Vec<usize> {
 
 fn recognise_time(table: &Table<'_>, free: impl Iterator<Item = usize>) -> Result<Option<usize>, String> {
     let (columns, free) = (&table.columns, free.collect::<Vec<_>>());
-    let candidates: Vec<usize> = free.iter().copied().filter(|&index| could_be_time(&columns[index].name)).collect();
+    let is_temperature = |index: usize| columns[index].unit().is_some_and(|unit| unit.contains(['°', 'C', 'K', 'F']));
+    let candidates: Vec<usize> =
+        free.iter().copied().filter(|&index| could_be_time(&columns[index].name) && !is_temperature(index)).collect();
     let is_own_output = columns.len() > 2 && (columns[0].name.as_str(), columns[1].name.as_str()) == ("run", "t");
     match candidates[..] {
         [1, ..] if is_own_output => Ok(Some(1)),

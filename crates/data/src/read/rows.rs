@@ -11,6 +11,7 @@ use crate::write::text_of;
 const DAY: f64 = 86_400.0;
 /// Leaving out more than this share of the rows, for one reason, would not be reading the file.
 const MOST_LEFT_OUT: f64 = 0.4;
+const FOOTERS: [&str; 5] = ["total", "totals", "sum", "mean", "average"];
 
 struct Progress {
     /// With those that were left out.
@@ -114,7 +115,7 @@ impl Gatherer<'_> {
                 roles.columns[column].name,
                 column + 1
             ),
-            None => "if a new run begins here, name its column with --run; or else sort the rows by time".to_owned(),
+            None => "if a new run begins here, name its column with --run; if another column is the time, pass --time; or else sort the rows by time".to_owned(),
         }
     }
 }
@@ -143,8 +144,9 @@ pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Ru
         wraps_at_midnight: parser.wraps_at_midnight(),
         is_strict: options.is_strict,
     };
-    table.scan(&parser, |row| all.take(row))?;
-    let Gatherer { mut runs, progress, stretches, incomplete, repeated, .. } = all;
+    let footer = table.scan(&parser, |row| all.take(row))?;
+    all.runs.notes.extend((footer > 0).then(|| format!("the text under the table was left out; lines: {footer}")));
+    let Gatherer { mut runs, mut progress, stretches, incomplete, repeated, .. } = all;
     let seen: usize = progress.iter().map(|run| run.seen).sum();
     for (LeftOut(count, first), advice) in [
         (incomplete, "leave the column out with --columns, or fill it in"),
@@ -155,6 +157,18 @@ pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Ru
             return Err(format!("{place} {number}: {fault}, and {count} of the {seen} rows are like it; {advice}"));
         }
         runs.notes.push(format!("{place} {number}: {fault}; {count} such rows of {seen} were left out"));
+    }
+    // Among runs of several rows, a last one of a single row and such a name is a spreadsheet's footer.
+    if let ([others @ .., last], Some(label)) = (&mut progress[..], runs.labels.last())
+        && FOOTERS.contains(&label.to_lowercase().as_str())
+        && last.kept == 1
+        && stretches.last().is_some_and(|stretch| stretch.0 == others.len())
+        && others.iter().any(|run| run.kept > 1)
+    {
+        runs.notes.push(format!("the last row, `{label}`, was left out"));
+        last.kept = 0;
+        runs.times.pop();
+        runs.values.truncate(runs.times.len() * runs.width());
     }
     progress.iter().for_each(|run| runs.bounds.push(runs.bounds[runs.bounds.len() - 1] + run.kept));
     if stretches.len() > progress.len() {

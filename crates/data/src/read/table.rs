@@ -174,20 +174,20 @@ impl Parsed {
     }
 }
 
-/// The next whole lines, which end outside quotes if any do. `rest` keeps what was read beyond them.
-fn next_block(text: &mut dyn Read, rest: &mut Vec<u8>, end_of_line: u8) -> Result<Vec<u8>, String> {
+/// The next whole lines, which end outside quotes if any do, and whether they are the last. `rest` keeps what was read beyond them.
+fn next_block(text: &mut dyn Read, rest: &mut Vec<u8>, end_of_line: u8) -> Result<(Vec<u8>, bool), String> {
     let mut block = std::mem::take(rest);
     loop {
         block.reserve(BLOCK_BYTES);
         if text.take(BLOCK_BYTES as u64).read_to_end(&mut block).map_err(unreadable)? < BLOCK_BYTES {
-            return Ok(block);
+            return Ok((block, true));
         }
         let quotes = |part: &[u8]| memchr::memchr_iter(b'"', part).count();
         let (all, mut ends) = (quotes(&block), memchr::memrchr_iter(end_of_line, &block).take(100));
         let last = ends.clone().next();
         if let Some(end) = ends.find(|&end| (all - quotes(&block[end..])).is_multiple_of(2)).or(last) {
             *rest = block.split_off(end + 1);
-            return Ok(block);
+            return Ok((block, false));
         } else if block.len() > LONGEST_LINE {
             return Err(format!(
                 "has a line of more than {} MB; it should have one row for each time",
@@ -195,6 +195,21 @@ fn next_block(text: &mut dyn Read, rest: &mut Vec<u8>, end_of_line: u8) -> Resul
             ));
         }
     }
+}
+
+/// Takes off the last few lines that begin with a word, such as `Mean` or `End of data`, and counts them.
+fn cut_footer(block: &mut Vec<u8>, end_of_line: u8) -> usize {
+    const MOST_LINES: usize = 20;
+    let first = |line: &[u8]| line.iter().copied().find(|byte| !b" \t\r\n,;\"".contains(byte));
+    let lines = block.split_inclusive(|&byte| byte == end_of_line).rev();
+    let footer: Vec<&[u8]> =
+        lines.take_while(|line| first(line).is_none_or(|byte| byte.is_ascii_alphabetic())).collect();
+    let count = footer.iter().filter(|line| first(line).is_some()).count();
+    if count > MOST_LINES {
+        return 0;
+    }
+    block.truncate(block.len() - footer.concat().len());
+    count
 }
 
 pub fn unreadable(error: io::Error) -> String {
@@ -295,16 +310,27 @@ impl<'a> Table<'a> {
     }
 
     /// Visits the rows in their order.
-    pub fn scan(self, parser: &Parser<'_>, mut visit: impl FnMut(Row<'_>) -> Result<(), String>) -> Result<(), String> {
+    /// Gives the number of lines in the footer.
+    pub fn scan(
+        self,
+        parser: &Parser<'_>,
+        mut visit: impl FnMut(Row<'_>) -> Result<(), String>,
+    ) -> Result<usize, String> {
         let (dialect, mut text) = match self.body {
             Body::Text(dialect, text) => (dialect, text),
-            Body::Frames(frames) => return scan_frames(&frames, parser, visit),
+            Body::Frames(frames) => return scan_frames(&frames, parser, visit).map(|()| 0),
         };
         let (header, mut rest, mut lines, end_of_line) = (&self.header, Vec::new(), 0, dialect.end_of_line());
+        let starts_with_digits =
+            header.first_cells[0].iter().take(3).all(|cell| cell.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
+        let mut footer = 0;
         loop {
             let mut blocks = Vec::new();
             while blocks.len() < 4 * rayon::current_num_threads() {
-                let block = next_block(&mut text, &mut rest, end_of_line)?;
+                let (mut block, is_last) = next_block(&mut text, &mut rest, end_of_line)?;
+                if is_last && starts_with_digits && parser.wanted.labels[0] != Some(0) {
+                    footer += cut_footer(&mut block, end_of_line);
+                }
                 let before = lines;
                 lines += memchr::memchr_iter(end_of_line, &block).count();
                 if block.is_empty() {
@@ -313,7 +339,7 @@ impl<'a> Table<'a> {
                 blocks.push((block, before));
             }
             if blocks.is_empty() {
-                return Ok(());
+                return Ok(footer);
             }
             let parse = |(block, before): (Vec<u8>, usize)| {
                 let mut parsed = Parsed::default();

@@ -15,9 +15,13 @@ impl Laws {
     pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) {
         let implied = laws_of_flow(evidence, flow, pace);
         let curved = |formula: &Formula| formula.sum.terms.iter().filter(|term| !term.is_linear()).count();
+        let linear =
+            |laws: &Laws| laws.found.iter().flat_map(|law| &law.formula).filter(|own| curved(own) == 0).count();
+        // Where the data's search missed a linear law, a network has only made up for that.
+        let networks_count = linear(self) >= linear(&implied);
         let merit = |laws: &Laws| {
             let size: usize = laws.found.iter().map(|law| law.formula.as_ref().map_or(1000, curved)).sum();
-            (laws.found.len(), std::cmp::Reverse(size))
+            (laws.found.iter().filter(|law| networks_count || law.formula.is_some()).count(), std::cmp::Reverse(size))
         };
         if !implied.found.is_empty() && merit(&implied) >= merit(self) {
             (self.found, self.doubts) = (implied.found, Vec::new());
