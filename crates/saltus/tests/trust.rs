@@ -77,7 +77,7 @@ fn what_is_past_the_limits_is_refused_within_a_gigabyte_and_ten_seconds() {
         ("nested.toml", format!("state.x = {}", "[".repeat(100_000)), "recurs"),
         (
             "wide.toml",
-            flow("f(x)".into()) + "networks.f = { inputs = 1, hidden = [99999, 99999], outputs = 1 }",
+            flow("f(x)".into()) + "networks.f = { inputs = 1, hidden = [4000, 4000, 4000], outputs = 1 }",
             "weights",
         ),
         ("circle.toml", flow("d199".into()) + "[definitions]\nd0 = 'd199'\n" + &doubling, "d0"),

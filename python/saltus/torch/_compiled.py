@@ -98,7 +98,7 @@ class Call:
             outputs.append(
                 torch.from_numpy(times.astype(NUMPY.get(times_type, np.float64), copy=False).reshape(times_shape))
             )
-        self.path, self.results = path[:0].copy(), []
+        del self.path, self.results
         return _Solved.apply(self, outputs, self.t0, *self.tensors) if self.records else outputs
 
 

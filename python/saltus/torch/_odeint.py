@@ -1,5 +1,6 @@
 """torchdiffeq's functions: their arguments, and the choice between compiling and calling back."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -38,6 +39,11 @@ MOST_FIXED_STEPS_TO_EVENT = 100_000
 STOP = (Trigger("both", False, 1),)
 
 
+@functools.lru_cache(64)
+def _has_callbacks(kind: Any) -> bool:
+    return any(hasattr(kind, name) for name in CALLBACKS)
+
+
 class Problem:
     def __init__(
         self, func: Function, y0: Any, rtol: Any, atol: Any, method: str | None, options: dict[str, Any] | None
@@ -53,7 +59,7 @@ class Problem:
             self.obstacle = "a tolerance is no plain number"
         elif not COMPILED_OPTIONS.issuperset(self.options):
             self.obstacle = f"it has the options {sorted(set(self.options) - COMPILED_OPTIONS)}"
-        elif any([hasattr(type(func), name) or name in getattr(func, "__dict__", ()) for name in CALLBACKS]):
+        elif _has_callbacks(type(func)) or not getattr(func, "__dict__", {}).keys().isdisjoint(CALLBACKS):
             self.obstacle = "func has callbacks"
 
     def known(self, name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -60,7 +60,8 @@ class Tape:
         """Calls each function, and gives what it returned. Those with a name must return a state."""
         if getattr(_active, "tape", None) is not None:
             raise Untraceable("it is called within another traced function")
-        _active.tape, results, parts = self, [], self.state.parts
+        _active.tape, parts, is_tuple = self, self.state.parts, self.state.is_tuple
+        results: list[Sequence[Tensor]] = []
         # PyTorch's threads would go on spinning after a large operation, and take cores from the engine's.
         threads = torch.get_num_threads() if parts[0].numel() > 64 else 1
         try:
@@ -70,11 +71,13 @@ class Tape:
                 if self.has_written:
                     self.entries.append((INPUTS,))
                     time = self.mark(torch.full((), self.time, dtype=parts[0].dtype))
-                    y, self.has_written = self.state.pack([self.mark(part.detach().clone()) for part in parts]), False
+                    y, self.has_written = self.state.pack([self.mark(part.data.clone()) for part in parts]), False
                 value = function(time, y)
-                results.append(self.state.unpack(value, name) if name else [value])
                 with DisableTorchFunctionSubclass():
-                    self.entries.append((OUTPUT, self.encode(results[-1], False)))
+                    is_whole = not name or type(value) is Symbol and not is_tuple and value.shape == parts[0].shape
+                results.append([value] if is_whole else self.state.unpack(value, name))
+                with DisableTorchFunctionSubclass():
+                    self.entries.append((OUTPUT, (LIST, tuple([self.encode(own, False) for own in results[-1]]))))
         finally:
             _active.tape = None
             if threads > 1:
@@ -92,8 +95,8 @@ class Tape:
     def encode(self, value: Any, lifts: bool) -> Any:
         """Something hashable. A float that is merely computed with is an input, so changing it compiles nothing."""
         kind = type(value)
-        if kind is Symbol or id(value) in self.codes:
-            return self.codes[id(value)]
+        if code := self.codes.get(id(value)):
+            return code
         if kind is int or value is None or value is Ellipsis or kind in (str, torch.dtype, torch.device):
             return value
         if isinstance(value, float):
@@ -119,7 +122,7 @@ class Tape:
     def apply(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name, is_in_place = name_of(func)
         is_plain = bool(args) and type(args[0]) is not Symbol
-        if name.startswith("new_") and name in QUERIES and _has_symbol([*args[1:], *kwargs.values()]):
+        if name in QUERIES and name.startswith("new_") and _has_symbol([*args[1:], *kwargs.values()]):
             raise Untraceable(f"it gives {name} the value of t or y")
         if name in QUERIES or is_plain and name in CONVERSIONS:
             return func(*args, **kwargs)

@@ -322,7 +322,7 @@ impl<'a> Table<'a> {
         };
         let (header, mut rest, mut lines, end_of_line) = (&self.header, Vec::new(), 0, dialect.end_of_line());
         let starts_with_digits =
-            header.first_cells[0].iter().take(3).all(|cell| cell.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
+            header.first_cells[0].iter().take(2).all(|cell| cell.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
         let mut footer = 0;
         loop {
             let mut blocks = Vec::new();

@@ -11,6 +11,9 @@ use crate::read::table::unreadable;
 
 const MOST_CELLS: usize = 100_000_000;
 
+/// The row and the column, and the text.
+type Cell = ((u32, u32), String);
+
 type Book = Sheets<std::io::Cursor<std::sync::Arc<[u8]>>>;
 
 /// A cell as text that reads back exactly.
@@ -39,7 +42,7 @@ fn text(cell: &Data) -> String {
 }
 
 /// The cells that are not empty, each after its row and column.
-fn cells(book: &mut Book, sheet: &str) -> Result<Vec<((u32, u32), String)>, String> {
+fn cells(book: &mut Book, sheet: &str) -> Result<Vec<Cell>, String> {
     let Sheets::Xlsx(book) = book else {
         let range = book.worksheet_range(sheet).map_err(damaged)?;
         let (top, left) = range.start().unwrap_or_default();
