@@ -85,6 +85,14 @@ impl Shooting {
         self.solver.solve(&self.requests(usize::MAX), &|_| true).into_iter().map(|solution| solution.samples).collect()
     }
 
+    /// Keeps so few windows, but at least `fewest`, that they take as long as all would at `steps_per_row`.
+    pub fn thin(&mut self, steps_per_row: f64, fewest: usize) {
+        let steps: usize = self.solver.solve(&self.requests(usize::MAX), &|_| true).iter().map(|own| own.steps).sum();
+        let rows: usize = self.windows.iter().map(|window| window.times.len()).sum();
+        let stride = ((steps as f64 / rows as f64 / steps_per_row) as usize).min(self.windows.len() / fewest);
+        self.windows = self.windows.drain(..).step_by(stride.max(1)).collect();
+    }
+
     fn costs(&self, rows: usize) -> Vec<f64> {
         self.misses(rows).iter().map(|misses| misses.iter().map(|miss| miss * miss).sum()).collect()
     }

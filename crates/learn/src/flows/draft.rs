@@ -7,6 +7,7 @@ use crate::{Candidate, Design, Equations, Evidence, Mechanics, Pair, Solving, Sw
 
 /// More coefficients than this are left as regression gave them.
 const MOST_POLISHED: usize = 120;
+const FEW_POLISHED: usize = 12;
 /// A flow that explains the rows may miss this share of the windows, where noise or a slight break excuses it.
 const MOST_MISSED: f64 = 0.08;
 /// The solutions in one pass of polishing: windows, times unknowns, times states.
@@ -124,6 +125,10 @@ impl Draft {
         let windows = evidence.shots(&evidence.split.training, reach, rows, most);
         let (rows, measured) = (windows[0].times.len(), evidence.emphasis().iter().filter(|&&e| e > 0.0).count());
         let mut shooting = relative.candidate(evidence).shooting(evidence, count, windows);
+        // The work above counts on a few steps for each row, and a long formula that is stiff takes dozens.
+        if count > FEW_POLISHED {
+            shooting.thin(4.0, (2 * count).div_ceil(rows * measured.max(1)).max(4));
+        }
         if !free.is_empty() {
             shooting.descend(count, &free, rows.div_ceil(3).max(4), 2);
         }
