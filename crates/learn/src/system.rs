@@ -47,9 +47,10 @@ impl Design {
             flow = flow + self.learned_rates(network, state, apply(&network.layers, self.inputs));
         }
         let mut invariants = Vec::new();
+        let timeless: Names<'_> = names[..names.len() - 1].to_vec();
         for law in &self.laws {
             let value = match &law.form {
-                Form::Formula(text) => formula::parse(text, &graph, &names)?,
+                Form::Formula(text) => formula::parse(text, &graph, &timeless)?,
                 Form::Network { quadratic, layers, .. } => {
                     let quadratic = quadratic.as_ref().map(|form| form.value(columns(state, &self.moving())));
                     let network = layers.as_ref().map(|layers| apply(layers, 0).sum(Axis::Rows));

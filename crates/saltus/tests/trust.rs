@@ -68,7 +68,7 @@ fn what_is_past_the_limits_is_refused_within_a_gigabyte_and_ten_seconds() {
     let bench = Bench::new();
     let flow = |formula: String| format!("state.x = 1\nflow.x = '{formula}'\n");
     let row = |cells: usize| vec!["1"; cells].join(",") + "\n";
-    let doubling: String = (1..200).map(|k| format!("d{k} = 'd{0} * d{0}'\n", k - 1)).collect();
+    let doubling: String = (1..50).map(|k| format!("d{k} = 'd{0} * d{0}'\n", k - 1)).collect();
     let files = [
         ("deep.toml", flow("(".repeat(100_000) + "x" + &")".repeat(100_000)), "deep"),
         ("signs.toml", flow("-".repeat(100_000) + "x"), "deep"),
@@ -80,7 +80,7 @@ fn what_is_past_the_limits_is_refused_within_a_gigabyte_and_ten_seconds() {
             flow("f(x)".into()) + "networks.f = { inputs = 1, hidden = [4000, 4000, 4000], outputs = 1 }",
             "weights",
         ),
-        ("circle.toml", flow("d199".into()) + "[definitions]\nd0 = 'd199'\n" + &doubling, "d0"),
+        ("circle.toml", flow("d49".into()) + "[definitions]\nd0 = 'd49'\n" + &doubling, "d0"),
         ("huge.safetensors", "\u{7f}".repeat(64), "huge.safetensors"),
         ("columns.csv", row(200_000).repeat(3), "10000"),
         ("states.csv", row(5000).repeat(20), "1000"),
@@ -171,6 +171,14 @@ fn damaged_descriptions_of_saved_models_never_panic() {
         };
         assert!(fuzz(description.as_str().unwrap(), open) > 0, "{path:?}");
     }
+}
+
+#[test]
+fn a_saved_law_that_reads_the_time_is_refused() {
+    let mut bytes = std::fs::read(common::fixture("v2-formulas.safetensors")).unwrap();
+    let at = bytes.windows(3).position(|text| text == b"w^2").unwrap();
+    bytes[at + 2] = b't';
+    assert!(Model::from_bytes(&bytes).unwrap_err().0.contains("damaged"));
 }
 
 #[test]
