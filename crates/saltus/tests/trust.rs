@@ -91,7 +91,7 @@ fn what_is_past_the_limits_is_refused_within_a_gigabyte_and_ten_seconds() {
     });
     bench.run("simulate spring.toml --until 9 --every 0.05 --out a.csv").ok();
     let options =
-        [("simulate spring.toml --until 1e9 --every 1e-3", "numbers"), ("fit a.csv --width 1000000", "--width")];
+        [("simulate spring.toml --until 1e9 --every 1e-3", "1.0e12 rows"), ("fit a.csv --width 1000000", "--width")];
     for (line, hint) in lines.into_iter().chain(options.map(|(line, hint)| (line.to_owned(), hint))) {
         let (code, message) = under(&bench, "ulimit -d 1000000 -t 10", &line);
         assert!(code == Some(2) && message.contains(hint) && message.len() < 1200, "{line}: {code:?} {message:.400}");

@@ -246,6 +246,12 @@ impl<'a> Table<'a> {
                 "is not a text table, nor of another kind that Saltus reads; save it as CSV in UTF-8".to_owned()
             );
         }
+        if sample.len() == SAMPLE_BYTES as usize && memchr::memchr2(b'\n', b'\r', &sample).is_none() {
+            return Err(format!(
+                "has a first line of over {} kB; it should have a row for each time, of {MOST_COLUMNS} columns at most",
+                SAMPLE_BYTES >> 10
+            ));
+        }
         let (dialect, top) = Dialect::sniff(&sample, sample.len() < SAMPLE_BYTES as usize, options)?;
         let header = header::find(&top, dialect)?;
         let form =
