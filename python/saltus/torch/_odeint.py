@@ -1,6 +1,5 @@
 """torchdiffeq's functions: their arguments, and the choice between compiling and calling back."""
 
-import functools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -39,9 +38,10 @@ MOST_FIXED_STEPS_TO_EVENT = 100_000
 STOP = (Trigger("both", False, 1),)
 
 
-@functools.lru_cache(64)
-def _has_callbacks(kind: Any) -> bool:
-    return any(hasattr(kind, name) for name in CALLBACKS)
+def _has_callbacks(func: Any) -> bool:
+    # A module's own `hasattr` is slow.
+    kind, own = type(func), getattr(func, "__dict__", ())
+    return any([name in own or hasattr(kind, name) for name in CALLBACKS])
 
 
 class Problem:
@@ -59,7 +59,7 @@ class Problem:
             self.obstacle = "a tolerance is no plain number"
         elif not COMPILED_OPTIONS.issuperset(self.options):
             self.obstacle = f"it has the options {sorted(set(self.options) - COMPILED_OPTIONS)}"
-        elif _has_callbacks(type(func)) or not getattr(func, "__dict__", {}).keys().isdisjoint(CALLBACKS):
+        elif _has_callbacks(func):
             self.obstacle = "func has callbacks"
 
     def known(self, name: str, options: dict[str, Any]) -> dict[str, Any]:
