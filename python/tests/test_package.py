@@ -89,6 +89,8 @@ def test_a_fit_lets_other_threads_run_and_stops_on_ctrl_c(swings):
         time.sleep(0.5)
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell starts its background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         saltus.fit(swings.states, dt=0.05, library="off", base="node", steps=100_000_000)
