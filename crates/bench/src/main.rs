@@ -1,5 +1,6 @@
 //! Times the workloads of `benchmarks/README.md` through the code that `fit` and `predict` use, and prints JSON lines.
 
+mod call;
 mod estimators;
 mod events;
 mod workloads;
@@ -30,11 +31,17 @@ struct Arguments {
     /// How long to time each workload for
     #[arg(long, default_value_t = 2.0)]
     seconds: f64,
+    /// In place of workloads, a command line of `saltus`, whose call in Rust is timed once
+    #[arg(last = true)]
+    call: Vec<String>,
 }
 
 fn main() {
     let arguments = Arguments::parse();
     rayon::ThreadPoolBuilder::new().use_current_thread().build_global().expect("the threads start");
+    if !arguments.call.is_empty() {
+        return println!("{}", json!({ "seconds": call::seconds(&arguments.call).expect("the call is sound") }));
+    }
     if arguments.dtype == "f32" { measure::<f32>(&arguments) } else { measure::<f64>(&arguments) }
 }
 
