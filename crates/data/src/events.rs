@@ -14,6 +14,8 @@ pub struct Events {
     /// How many events shared their time with an earlier one, and were moved off it.
     pub ties: usize,
     pub origin: Origin,
+    /// What reading left out, in words.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,7 +67,7 @@ impl Events {
             Err(Error(format!("run {label} {fault}")))
         };
         let runs = runs.into_iter().map(sequence).collect::<Result<_, _>>()?;
-        let mut all = Events { runs, marks, ties: 0, origin: Origin::default() };
+        let mut all = Events { runs, marks, ties: 0, origin: Origin::default(), notes: Vec::new() };
         if !(all.duration() > 0.0 && all.duration().is_finite()) {
             return Err(Error("the events span no time; give more of them, or a --window".to_owned()));
         }
@@ -144,7 +146,7 @@ impl Events {
     }
 
     fn with_runs(&self, runs: Vec<Sequence>) -> Events {
-        Events { runs, marks: self.marks.clone(), ties: self.ties, origin: self.origin.clone() }
+        Events { runs, marks: self.marks.clone(), ties: self.ties, origin: self.origin.clone(), notes: Vec::new() }
     }
 
     /// From the earliest window's start to the latest one's end.

@@ -38,6 +38,15 @@ pub struct Run<'a> {
     pub values: &'a [f64],
 }
 
+impl Run<'_> {
+    /// Its first rows, `most` at most.
+    pub fn leading(self, most: usize) -> Self {
+        let rows = most.min(self.times.len());
+        let values = &self.values[..rows * self.values.len() / self.times.len().max(1)];
+        Run { times: &self.times[..rows], values, ..self }
+    }
+}
+
 impl Runs {
     /// No runs yet, of the named columns.
     pub fn new<S: AsRef<str>>(names: &[S]) -> Self {
@@ -189,14 +198,16 @@ impl Runs {
         self.bounds = bounds;
     }
 
+    /// Some [parts](Self::part), as runs of their own.
+    pub fn excerpt<'a>(&self, parts: impl IntoIterator<Item = Run<'a>>) -> Runs {
+        let mut excerpt = Runs::of(self.columns.clone());
+        parts.into_iter().for_each(|part| excerpt.push_computed(part.label, part.times, part.values));
+        excerpt
+    }
+
     /// The first rows of each run, `most` at most.
     pub fn leading(&self, most: usize) -> Runs {
-        let mut leading = Runs::of(self.columns.clone());
-        for run in self.iter() {
-            let rows = most.min(run.times.len());
-            leading.push_computed(run.label, &run.times[..rows], &run.values[..rows * self.width()]);
-        }
-        leading
+        self.excerpt(self.iter().map(|run| run.leading(most)))
     }
 
     /// The given columns alone, in the given order.

@@ -99,8 +99,8 @@ impl Layers {
     }
 
     fn is_sound(&self, has_grid: bool) -> bool {
-        (1..=64).contains(&self.hidden.len())
-            && self.hidden.iter().all(|width| (1..=4096).contains(width))
+        !self.hidden.is_empty()
+            && Network::new(1, &self.hidden, 1).check().is_ok()
             && self.kernels.iter().all(|kernel| has_grid && (1..=64).contains(kernel))
     }
 }
@@ -141,7 +141,7 @@ impl Design {
         let fault = if ![mean, scale, rate].into_iter().all(is_row) || scale.iter().any(|&scale| scale <= 0.0) {
             "the states are too large or too small to standardise; change their units"
         } else if !self.layers().all(|layers| layers.is_sound(has_grid)) {
-            "a network has up to 64 hidden layers of 1 to 4096 units; change --width or --depth"
+            "a network is empty, or too large"
         } else if named.chain(self.angles.iter().map(|angle| angle.state)).any(|state| state >= states)
             || self.moving().is_empty()
             || self.grid.is_some_and(|grid| grid.points.checked_mul(grid.fields) != Some(self.symbols.len()))

@@ -19,6 +19,7 @@ mod refinement;
 mod sampling;
 mod scaling;
 mod shooting;
+pub mod statistics;
 mod survey;
 pub mod symbolic;
 mod system;

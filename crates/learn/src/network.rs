@@ -16,6 +16,26 @@ pub struct Network {
 }
 
 impl Network {
+    const MOST_LAYERS: usize = 64;
+    const MOST_UNITS: usize = 4096;
+    /// In a whole model.
+    pub const MOST_WEIGHTS: usize = 20_000_000;
+
+    /// The limits in words, unless it is within them.
+    pub fn check(&self) -> Result<(), String> {
+        let (layers, units, weights) = (Self::MOST_LAYERS, Self::MOST_UNITS, Self::MOST_WEIGHTS);
+        if self.sizes.len() <= layers + 2
+            && self.sizes.iter().all(|size| (1..=units).contains(size))
+            && self.size() <= weights
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "a network has up to {layers} hidden layers of 1 to {units} units, and {} million weights",
+            weights / 1_000_000
+        ))
+    }
+
     pub fn new(inputs: usize, hidden: &[usize], outputs: usize) -> Self {
         Network { sizes: [&[inputs], hidden, &[outputs]].concat(), kernels: Vec::new() }
     }

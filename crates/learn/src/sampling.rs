@@ -7,6 +7,7 @@ use rand::seq::SliceRandom;
 use saltus_data::Runs;
 use saltus_engine::Real;
 
+use crate::statistics::median;
 use crate::{Random, Scaling};
 
 /// An interval this many times its run's median is a gap in the record, which no single step should cross.
@@ -34,9 +35,7 @@ pub struct Split {
 
 /// The median of at most some ten thousand evenly spread intervals, each given by its first row.
 fn median_interval(times: &[f64], count: usize, rows: impl Iterator<Item = usize>) -> f64 {
-    let mut intervals: Vec<f64> = rows.step_by((count / 10_000) | 1).map(|row| times[row + 1] - times[row]).collect();
-    intervals.sort_by(f64::total_cmp);
-    intervals.get(intervals.len() / 2).copied().unwrap_or(f64::NAN)
+    median(rows.step_by((count / 10_000) | 1).map(|row| times[row + 1] - times[row]).collect())
 }
 
 /// The rows of one run, cut at its gaps.
@@ -50,6 +49,11 @@ pub fn stretches(times: &[f64]) -> Vec<Range<usize>> {
 }
 
 impl Span {
+    /// The runs that have more than one row.
+    pub fn all(runs: &Runs) -> Vec<Span> {
+        (0..runs.len()).map(|run| Span { run, rows: runs.rows_of(run) }).filter(|span| span.rows.len() > 1).collect()
+    }
+
     /// The first row of each interval.
     pub fn intervals(&self) -> Range<usize> {
         self.rows.start..self.rows.end - 1

@@ -3,7 +3,7 @@
 use saltus_solve::{Drive, Request, Settings, Solution, Solver, System};
 
 use crate::least_squares::{self, Normal};
-use crate::survey::median;
+use crate::statistics::median;
 
 /// A row that a solution does not reach, or misses by more, counts as missed by this many deviations.
 const WORST_MISS: f64 = 10.0;

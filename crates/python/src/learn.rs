@@ -51,7 +51,8 @@ pub fn fit_process(
     let study = attendant.attend(py, false, |progress| {
         let options = arguments.options(model.map(|model| model.0.clone()));
         let data = arguments.events.read(sources, options.model.as_ref())?;
-        Study::of_process(saltus::fit_process(&data, &options, progress)?, &data, call)
+        let study = Study::of_process(saltus::fit_process(&data, &options, progress)?, &data, call)?;
+        Ok(Study { doubts: data.notes, ..study })
     });
     study.map(parts)
 }

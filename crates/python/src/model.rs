@@ -6,7 +6,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use saltus::command::arguments;
-use saltus::{Error, Prediction, Runs};
+use saltus::{Error, Prediction, Progress, Runs, SimulateOptions};
 
 use crate::attend::Attendant;
 use crate::data::{Data, read};
@@ -31,6 +31,29 @@ fn table(py: Python<'_>, runs: Runs) -> Table<'_> {
 }
 
 impl Model {
+    /// Does some work on data that is read as this model's own was.
+    fn with_runs<T: Send>(
+        &self,
+        py: Python<'_>,
+        data: Data<'_>,
+        input: &arguments::ModelAndData,
+        attendant: Attendant,
+        work: impl FnOnce(&Runs, Progress<'_>) -> saltus::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (sources, reading) = (data.sources()?, self.0.reading(&input.data.options(), false));
+        attendant.attend(py, false, |progress| work(&read(sources, reading)?, progress))
+    }
+
+    fn simulated<'py>(
+        &self,
+        py: Python<'py>,
+        options: saltus::Result<SimulateOptions>,
+        attendant: Attendant,
+    ) -> PyResult<Computed<'py>> {
+        let options = options.map_err(refusal)?;
+        Ok(self.computed(py, attendant.attend(py, options.runs == 1, |progress| self.0.simulate(&options, progress))?))
+    }
+
     fn computed<'py>(&self, py: Python<'py>, Prediction { runs, outcomes }: Prediction) -> Computed<'py> {
         let events =
             outcomes.iter().map(|run| run.events.iter().map(|event| (event.time, self.0.event_label(event))).collect());
@@ -128,19 +151,16 @@ impl Model {
         words: Vec<String>,
         attendant: Attendant,
     ) -> PyResult<Computed<'py>> {
-        let (arguments, sources) = (parse::<arguments::Predict>(words)?, data.sources()?);
-        let reading = self.0.reading(&arguments.input.data.options(), false);
-        let prediction = attendant
-            .attend(py, false, |progress| self.0.predict(&read(sources, reading)?, &arguments.options(), progress));
+        let arguments: arguments::Predict = parse(words)?;
+        let prediction = self.with_runs(py, data, &arguments.input, attendant, |runs, progress| {
+            self.0.predict(runs, &arguments.options(), progress)
+        });
         Ok(self.computed(py, prediction?))
     }
 
     fn score(&self, py: Python<'_>, data: Data<'_>, words: Vec<String>, attendant: Attendant) -> PyResult<String> {
-        let (arguments, sources) = (parse::<arguments::Score>(words)?, data.sources()?);
-        let reading = self.0.reading(&arguments.input.data.options(), false);
-        attendant.attend(py, false, |progress| {
-            Ok(json(&self.0.score(&read(sources, reading)?, arguments.slack, progress)?))
-        })
+        let arguments::Score { input, slack } = parse(words)?;
+        self.with_runs(py, data, &input, attendant, |runs, progress| Ok(json(&self.0.score(runs, slack, progress)?)))
     }
 
     fn invariants<'py>(
@@ -150,14 +170,12 @@ impl Model {
         words: Vec<String>,
         attendant: Attendant,
     ) -> PyResult<Table<'py>> {
-        let (arguments, sources) = (parse::<arguments::Invariants>(words)?, data.sources()?);
-        let reading = self.0.reading(&arguments.input.data.options(), false);
-        Ok(table(py, attendant.attend(py, false, |_| self.0.invariants(&read(sources, reading)?))?))
+        let arguments::Invariants { input, .. } = parse(words)?;
+        Ok(table(py, self.with_runs(py, data, &input, attendant, |runs, _| self.0.invariants(runs))?))
     }
 
     fn simulate<'py>(&self, py: Python<'py>, words: Vec<String>, attendant: Attendant) -> PyResult<Computed<'py>> {
-        let options = parse::<arguments::Simulate>(words)?.options(&self.0).map_err(refusal)?;
-        Ok(self.computed(py, attendant.attend(py, options.runs == 1, |progress| self.0.simulate(&options, progress))?))
+        self.simulated(py, parse::<arguments::Simulate>(words)?.options(&self.0), attendant)
     }
 
     fn score_process(
@@ -174,8 +192,7 @@ impl Model {
     }
 
     fn sample<'py>(&self, py: Python<'py>, words: Vec<String>, attendant: Attendant) -> PyResult<Computed<'py>> {
-        let options = parse::<arguments::ProcessSample>(words)?.options(&self.0).map_err(refusal)?;
-        Ok(self.computed(py, attendant.attend(py, options.runs == 1, |progress| self.0.simulate(&options, progress))?))
+        self.simulated(py, parse::<arguments::ProcessSample>(words)?.options(&self.0), attendant)
     }
 
     fn expected_reward(&self, py: Python<'_>, words: Vec<String>, attendant: Attendant) -> PyResult<String> {

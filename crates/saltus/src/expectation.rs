@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use saltus_graph::{Function, Graph, Shape, Var, reverse};
+use saltus_learn::statistics::mean_and_error;
 use saltus_solve::{Kick, Request, Solution, Solver, Variation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -49,12 +50,6 @@ pub struct ExpectedReward {
     pub stderr: f64,
     /// For each parameter, the derivative's `value` and `stderr`.
     pub gradient: Map<String, Value>,
-}
-
-/// The mean of some numbers, and its standard error.
-pub(crate) fn mean_and_error(values: &[f64]) -> (f64, f64) {
-    let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
-    (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count / (count - 1.0).max(1.0)).sqrt())
 }
 
 /// A model file, compiled to be sampled again and again under changing weights.

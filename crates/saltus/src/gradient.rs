@@ -27,22 +27,6 @@ pub struct WeightGradient {
 }
 
 impl Model {
-    /// A model file's parameters in their order, and then each layer's matrix (inputs by outputs) and bias.
-    pub fn weights(&self) -> &[f64] {
-        &self.weights
-    }
-
-    /// The weights, for changing.
-    pub fn weights_mut(&mut self) -> &mut [f64] {
-        &mut self.weights
-    }
-
-    /// The system, for driving the solver directly. This is no public interface.
-    #[doc(hidden)]
-    pub fn system(&self) -> &saltus_solve::System {
-        &self.system
-    }
-
     /// Simulates a model file, and gives the gradient of an objective whose `slopes` in each run's solution are given.
     /// Forward mode is used for few weights and reverse mode for many.
     pub fn gradient(

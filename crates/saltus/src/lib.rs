@@ -37,12 +37,14 @@ mod invariants;
 mod model;
 mod model_file;
 mod predict;
+mod prediction;
 mod process;
 mod report;
 mod saved;
 mod score;
 mod shelf;
 mod simulate;
+mod solving;
 mod starts;
 mod study;
 
@@ -56,7 +58,8 @@ pub use gradient::{Derivatives, WeightGradient};
 pub use grey_box::fit_model;
 pub use invariants::Drift;
 pub use model::Model;
-pub use predict::{Outcome, PredictOptions, Prediction, explain};
+pub use predict::PredictOptions;
+pub use prediction::{Outcome, Prediction, explain};
 pub use process::{Contender, ProcessFit, ProcessKind, ProcessOptions, ProcessScore, ProcessSummary, fit_process};
 #[doc(hidden)]
 pub use process::{Likelihood, Track};

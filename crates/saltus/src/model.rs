@@ -133,6 +133,22 @@ impl Model {
         &self.columns[..self.columns.len() - self.written().map_or(0, |file| file.hidden)]
     }
 
+    /// A model file's parameters in their order, and then each layer's matrix (inputs by outputs) and bias.
+    pub fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    /// The weights, for changing.
+    pub fn weights_mut(&mut self) -> &mut [f64] {
+        &mut self.weights
+    }
+
+    /// The system, for driving the solver directly. This is no public interface.
+    #[doc(hidden)]
+    pub fn system(&self) -> &saltus_solve::System {
+        &self.system
+    }
+
     /// The times that the model was made for: the window of a process's fit, or the horizon of a reward.
     pub fn span(&self) -> Option<[f64; 2]> {
         self.written()?.span

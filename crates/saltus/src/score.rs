@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::{Drift, Model, PredictOptions, Progress, Result, require};
 
-/// A prediction is valid while its mean squared error, in standard deviations, is below this (FINDE, Eq. 12).
-const VALID_ERROR: f64 = 0.01;
+/// A prediction is valid while its root mean square error, in standard deviations, is below this (FINDE, Eq. 12).
+pub const VALID: f64 = 0.1;
 const STEPS_AT_A_TIME: usize = 1 << 15;
 
 /// A model's errors on some runs. Those of one row are left out, as there is nothing in them to predict.
@@ -126,7 +126,7 @@ impl Model {
         let is_valid = |&(row, state): &(usize, &[f64])| {
             (row.saturating_sub(slack)..=row.saturating_add(slack).min(steps)).any(|other| {
                 self.mean_square(state, &measured.values[other * (measured.values.len() / (steps + 1))..], deviation)
-                    < VALID_ERROR
+                    < VALID * VALID
             })
         };
         let rows = predicted.values.chunks(predicted.values.len() / predicted.times.len());

@@ -35,35 +35,30 @@ impl Study {
     fn new(
         model: Model,
         summary: &impl Serialize,
-        findings: Lines,
+        (findings, doubts): (Lines, Vec<String>),
         (title, report): (&str, Report),
         command: &str,
     ) -> Self {
-        let page = (Self::REPORT, report::page(title, &report.body, command));
+        let page = (Self::REPORT, report::page(title, &findings, &doubts, &report.body, command));
         let pages = [page].into_iter().chain(report.files).map(|(name, text)| (name.to_owned(), text)).collect();
         let mut summary = serde_json::to_value(summary).expect("a summary is plain data");
         summary["findings"] = serde_json::json!(findings);
-        Study { model, summary, findings, doubts: Vec::new(), pages }
+        Study { model, summary, findings, doubts, pages }
     }
 
     /// `command` is what the report says would do the same again.
     pub fn of_fit(fit: Fit, command: &str) -> Self {
         // A model whose predictions are refused is still worth saving.
-        let plain = |fault: Error| Report {
-            body: maud::html! { (report::table(&findings::fit(&fit.summary))) p { "No plots: " (fault) } },
-            files: Vec::new(),
-        };
+        let plain = |fault: Error| Report { body: maud::html! { p { "No plots: " (fault) } }, files: Vec::new() };
         let report = ("What the system does", report::fit(&fit).unwrap_or_else(plain));
-        Study {
-            doubts: findings::doubts(&fit.summary),
-            ..Self::new(fit.model, &fit.summary, findings::fit(&fit.summary), report, command)
-        }
+        let words = (findings::fit(&fit.summary), findings::doubts(&fit.summary));
+        Self::new(fit.model, &fit.summary, words, report, command)
     }
 
     /// Of a point process, and the events that it was fitted to.
     pub fn of_process(fit: ProcessFit, data: &Events, command: &str) -> Result<Self> {
         let report = ("When the events come", report::process(&fit, data)?);
-        Ok(Self::new(fit.model, &fit.summary, findings::process(&fit.summary), report, command))
+        Ok(Self::new(fit.model, &fit.summary, (findings::process(&fit.summary), Vec::new()), report, command))
     }
 
     /// Of a policy.
@@ -71,7 +66,7 @@ impl Study {
         let report = ("When to switch", report::control(&fit)?);
         let failed = "the policy's runs cannot be solved to the end; `simulate` gives the reason";
         let doubts = fit.summary.reward.is_nan().then(|| failed.to_owned()).into_iter().collect();
-        Ok(Study { doubts, ..Self::new(fit.model, &fit.summary, findings::control(&fit.summary), report, command) })
+        Ok(Self::new(fit.model, &fit.summary, (findings::control(&fit.summary), doubts), report, command))
     }
 
     /// The findings as plain text.

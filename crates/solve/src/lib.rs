@@ -12,6 +12,7 @@ mod method;
 mod portable;
 mod programs;
 mod recording;
+mod replay;
 mod rodas;
 mod roots;
 mod sensitivity;

@@ -4,7 +4,8 @@ use saltus_engine::Real;
 
 use crate::hybrid::Regime;
 use crate::lane::Lane;
-use crate::sensitivity::{Cotangent, fewest_groups, gathered};
+use crate::replay::Cotangent;
+use crate::sensitivity::{fewest_groups, gathered};
 use crate::solver::follow;
 use crate::tape::Tape;
 use crate::{Gradient, Request, Solution, Solver, Variation};

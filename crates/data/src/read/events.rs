@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::cells::Wanted;
 use super::roles::{calendars, could_be_time, plain};
-use super::table::{Table, Wanted};
+use super::table::Table;
 use super::{ReadOptions, Source};
 use crate::write::text_of;
 use crate::{Error, Events, Origin, find_column};
@@ -29,10 +30,11 @@ pub fn read_events(
     window: Option<[f64; 2]>,
 ) -> Result<Events, Error> {
     let (mut runs, mut marks, mut origin) = (Vec::new(), Numbering::default(), None);
-    let count = sources.len();
+    let (count, mut notes) = (sources.len(), Vec::new());
     for (file, source) in sources.into_iter().enumerate() {
-        let (own, found) = source.with_table(options, |table, _| {
-            let (own, found) = read_table(table, options, mark, window, &mut marks)?;
+        let (own, found) = source.with_table(options, |table, name| {
+            let (own, found, left_out) = read_table(table, options, mark, window, &mut marks)?;
+            notes.extend(left_out.iter().map(|note| format!("{name}: {note}")));
             if origin.get_or_insert_with(|| found.clone()).mark.is_some() != found.mark.is_some() {
                 return Err("has marks, or lacks them, unlike the first file; name their column with --mark".to_owned());
             }
@@ -53,7 +55,7 @@ pub fn read_events(
     runs.iter_mut()
         .flat_map(|(_, events)| events)
         .for_each(|(_, mark)| *mark = places.get(*mark).copied().unwrap_or(0));
-    Ok(Events { origin: origin.unwrap_or_default(), ..Events::new(runs, names, window)? })
+    Ok(Events { origin: origin.unwrap_or_default(), notes, ..Events::new(runs, names, window)? })
 }
 
 type Labelled = Vec<(String, Vec<(f64, usize)>)>;
@@ -64,7 +66,7 @@ fn read_table(
     mark: Option<&str>,
     window: Option<[f64; 2]>,
     marks: &mut Numbering,
-) -> Result<(Labelled, Origin), String> {
+) -> Result<(Labelled, Origin, Vec<String>), String> {
     let (columns, known) = (table.columns.clone(), options.expected.as_ref().map(|expected| &expected.origin));
     let find = |option: &str, given: Option<&str>, remembered: Option<&String>, names: &[&str]| {
         let named =
@@ -92,7 +94,7 @@ fn read_table(
         labels.of(frame.to_string().as_bytes());
         runs.push(Vec::new());
     }
-    table.scan(&parser, |row| {
+    let notes = table.scan(&parser, |row| {
         let gaps = [(Some(time), row.time.is_nan()), (run, row.labels[0].is_empty()), (mark, row.labels[1].is_empty())];
         if let Some(column) = gaps.into_iter().find_map(|(column, is_empty)| column.filter(|_| is_empty)) {
             return Err(format!(
@@ -112,6 +114,7 @@ fn read_table(
     Ok((
         labels.0.into_iter().zip(runs).collect(),
         Origin { time: name(Some(time)), dt: None, run: name(run), mark: name(mark) },
+        notes,
     ))
 }
 

@@ -1,5 +1,8 @@
 //! Columns that are already numbers or text, from a binary file or from a caller's memory.
 
+use super::cells::{Parser, Row};
+use super::clock;
+
 /// A column, as a function of the row.
 pub enum Series<'a> {
     /// A missing one is not a number.
@@ -26,4 +29,59 @@ impl Series<'_> {
             Series::Text(cells) => cells[row].trim().into(),
         }
     }
+}
+
+pub(super) fn scan(
+    frames: &[Frame<'_>],
+    parser: &Parser<'_>,
+    mut visit: impl FnMut(Row<'_>) -> Result<(), String>,
+) -> Result<(), String> {
+    let (wanted, mut values, mut origin) = (parser.wanted, Vec::new(), None);
+    for (run, Frame { rows, columns }) in frames.iter().enumerate() {
+        // Writing a number out for each row would cost more than all else, and labels seldom change.
+        let mut labels = [(f64::NAN, run.to_string()), (f64::NAN, String::new())];
+        for row in 0..*rows {
+            let number = |column: usize| match &columns[column].1 {
+                Series::Numbers(at) if !at(row).is_infinite() => Ok(at(row)),
+                other => parser.number(other.text(row).as_bytes(), column),
+            };
+            let mut read = || {
+                for ((known, text), series) in labels
+                    .iter_mut()
+                    .zip(wanted.labels)
+                    .filter_map(|(label, column)| Some((label, &columns[column?].1)))
+                {
+                    let now = if let Series::Numbers(at) = series { at(row) } else { f64::NAN };
+                    if std::mem::replace(known, now) != now {
+                        *text = series.text(row).into_owned();
+                    }
+                }
+                let time = match wanted.time.map(|column| (column, &columns[column].1)) {
+                    Some((_, Series::Moments(at))) if at(row) == i64::MIN => f64::NAN,
+                    Some((_, Series::Moments(at))) => clock::seconds(
+                        i128::from(at(row))
+                            - *origin.get_or_insert(i128::from(at(row)) * i128::from(wanted.is_relative)),
+                    ),
+                    Some((column, Series::Numbers(_))) => number(column)?,
+                    _ => parser.time(|column| columns[column].1.text(row).into_owned().into_bytes().into())?,
+                };
+                values.clear();
+                wanted.numbers.iter().try_for_each(|&column| number(column).map(|value| values.push(value)))?;
+                visit(Row {
+                    number: row + 1,
+                    labels: [labels[0].1.as_bytes(), labels[1].1.as_bytes()],
+                    time,
+                    values: &values,
+                })
+            };
+            read().map_err(|fault| {
+                format!(
+                    "{}row {}: {fault}",
+                    if frames.len() > 1 { format!("run {run}, ") } else { String::new() },
+                    row + 1
+                )
+            })?;
+        }
+    }
+    Ok(())
 }

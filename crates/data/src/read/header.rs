@@ -1,9 +1,9 @@
 //! Finds the header and the first row of data among a file's first lines.
 
+use super::cells::is_missing;
 use super::clock::looks_like_time;
 use super::dialect::{Decimal, Dialect, Line};
 use super::roles::is_reserved;
-use super::table::is_missing;
 use crate::write::text_of;
 
 pub struct Header {

@@ -1,5 +1,6 @@
 //! Reads tables as runs, or as events.
 
+mod cells;
 mod clock;
 mod dialect;
 mod events;
@@ -9,6 +10,7 @@ mod header;
 mod roles;
 mod rows;
 mod table;
+mod text;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

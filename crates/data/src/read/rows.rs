@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::cells::{Row, Wanted};
 use super::roles::Roles;
-use super::table::{Row, Table, Wanted};
+use super::table::Table;
 use super::{MOST_NUMBERS, ReadOptions};
 use crate::Runs;
 use crate::write::text_of;
@@ -144,8 +145,8 @@ pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Ru
         wraps_at_midnight: parser.wraps_at_midnight(),
         is_strict: options.is_strict,
     };
-    let footer = table.scan(&parser, |row| all.take(row))?;
-    all.runs.notes.extend((footer > 0).then(|| format!("the text under the table was left out; lines: {footer}")));
+    let notes = table.scan(&parser, |row| all.take(row))?;
+    all.runs.notes.extend(notes);
     let Gatherer { mut runs, mut progress, stretches, incomplete, repeated, .. } = all;
     let seen: usize = progress.iter().map(|run| run.seen).sum();
     for (LeftOut(count, first), advice) in [

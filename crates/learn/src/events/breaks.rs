@@ -3,7 +3,7 @@
 use saltus_data::Runs;
 
 use crate::sampling::stretches;
-use crate::survey::median;
+use crate::statistics::median;
 use crate::{Noise, Scaling, Span, Split, rows_per_deviation};
 
 /// A third difference must be this many times its column's median, which is five deviations of any noise,
@@ -74,8 +74,7 @@ fn floors(runs: &Runs, spans: &[Span], states: usize, scale: &[f64]) -> Vec<f64>
 pub fn find_breaks(runs: &Runs, states: usize) -> Vec<Break> {
     let mut breaks = sharp_breaks(runs, states);
     // At a high rate of sampling an impact lasts for many rows, and is sudden only in every so many.
-    let spans: Vec<Span> =
-        (0..runs.len()).map(|run| Span { run, rows: runs.rows_of(run) }).filter(|span| span.rows.len() > 1).collect();
+    let spans = Span::all(runs);
     let (scale, quiet) =
         (Scaling::moments(runs).1, Noise { raw: Vec::new(), deviation: vec![0.0; runs.width()], memory: 1 });
     let stride = |state: usize| rows_per_deviation(runs, &spans, &[state], &scale, &quiet);

@@ -6,7 +6,7 @@ use std::f64::consts::TAU;
 use faer::Mat;
 
 use super::passage::{PARTS, Passage};
-use crate::survey::median;
+use crate::statistics::median;
 use crate::symbolic::{Basis, Library, Sum, Table, Term, simplest, sparsest};
 use crate::{Evidence, Span};
 

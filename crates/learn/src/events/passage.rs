@@ -3,6 +3,7 @@
 use saltus_solve::{Method, Projection, Request, Settings, Solver, Stepping};
 
 use super::breaks::{Break, NOTABLE};
+use crate::statistics::quantile;
 use crate::{Candidate, Evidence, Span};
 
 /// The paths are sampled at this many intervals across the break.
@@ -90,9 +91,7 @@ pub fn follow(evidence: &Evidence<'_>, flow: &Candidate, breaks: &[Break]) -> (V
     let ends = solve(false, ordinary.iter().map(|span| (span.rows.start, times[span.rows.clone()].to_vec())).collect());
     let usual = |k: usize| {
         let miss = |(span, path): (&Span, &Vec<f64>)| (path[width + 1 + k] - runs.row(span.rows.start + 1)[k]).abs();
-        let mut misses: Vec<f64> = ordinary.iter().zip(&ends).map(miss).collect();
-        misses.sort_by(f64::total_cmp);
-        (2.5 * misses[misses.len() * 9 / 10]).max(1e-4 * design.scaling.scale[k])
+        (2.5 * quantile(ordinary.iter().zip(&ends).map(miss).collect(), 0.9)).max(1e-4 * design.scaling.scale[k])
     };
     let tolerance: Vec<f64> = (0..width).map(usual).collect();
 

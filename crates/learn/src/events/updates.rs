@@ -4,7 +4,7 @@ use faer::Mat;
 use saltus_graph::{Graph, Shape, formula, forward};
 
 use super::guards::Guard;
-use crate::survey::median;
+use crate::statistics::median;
 use crate::symbolic::{Basis, Library, Sum, Table, Term, sparsest};
 use crate::{Design, Evidence};
 

@@ -4,6 +4,7 @@ use faer::ColRef;
 
 use super::draft::{Draft, Machine};
 use super::forcing;
+use crate::statistics::{median, quantile};
 use crate::symbolic::{Basis, FLOOR, Library, Sum, Term, Windows, compress, sparsest};
 use crate::{Evidence, Kind, Laws, Pace};
 
@@ -107,9 +108,7 @@ fn without_outliers(windows: &Windows, terms: &[Term], states: &[usize], [factor
         (Basis::of(windows.integrals(terms).as_ref(), 0..terms.len()), vec![true; windows.count()]);
     for changes in windows.changes(&states.iter().copied().map(Term::state).collect::<Vec<_>>()).col_iter() {
         let misses: Vec<f64> = basis.split(changes).1.iter().map(|miss| miss.abs()).collect();
-        let mut sorted = misses.clone();
-        sorted.sort_by(f64::total_cmp);
-        let limit = (factor * sorted[sorted.len() / 2]).max(sorted[(sorted.len() as f64 * share) as usize]);
+        let limit = (factor * median(misses.clone())).max(quantile(misses.clone(), share));
         is_usual.iter_mut().zip(misses).for_each(|(is_usual, miss)| *is_usual &= miss <= limit);
     }
     windows.only(&(0..windows.count()).filter(|&window| is_usual[window]).collect::<Vec<_>>())

@@ -5,7 +5,8 @@ use std::ops::Range;
 use saltus_engine::{Batch, Program};
 use saltus_solve::Projection;
 
-use crate::survey::{MEDIAN_SIZE, median};
+use crate::statistics::{dot, median};
+use crate::survey::MEDIAN_SIZE;
 use crate::{Evidence, Form, Span};
 
 /// Gradients are compared at this many states.
@@ -115,10 +116,6 @@ pub struct Inspector<'a> {
     pub points: Vec<Point>,
     /// How far the standardised states stray within a run.
     pub motion: f64,
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 /// The part of a gradient that is not along any of the orthonormal `known`.

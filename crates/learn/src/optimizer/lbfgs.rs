@@ -2,12 +2,10 @@
 
 use std::collections::VecDeque;
 
+use crate::statistics::dot;
+
 const MEMORY: usize = 40;
 const MOST_HALVINGS: usize = 12;
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
 
 fn plus(a: &[f64], factor: f64, b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a + factor * b).collect()

@@ -9,7 +9,7 @@ mod velocities;
 use saltus_data::Runs;
 
 pub use angles::Angle;
-pub use noise::{MEDIAN_SIZE, Noise, median, rows_per_deviation};
+pub use noise::{MEDIAN_SIZE, Noise, rows_per_deviation};
 pub use recognition::Survey;
 pub use smoothing::Smoother;
 pub use velocities::find_velocities;

@@ -37,6 +37,15 @@ impl Noise {
         let raw: Vec<f64> = low.iter().zip(&high).map(noise).collect();
         Noise { deviation: raw.clone(), raw, memory: 1 }
     }
+
+    /// For each column, what fourth differences take for its noise. Coarse samples of a smooth signal have some too.
+    pub fn at_most(runs: &Runs) -> Vec<f64> {
+        let windows = Span::windows(&Span::all(runs), 5, SAMPLES, 5);
+        match windows.first().filter(|window| window.rows.len() == 5) {
+            Some(_) => roughness(runs, &windows, 4).into_iter().map(|[_, middle, _]| middle / MEDIAN_SIZE).collect(),
+            None => vec![0.0; runs.width()],
+        }
+    }
 }
 
 /// The quartiles of the sizes of each column's divided differences, which jumps and outliers do not move. They are
@@ -56,11 +65,6 @@ fn roughness(runs: &Runs, windows: &[Span], order: usize) -> Vec<[f64; 3]> {
     }
     squares.iter_mut().for_each(|squares| squares.sort_by(f64::total_cmp));
     squares.iter().map(|squares| [1, 2, 3].map(|quarter| squares[quarter * squares.len() / 4].sqrt())).collect()
-}
-
-pub fn median(mut values: Vec<f64>) -> f64 {
-    let middle = values.len() / 2;
-    *values.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 /// The rows in which some columns move by their `scale`, in root mean square and apart from their noise.

@@ -3,27 +3,24 @@
 use saltus_data::Source;
 use serde_json::json;
 
-use super::arguments::{Common, Process, ProcessSample, sources_of};
+use super::arguments::{Common, EventFiles, Process, ProcessSample, sources_of};
 use super::progress::showing;
 use super::{Ending, folder, output, report};
-use crate::{Model, Result, Study, findings};
+use crate::{Events, Model, Result, Study, findings};
 
 pub fn run(command: &Process, common: &Common, line: &str) -> Result<Ending> {
     match command {
         Process::Fit(arguments) => {
             let folder = folder::choose(arguments.out.as_deref(), &arguments.events.paths[0], "fit", common)?;
             let options = arguments.options(arguments.model.as_ref().map(Model::load).transpose()?);
-            let data = arguments.events.read(Source::files(&arguments.events.paths), options.model.as_ref())?;
+            let data = read(&arguments.events, options.model.as_ref())?;
             folder::fill(&folder, common, |progress| {
                 Study::of_process(crate::fit_process(&data, &options, progress)?, &data, line)
             })
         }
         Process::Score(arguments) => {
             let model = Model::load(&arguments.model)?;
-            let score = model.score_process(
-                &arguments.events.read(Source::files(&arguments.events.paths), Some(&model))?,
-                arguments.gradient,
-            )?;
+            let score = model.score_process(&read(&arguments.events, Some(&model))?, arguments.gradient)?;
             if common.json || arguments.gradient {
                 output::print_json(&score)?;
             } else {
@@ -38,6 +35,10 @@ pub fn run(command: &Process, common: &Common, line: &str) -> Result<Ending> {
         }
         Process::Sample(arguments) => sample(arguments, common),
     }
+}
+
+fn read(files: &EventFiles, model: Option<&Model>) -> Result<Events> {
+    files.read(Source::files(&files.paths), model).inspect(|events| events.notes.iter().for_each(output::tell))
 }
 
 fn sample(arguments: &ProcessSample, common: &Common) -> Result<Ending> {

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 use saltus_learn::Watch;
+use saltus_learn::statistics::mean_and_error;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -238,7 +239,7 @@ fn summarise(model: &Model, options: &SimulateOptions) -> Result<ControlSummary>
             file.controls.iter().find(|(control, _)| event.event > steering.look && control.name == name)?;
         Some(Switch { t: event.time, control: control.name.clone(), value: *control.values.get(event.mark)? })
     };
-    let ((reward, stderr), first) = (crate::expectation::mean_and_error(&sample.rewards), &sample.solutions[0]);
+    let ((reward, stderr), first) = (mean_and_error(&sample.rewards), &sample.solutions[0]);
     let switches =
         sample.solutions.iter().flat_map(|run| &run.events).filter_map(switch).count() as f64 / options.runs as f64;
     let starts = file.controls.iter().map(|(control, state)| Switch {

@@ -108,10 +108,8 @@ impl Context<'_> {
         let least_units: Vec<f64> = units.take(self.measured.width()).collect();
         let mut units = least_units.clone();
         for round in 0..ROUNDS * usize::from(!windows.is_empty()) {
-            let mut data = Runs::of(self.measured.columns().to_vec());
-            for part in windows.iter().map(|(_, span)| self.measured.part(span.run, span.rows.clone())) {
-                data.push_computed(part.label, part.times, part.values);
-            }
+            let parts = windows.iter().map(|(_, span)| self.measured.part(span.run, span.rows.clone()));
+            let data = self.measured.excerpt(parts);
             let mut comparison =
                 Comparison::new(model, model.written()?, &data, (0..parameters).collect(), evidence.uncertain());
             comparison.units.clone_from(&units);

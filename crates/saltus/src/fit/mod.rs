@@ -84,10 +84,5 @@ fn excerpt(data: &Runs, spans: &[Span]) -> Runs {
     spans.sort_by_key(|span| std::cmp::Reverse(span.rows.len()));
     spans.truncate(VALIDATION_RUNS);
     let most_rows = (VALIDATION_NUMBERS / data.width() / spans.len()).max(100);
-    let mut excerpt = Runs::of(data.columns().to_vec());
-    for Span { run, rows } in spans {
-        let part = data.part(*run, rows.start..rows.end.min(rows.start + most_rows));
-        excerpt.push_computed(part.label, part.times, part.values);
-    }
-    excerpt
+    data.excerpt(spans.into_iter().map(|span| data.part(span.run, span.rows.clone()).leading(most_rows)))
 }

@@ -1,6 +1,6 @@
 //! What a user can ask of a fit.
 
-use saltus_learn::{Base, Wishes};
+use saltus_learn::{Base, Network, Wishes};
 use saltus_solve::Projection;
 use serde::{Deserialize, Serialize};
 
@@ -107,13 +107,9 @@ impl FitOptions {
         require((0.0..1.0).contains(&self.holdout), "--holdout must be from 0 to below 1")?;
         require_positive("--budget", self.budget)?;
         require(self.steps != Some(0), "--steps must be at least 1")?;
-        require(self.depth.is_none_or(|depth| (1..=64).contains(&depth)), "--depth must be from 1 to 64")?;
-        require(
-            self.width.is_none_or(|width| (1..=4096).contains(&width)),
-            "a layer has 1 to 4096 units; change --width",
-        )?;
-        let weights = self.width.unwrap_or(0).pow(2) * self.depth.unwrap_or(3).saturating_sub(1);
-        require(weights <= 2 * 4096 * 4096, "a network has at most 34 million weights; lower --width or --depth")?;
+        require(self.depth != Some(0), "--depth must be at least 1")?;
+        let hidden = vec![self.width.unwrap_or(1); self.depth.unwrap_or(3).min(1000)];
+        Network::new(1, &hidden, 1).check().map_err(|limits| format!("{limits}; change --width or --depth"))?;
         require(!self.paper || self.inputs.is_empty(), "the paper's recipe has no inputs; drop --preset or --inputs")?;
         require(
             self.velocities.is_empty() || self.velocities.len() == self.positions.len(),

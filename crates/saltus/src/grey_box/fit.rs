@@ -8,7 +8,7 @@ use std::time::Instant;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use saltus_data::Runs;
-use saltus_learn::{Random, least_squares};
+use saltus_learn::{Noise, Random, least_squares};
 use serde_json::json;
 
 use super::comparison::{Comparison, Guess, Window};
@@ -92,29 +92,10 @@ fn windows(comparison: &Comparison<'_>, runs: usize, growth: f64) -> Vec<Window>
     rows.map(|rows| Window { runs, rows }).collect()
 }
 
-/// The noise of the observed columns in their units, from the median of their fourth differences.
-fn noise_share(comparison: &Comparison<'_>) -> f64 {
-    const MEDIAN_PER_DEVIATION: f64 = 5.64;
-    let (data, mut squares) = (comparison.data, 0.0);
-    for (column, unit) in comparison.units.iter().enumerate() {
-        let difference = |rows: &[f64]| {
-            [1.0, -4.0, 6.0, -4.0, 1.0]
-                .iter()
-                .zip(rows[column..].iter().step_by(data.width()))
-                .map(|(a, b)| a * b)
-                .sum::<f64>()
-                .abs()
-        };
-        let mut sizes: Vec<f64> = data
-            .iter()
-            .flat_map(|run| run.values.windows(5 * data.width()).step_by(data.width()))
-            .take(10_000)
-            .map(difference)
-            .collect();
-        sizes.sort_by(f64::total_cmp);
-        squares += (sizes.get(sizes.len() / 2).unwrap_or(&0.0) / MEDIAN_PER_DEVIATION / unit).powi(2);
-    }
-    (squares / comparison.units.len() as f64).sqrt()
+/// The noise of the observed columns, in their units.
+fn noise_share(Comparison { data, units, .. }: &Comparison<'_>) -> f64 {
+    let squares = Noise::at_most(data).into_iter().zip(units).map(|(noise, unit)| (noise / unit).powi(2));
+    (squares.sum::<f64>() / units.len() as f64).sqrt()
 }
 
 /// Lengthens the window from the file's guess and, while the fit is poor, from others around it.

@@ -4,8 +4,8 @@ use saltus_graph::formula::suggestion;
 use saltus_graph::{Axis, Var, jacobian, substitute};
 use saltus_solve::Event;
 
+use super::entries::{EventEntry, File};
 use super::names::Names;
-use super::syntax::{EventEntry, File};
 
 const MARK: &str = "mark";
 

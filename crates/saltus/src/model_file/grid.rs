@@ -1,6 +1,6 @@
 //! Entries that are written once for every point of a ring.
 
-use super::syntax::Formula;
+use super::entries::Formula;
 
 pub const MOST_POINTS: usize = 10_000;
 /// No formula may grow longer than this.

@@ -3,7 +3,7 @@
 use saltus_graph::formula::names_in;
 use saltus_solve::{Direction, Draw};
 
-use super::syntax::{EventEntry, File, Formula, Trigger};
+use super::entries::{EventEntry, File, Formula, Trigger};
 
 pub const REWARD: &str = "reward";
 

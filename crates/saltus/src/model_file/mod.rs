@@ -1,5 +1,6 @@
 //! Model files: a system written as formulas in TOML.
 
+mod entries;
 mod events;
 mod grid;
 mod hidden;
@@ -18,11 +19,11 @@ use saltus_solve::System;
 
 use crate::Model;
 use crate::model::Kind;
+pub use entries::{Control, Input, Marks, Parameter};
+use entries::{File, Formula};
 use names::Names;
 pub use policy::{BUMPS, FLIPS_PER_LOOK, POLICY_LAYERS, Policy, Steering, paths};
 use starts::Starts;
-pub use syntax::{Control, Input, Marks, Parameter};
-use syntax::{File, Formula};
 
 /// What a model file has beyond its system.
 #[derive(Clone, Debug)]

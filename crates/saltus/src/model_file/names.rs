@@ -8,7 +8,7 @@ use saltus_graph::{Axis, Function, Graph, Shape, Var};
 use saltus_learn::Network;
 use saltus_solve::Draw;
 
-use super::syntax::{File, Formula, fault};
+use super::entries::{File, Formula, fault};
 
 const DRAWS: [(&str, Draw); 2] = [("uniform", Draw::Uniform), ("normal", Draw::Normal)];
 

@@ -8,8 +8,8 @@ use saltus_learn::Network;
 use serde::{Deserialize, Serialize};
 
 use super::Control;
+use super::entries::{EventEntry, File, Formula, NamedNetwork, Trigger};
 use super::hidden::REWARD;
-use super::syntax::{EventEntry, File, Formula, NamedNetwork, Trigger};
 
 /// The intensity of a switch that is wholly on the wrong side, in flips for each look.
 pub const FLIPS_PER_LOOK: f64 = 4.0;

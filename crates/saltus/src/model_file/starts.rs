@@ -7,8 +7,8 @@ use saltus_graph::{Axis, Function, Shape, Var, formula, forward, substitute};
 use saltus_learn::Random;
 use saltus_solve::Draw;
 
+use super::entries::{File, Formula};
 use super::names::Names;
-use super::syntax::{File, Formula};
 use crate::shelf::Shelf;
 
 #[derive(Clone, Debug)]

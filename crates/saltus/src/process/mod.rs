@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use saltus_data::Events;
 use saltus_learn::process::{Estimate, Rescaling};
+use saltus_learn::statistics::quantile;
 use saltus_learn::{Pace, Watch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -220,10 +221,9 @@ pub fn fit_process(data: &Events, options: &ProcessOptions, progress: Progress<'
 fn intervals(model: &Model, data: &Events) -> Value {
     const SAMPLED: usize = 4000;
     let quantiles = |runs: &mut dyn Iterator<Item = Vec<f64>>| {
-        let mut gaps: Vec<f64> =
+        let gaps: Vec<f64> =
             runs.flat_map(|times| times.windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<_>>()).collect();
-        gaps.sort_by(f64::total_cmp);
-        QUANTILES.map(|share| gaps.get((share * gaps.len() as f64) as usize).copied())
+        QUANTILES.map(|share| quantile(gaps.clone(), share))
     };
     let few = data.leading(SAMPLED);
     let ([t0, until], runs) = (few.span(), (few.runs.len() * SAMPLED / few.count()).min(SAMPLED));

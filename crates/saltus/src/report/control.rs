@@ -3,8 +3,8 @@
 use maud::html;
 
 use super::plot::{Mark, Plot};
-use super::{Report, plots, table};
-use crate::{ControlFit, Result, SimulateOptions, findings, quiet};
+use super::{Report, plots};
+use crate::{ControlFit, Result, SimulateOptions, quiet};
 
 const MOST_STATES: usize = 12;
 
@@ -41,7 +41,6 @@ pub fn control(ControlFit { model, summary }: &ControlFit) -> Result<Report> {
     );
     let files = vec![("schedule.svg", schedule.svg())];
     let body = html! {
-        (table(&findings::control(summary)))
         h2 { "One run of the policy" }
         (plots(&[schedule], &states))
         h2 { "Training" }

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use saltus_data::Runs;
+use saltus_learn::statistics::quantile;
 
 use super::plot::{Mark, Plot};
 use super::portrait::portrait;
@@ -9,14 +10,13 @@ use super::typeset::equation;
 use super::{Report, plots, table};
 use crate::invariants::Evaluator;
 use crate::model::Kind;
-use crate::{Fit, Model, PredictOptions, Prediction, Result, Summary, findings, quiet, short};
+use crate::score::VALID;
+use crate::{Fit, Model, PredictOptions, Prediction, Result, Summary, quiet, short};
 
 const MOST_PLOTS: usize = 6;
 const MOST_FORMULAS: usize = 16;
 const MOST_RUNS: usize = 16;
 const MOST_NUMBERS: usize = 100_000;
-/// A prediction is valid while its error, in standard deviations, is below this.
-const VALID: f64 = 0.1;
 
 /// Up to [`MOST_PLOTS`] of some number of things, evenly spread.
 fn some(count: usize) -> impl Iterator<Item = usize> {
@@ -57,13 +57,9 @@ fn trust(model: &Model, measured: &Runs, predicted: &Runs) -> (Plot, String) {
         errors
     };
     let errors: Vec<Vec<f64>> = (0..measured.len()).map(errors_of).collect();
-    let ranked = |mut values: Vec<f64>, share: f64| {
-        values.sort_by(f64::total_cmp);
-        values[(share * (values.len() - 1) as f64) as usize]
-    };
     let curve = |share: f64| {
         let at = |row: usize| {
-            (times[row] - times[0], ranked(errors.iter().filter_map(|own| own.get(row).copied()).collect(), share))
+            (times[row] - times[0], quantile(errors.iter().filter_map(|own| own.get(row).copied()).collect(), share))
         };
         (1..times.len()).map(at).collect::<Vec<_>>()
     };
@@ -71,7 +67,7 @@ fn trust(model: &Model, measured: &Runs, predicted: &Runs) -> (Plot, String) {
     let lasting: Vec<f64> =
         errors.iter().zip(measured.iter()).map(|(own, run)| run.times[valid_rows(own)] - run.times[0]).collect();
     let (whole, runs) = (errors.iter().filter(|own| valid_rows(own) + 1 == own.len()).count(), measured.len());
-    let [least, median] = [0.0, 0.5].map(|share| short(ranked(lasting.clone(), share)));
+    let [least, median] = [0.0, 0.5].map(|share| short(quantile(lasting.clone(), share)));
     let verdict = match whole {
         _ if whole == runs => format!(
             "The error stays under {VALID} to the end of each of these {runs} runs, which is for a time of {median} in the median. The data says nothing of longer times."
@@ -144,21 +140,17 @@ fn evidence(summary: &Summary) -> Markup {
             "These are the distances that each strays from its level set, in standard deviations of the states. "
             @if summary.next_drift.is_none() { "No other candidate came near enough to be measured, or no more are possible." }
         }
-        (table(&found.chain(next).collect()))
+        (table(&found.chain(next).collect::<Vec<_>>()))
     }
 }
 
+/// What comes under the findings.
 pub fn fit(Fit { model, summary, judged }: &Fit) -> Result<Report> {
-    let (mut measured, mut first) = (Runs::of(judged.columns().to_vec()), Runs::of(judged.columns().to_vec()));
     let most_rows = (MOST_NUMBERS / judged.width() / judged.len().min(MOST_RUNS)).max(100);
-    judged
-        .leading(most_rows)
-        .iter()
-        .take(MOST_RUNS)
-        .for_each(|run| measured.push_computed(run.label, run.times, run.values));
-    let (measured, run) = (model.align(&measured)?, judged.part(0, 0..judged.rows_of(0).len().min(most_rows)));
-    first.push_computed(run.label, run.times, run.values);
-    let (first, prediction) = (model.align(&first)?, model.predict(&measured, &PredictOptions::default(), &quiet)?);
+    let measured = judged.excerpt(judged.iter().take(MOST_RUNS).map(|run| run.leading(most_rows)));
+    let measured = model.align(&measured)?;
+    let (run, prediction) = (measured.run(0), model.predict(&measured, &PredictOptions::default(), &quiet)?);
+    let first = measured.excerpt([run]);
     let (predicted, events) = (&prediction.runs, &prediction.outcomes[0].events);
     let times: Vec<f64> = [run.times[0]]
         .into_iter()
@@ -189,8 +181,6 @@ pub fn fit(Fit { model, summary, judged }: &Fit) -> Result<Report> {
         "was also trained on, so this flatters the model"
     };
     let body = html! {
-        (table(&findings::fit(summary).into_iter().take(120).collect()))
-        @for doubt in findings::doubts(summary).iter().take(MOST_FORMULAS) { p { b { "In doubt: " } (doubt) } }
         h2 { "The model" }
         (formulas(summary))
         h2 { "Predictions" }

@@ -16,13 +16,15 @@ pub use process::process;
 use crate::findings::Lines;
 use plot::Plot;
 
+const MOST_LINES: usize = 120;
+
 /// What a page says, and the plots that are also files of their own.
 pub struct Report {
     pub body: Markup,
     pub files: Vec<(&'static str, String)>,
 }
 
-pub fn page(title: &str, body: &Markup, command: &str) -> String {
+pub fn page(title: &str, findings: &Lines, doubts: &[String], body: &Markup, command: &str) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -35,6 +37,8 @@ pub fn page(title: &str, body: &Markup, command: &str) -> String {
             }
             body {
                 h1 { (title) }
+                (table(&findings[..findings.len().min(MOST_LINES)]))
+                @for doubt in doubts.iter().take(MOST_LINES) { p { b { "In doubt: " } (doubt) } }
                 (body)
                 h2 { "To do this again" }
                 pre { (command) }
@@ -45,7 +49,7 @@ pub fn page(title: &str, body: &Markup, command: &str) -> String {
     page.into_string()
 }
 
-pub fn table(lines: &Lines) -> Markup {
+fn table(lines: &[(String, String)]) -> Markup {
     html! { table { @for (label, text) in lines { tr { th { (label) } td { (text) } } } } }
 }
 

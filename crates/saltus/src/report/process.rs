@@ -4,8 +4,8 @@ use maud::html;
 use saltus_data::Events;
 
 use super::plot::{Mark, Plot};
-use super::{Report, plots, table};
-use crate::{ProcessFit, Result, findings};
+use super::{Report, plots};
+use crate::{ProcessFit, Result};
 
 const MOST_EVENTS: usize = 50_000;
 
@@ -45,7 +45,6 @@ pub fn process(ProcessFit { model, summary }: &ProcessFit, data: &Events) -> Res
         );
     let files = vec![("intensity.svg", whole.svg())];
     let body = html! {
-        (table(&findings::process(summary)))
         h2 { "The intensity" }
         p {
             "Run " (run.label) ", with the intensity averaged over short stretches; and its first events from close by. "

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use saltus_data::Source;
 
-use super::{Auto, Layout, assignment, named, named_or_auto};
+use super::data::Layout;
+use super::solve::Draws;
+use super::{Auto, named, named_or_auto};
 use crate::{
     ControlOptions, Error, Estimator, Events, Model, ProcessKind, ProcessOptions, ReadOptions, Result, SimulateOptions,
 };
@@ -102,15 +104,8 @@ pub struct ProcessSample {
     /// The first time and the last [default: those of the fit]
     #[arg(long, value_name = "A,B", value_parser = window, allow_hyphen_values = true)]
     window: Option<[f64; 2]>,
-    /// How many runs to make
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    runs: usize,
-    /// Seeds the events
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// A new value for a parameter or a start value; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
-    set: Vec<(String, f64)>,
+    #[command(flatten)]
+    draws: Draws,
     /// The most steps that a run may try [default: 10000000, or fewer if there are many runs]
     #[arg(long, value_name = "N")]
     max_steps: Option<usize>,
@@ -129,16 +124,9 @@ impl ProcessSample {
             .or(model.span())
             .ok_or_else(|| Error("the model has no window of its own; give --window".to_owned()))?;
         // Events are held in memory, so many runs that all explode must each give up sooner.
-        let max_steps =
-            self.max_steps.or(Some((200_000_000 / self.runs.max(1)).clamp(10_000, crate::model::DEFAULT_MAX_STEPS)));
-        Ok(SimulateOptions {
-            t0,
-            runs: self.runs,
-            seed: self.seed,
-            set: self.set.clone(),
-            max_steps,
-            ..SimulateOptions::until(until)
-        })
+        let options = self.draws.between(t0, until);
+        let affordable = (200_000_000 / options.runs.max(1)).clamp(10_000, crate::model::DEFAULT_MAX_STEPS);
+        Ok(SimulateOptions { max_steps: self.max_steps.or(Some(affordable)), ..options })
     }
 }
 
