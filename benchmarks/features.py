@@ -158,16 +158,18 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     FOLDER.mkdir(parents=True, exist_ok=True)
-    print_row("Feature", "Small", "Usual", "Ten times", "MB")
-    print_row(*["---"] * 5)
+    print_row("Feature", "Small", "Usual", "Ten times", "MB", "Least VPT")
+    print_row(*["---"] * 6)
     for name, call_at, sizes in features():
         if any(part in name for part in arguments.features or [""]):
-            cells = []
+            cells, vpts = [], []
             for call in map(call_at, sizes[: arguments.sizes]):
                 seconds, megabytes = by_command(call)
+                if call.verb == "fit":
+                    vpts.append(json.loads((FOLDER / "result/summary.json").read_text())["validation"]["vpt"])
                 others = [] if arguments.command_only else [by_python(call), by_rust(call)]
                 cells.append(", ".join(np.format_float_positional(own, 2, False, False, "-") for own in [seconds, *others]))
-            print_row(name, *cells, round(megabytes))
+            print_row(name, *cells, round(megabytes), f"{min(vpts):.2f}" if vpts else "")
 
 
 if __name__ == "__main__":

@@ -56,11 +56,15 @@ impl Evidence<'_> {
     /// Up to `most` windows of some spans, as long as the states take to move by `reach` deviations.
     pub fn shots(&self, spans: &[Span], reach: f64, rows: [usize; 2], most: usize) -> Vec<Window> {
         let length = ((reach * self.stride) as usize).clamp(rows[0], rows[1]);
+        self.shots_of(Span::windows(&self.inner(spans), length, most, 2))
+    }
+
+    pub fn shots_of(&self, spans: Vec<Span>) -> Vec<Window> {
         let window = |Span { run, rows }| {
             let part = self.runs.part(run, rows);
             Window::new(part.times, self.design.scaling.standardise(part.values).collect(), self.design.inputs)
         };
-        Span::windows(&self.inner(spans), length, most, 2).into_iter().map(window).collect()
+        spans.into_iter().map(window).collect()
     }
 
     /// What a miss in each standardised state counts for: less where it is noisy, and nothing where it is not measured.

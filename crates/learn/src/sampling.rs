@@ -1,9 +1,8 @@
-//! Which rows train and which validate, and random samples of them.
+//! Stretches of rows, and random samples of them.
 
 use std::ops::Range;
 
 use rand::RngExt;
-use rand::seq::SliceRandom;
 use saltus_data::Runs;
 use saltus_engine::Real;
 
@@ -14,9 +13,6 @@ use crate::{Random, Scaling};
 const GAP: f64 = 20.0;
 /// It must also be this many times a neighbour, as times that spread out smoothly have no gaps.
 const SUDDEN: f64 = 5.0;
-/// From this many runs on, whole runs are held out. With fewer, the end of each is.
-const ENOUGH_RUNS: usize = 10;
-
 /// Two or more rows in a row, with no gap between them.
 #[derive(Clone, Debug)]
 pub struct Span {
@@ -24,17 +20,8 @@ pub struct Span {
     pub rows: Range<usize>,
 }
 
-pub struct Split {
-    pub training: Vec<Span>,
-    pub held_out: Vec<Span>,
-    /// The median time between rows.
-    pub step: f64,
-    /// How many intervals were left out as gaps.
-    pub gaps: usize,
-}
-
 /// The median of at most some ten thousand evenly spread intervals, each given by its first row.
-fn median_interval(times: &[f64], count: usize, rows: impl Iterator<Item = usize>) -> f64 {
+pub fn median_interval(times: &[f64], count: usize, rows: impl Iterator<Item = usize>) -> f64 {
     median(rows.step_by((count / 10_000) | 1).map(|row| times[row + 1] - times[row]).collect())
 }
 
@@ -70,6 +57,16 @@ impl Span {
         if columns.is_empty() { spans.to_vec() } else { spans.iter().flat_map(parts).collect() }
     }
 
+    /// The spans in parts of up to `length` rows, and of those an even spread with about `most` rows in all.
+    pub fn parts(spans: &[Span], length: usize, most: usize) -> Vec<Span> {
+        let of_span = |Span { run, rows }: &Span| {
+            let (run, first, all, count) = (*run, rows.start, rows.len(), rows.len().div_ceil(length));
+            (0..count).map(move |part| Span { run, rows: first + part * all / count..first + (part + 1) * all / count })
+        };
+        let rows: usize = spans.iter().map(|span| span.rows.len()).sum();
+        spans.iter().flat_map(of_span).step_by((rows / most).max(1)).collect()
+    }
+
     /// Up to `most` evenly spread parts of the spans, of `length` rows or of as many as most rows' spans have. Each
     /// row is in at most `overlap` of them.
     pub fn windows(spans: &[Span], length: usize, most: usize, overlap: usize) -> Vec<Span> {
@@ -89,61 +86,6 @@ impl Span {
         let all =
             spans.iter().flat_map(|span| firsts(span).map(|first| Span { run: span.run, rows: first..first + length }));
         all.enumerate().filter(|&(index, _)| is_taken(index)).map(|(_, window)| window).collect()
-    }
-}
-
-impl Split {
-    pub fn new(runs: &Runs, holdout: f64, random: &mut Random) -> Self {
-        let mut order: Vec<usize> = (0..runs.len()).filter(|&run| runs.rows_of(run).len() > 1).collect();
-        order.shuffle(random);
-        let held_runs = ((holdout * order.len() as f64).ceil() as usize).min(order.len().saturating_sub(1));
-        let mut split = Split { training: vec![], held_out: vec![], step: 0.0, gaps: 0 };
-        for (rank, &run) in order.iter().enumerate() {
-            let Range { start, end } = runs.rows_of(run);
-            let cut = match order.len() >= ENOUGH_RUNS {
-                true if rank < held_runs => start,
-                true => end - 1,
-                false => end - 1 - (holdout * (end - 1 - start) as f64) as usize,
-            };
-            let stretches = stretches(runs.run(run).times);
-            split.gaps += stretches.len() - 1;
-            for (spans, rows) in [(&mut split.training, start..cut + 1), (&mut split.held_out, cut..end)] {
-                let within = |own: &Range<usize>| rows.start.max(start + own.start)..rows.end.min(start + own.end);
-                spans.extend(stretches.iter().map(within).filter(|rows| rows.len() > 1).map(|rows| Span { run, rows }));
-            }
-        }
-        split.training.sort_by_key(|span| span.rows.start);
-        let median = median_interval(runs.times(), split.intervals(), split.training.iter().flat_map(Span::intervals));
-        // A difference of rounded times is 0.09999999999999998 where 0.1 was meant.
-        split.step = format!("{median:.11e}").parse().unwrap_or(median);
-        split
-    }
-
-    /// The spans that models are judged on.
-    pub fn judged(&self) -> &[Span] {
-        if self.held_out.is_empty() { &self.training } else { &self.held_out }
-    }
-
-    /// Leaves out the rows at which a system has come to rest. What holds it there is no part of its flow.
-    pub fn without_rest(&self, runs: &Runs) -> Split {
-        let scale = Scaling::moments(runs).1;
-        let moves = |row: usize| {
-            runs.row(row).iter().zip(runs.row(row + 1)).zip(&scale).any(|((a, b), scale)| (a - b).abs() > 1e-12 * scale)
-        };
-        let moving = |span: &Span| {
-            // The interval in which it stopped goes too.
-            let end = span.intervals().rfind(|&row| moves(row)).map_or(span.rows.start, |last| last + 1);
-            let rows = if end + 3 < span.rows.end { span.rows.start..end } else { span.rows.clone() };
-            (rows.len() > 1).then_some(Span { run: span.run, rows })
-        };
-        let [training, held_out] =
-            [&self.training, &self.held_out].map(|spans| spans.iter().filter_map(moving).collect());
-        Split { training, held_out, ..*self }
-    }
-
-    /// How many intervals there are to train on.
-    pub fn intervals(&self) -> usize {
-        self.training.iter().map(|span| span.intervals().len()).sum()
     }
 }
 

@@ -40,6 +40,10 @@ pub fn usual(costs: &[f64]) -> Vec<bool> {
     costs.iter().map(|&cost| cost <= limit).collect()
 }
 
+fn most_steps(windows: &[Window]) -> usize {
+    MOST_STEPS_PER_ROW * (windows.iter().map(|window| window.times.len()).max().unwrap_or(0) + 10)
+}
+
 pub struct Shooting {
     solver: Solver<f64>,
     pub weights: Vec<f64>,
@@ -56,9 +60,19 @@ impl Shooting {
         windows: Vec<Window>,
         emphasis: Vec<f64>,
     ) -> Self {
-        let longest = windows.iter().map(|window| window.times.len()).max().unwrap_or(0);
-        let settings = Settings { max_steps: MOST_STEPS_PER_ROW * (longest + 10), ..settings };
+        let settings = Settings { max_steps: most_steps(&windows), ..settings };
         Shooting { solver: Solver::new(system, &weights, settings), weights, windows, emphasis }
+    }
+
+    /// Takes other windows, and gives back the present ones.
+    pub fn exchange(&mut self, windows: Vec<Window>) -> Vec<Window> {
+        self.solver.set_max_steps(most_steps(&windows));
+        std::mem::replace(&mut self.windows, windows)
+    }
+
+    pub fn set_weights(&mut self, weights: Vec<f64>) {
+        self.solver.set_weights(&weights);
+        self.weights = weights;
     }
 
     fn requests(&self, rows: usize) -> Vec<Request<'_>> {
@@ -104,6 +118,14 @@ impl Shooting {
         let (mut is_usual, limit) = (usual(&costs).into_iter(), (3.0 * median(costs.clone())).max(1e-10));
         self.windows.retain(|_| is_usual.next() == Some(true));
         costs.iter().filter(|&&cost| cost > limit).count() as f64 / costs.len() as f64
+    }
+
+    /// Keeps the windows whose misses have a mean square below a limit.
+    pub fn drop_worse_than(&mut self, limit: f64) {
+        let (mut costs, measured) =
+            (self.costs(usize::MAX).into_iter(), self.emphasis.iter().filter(|&&own| own > 0.0).count());
+        self.windows
+            .retain(|window| costs.next().is_some_and(|cost| cost < limit * (measured * window.times.len()) as f64));
     }
 
     /// Each window's normal equations, in the first `parameters` weights and the `free` states of its start.
@@ -171,8 +193,7 @@ impl Shooting {
             }
         }
         if !is_lower {
-            self.weights = weights;
-            self.solver.set_weights(&self.weights);
+            self.set_weights(weights);
         }
         std::mem::replace(costs, new) != *costs
     }

@@ -71,7 +71,8 @@ impl<T: Real> Loaded<T> {
 
 impl<T: Real> Engine for Loaded<T> {
     fn load(&mut self, weights: &[f64], step: f64, max_steps: usize) {
-        self.0.set_steps(step, max_steps);
+        self.0.set_step(step);
+        self.0.set_max_steps(max_steps);
         if weights != self.1 {
             self.0.set_weights(weights);
             self.1.copy_from_slice(weights);

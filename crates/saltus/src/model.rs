@@ -267,7 +267,16 @@ impl Model {
 
     /// The time between the rows that the model was learned from.
     pub fn step(&self) -> Option<f64> {
-        self.learned().map(|learned| learned.solving.step).or_else(|| self.written()?.origin.as_ref()?.dt)
+        self.learned()
+            .map(|learned| learned.solving.step)
+            .or_else(|| self.written()?.step.or(self.written()?.origin.as_ref()?.dt))
+    }
+
+    pub(crate) fn with_step(mut self, step: f64) -> Self {
+        if let Kind::Written(file) = &mut self.kind {
+            file.step = Some(step);
+        }
+        self
     }
 
     /// The columns that data must have.

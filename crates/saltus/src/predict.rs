@@ -64,8 +64,8 @@ impl Model {
         if options.until.is_none() && options.every.is_none() {
             return Ok(Vec::new());
         }
-        let every = options.every.or(self.learned().map(|learned| learned.solving.step));
-        let every = every.ok_or_else(|| Error("a model file has no step of its own; give --every".to_owned()))?;
+        let every = options.every.or(self.step());
+        let every = every.ok_or_else(|| Error("the model has no step of its own; give --every".to_owned()))?;
         let grid =
             |run: Run<'_>| Grid::new(run.times[0], options.until.unwrap_or(run.times[run.times.len() - 1]), every);
         let grids = data.iter().map(grid).collect::<Result<Vec<_>>>()?;

@@ -27,6 +27,7 @@ struct Filed {
     measured: Vec<Column>,
     origin: Option<Origin>,
     span: Option<[f64; 2]>,
+    step: Option<f64>,
     policy: Option<model_file::Policy>,
 }
 
@@ -66,6 +67,7 @@ pub fn encode(model: &Model) -> Vec<u8> {
                 measured: file.measured.clone(),
                 origin: file.origin.clone(),
                 span: file.span,
+                step: file.step,
                 policy: file.steering.as_ref().map(|steering| steering.policy.clone()),
             };
             (describe(filed), vec![(FILE_TENSOR.to_owned(), vec![model.weights.len()])])
@@ -108,7 +110,7 @@ pub fn decode(bytes: &[u8]) -> Result<Model, String> {
             if filed.measured != file.measured {
                 file.observe_states(&model.columns, &filed.measured).map_err(damaged)?;
             }
-            (file.origin, file.span) = (filed.origin, filed.span);
+            (file.origin, file.span, file.step) = (filed.origin, filed.span, filed.step.filter(|&step| step > 0.0));
         }
         return Ok(Model {
             weights: weights(bytes, vec![(FILE_TENSOR.to_owned(), vec![model.weights.len()])])?,

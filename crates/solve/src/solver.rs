@@ -61,9 +61,12 @@ impl<T: Real> Solver<T> {
         idle.iter_mut().for_each(|services| services.set_weights(&self.weights));
     }
 
-    /// Changes the fixed step or the first one, and the limit on steps. Nothing that is compiled depends on them.
-    pub fn set_steps(&mut self, size: f64, max_steps: usize) {
+    pub fn set_max_steps(&mut self, max_steps: usize) {
         self.problem.settings.max_steps = max_steps;
+    }
+
+    /// Changes the fixed step or the first one. Nothing that is compiled depends on it.
+    pub fn set_step(&mut self, size: f64) {
         match &mut self.problem.settings.stepping {
             Stepping::Fixed { step, .. } => *step = size,
             Stepping::Adaptive { first_step, .. } => *first_step = Some(size),

@@ -73,8 +73,12 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
         // Without times to show it, text could be the labels of runs that must not be joined.
         let is_note = |index: usize| (!header.is_numeric[index] || table.holds_moments(index)) && time.is_some();
         // A simulator lists the rates beside the states.
-        let is_idle =
-            |&index: &usize| !header.is_filled(index) || is_note(index) || header.names[index].starts_with("der(");
+        let is_idle = |&index: &usize| {
+            !header.is_filled(index)
+                || is_note(index)
+                || header.names[index].starts_with("der(")
+                || is_counter(table, index)
+        };
         (idle, states) = (0..columns.len()).filter(is_state).partition(is_idle);
     }
     check_distinct(&columns, time, run, &states)?;
@@ -82,7 +86,14 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
         states.iter().zip(expected.iter().flatten()).map(|(&index, wanted)| (&columns[index].name, &wanted.name));
     for (found, wanted) in named.chain(time.map(|time| &columns[time].name).zip(known.time.as_ref())) {
         if plain(found) == plain(wanted) && unit(found).zip(unit(wanted)).is_some_and(|(a, b)| a != b) {
-            return Err(format!("has `{found}` where `{wanted}` is needed; convert it to that unit"));
+            let is_garbled =
+                found.contains(char::REPLACEMENT_CHARACTER) || wanted.contains(char::REPLACEMENT_CHARACTER);
+            let advice = if is_garbled {
+                "one of the files is not in UTF-8, so save it in that encoding"
+            } else {
+                "convert it to that unit"
+            };
+            return Err(format!("has `{found}` where `{wanted}` is needed; {advice}"));
         }
     }
     let name = |index: Option<usize>| index.map(|index| columns[index].name.clone());
@@ -96,6 +107,19 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
     let state_columns = expected.unwrap_or_else(own);
     let text = idle.iter().copied().filter(|&index| header.is_filled(index) && !header.is_numeric[index]).collect();
     Ok(Roles { columns, time, run, states, idle, text, state_columns, origin })
+}
+
+/// Whether a column only numbers the rows, as a tracker's `frame` does.
+fn is_counter(table: &Table<'_>, column: usize) -> bool {
+    const NAMES: [&str; 13] =
+        ["", "frame", "sample", "index", "idx", "row", "n", "no", "nr", "number", "point", "record", "scan"];
+    let numbers: Vec<i64> = table.header.first_cells[column].iter().map_while(|cell| cell.parse().ok()).collect();
+    let counts = numbers.windows(2).filter(|two| two[0].checked_add(1) == Some(two[1])).count();
+    let name = plain(&table.columns[column].name);
+    table.columns.len() > 2
+        && NAMES.contains(&name.split('_').next().unwrap_or_default())
+        && counts > 4
+        && 5 * counts > 4 * numbers.len()
 }
 
 /// Finds the expected columns by name, or else takes those listed in their order.
@@ -147,7 +171,7 @@ fn recognise_time(table: &Table<'_>, free: impl Iterator<Item = usize>) -> Resul
 
 fn check_distinct(columns: &[Column], time: Option<usize>, run: Option<usize>, states: &[usize]) -> Result<(), String> {
     if states.is_empty() {
-        return Err("has no columns besides the time and the run; check its separator, or list --columns".to_owned());
+        return Err("has no columns besides the time and the run; check its separator or, for times of events, use `process fit`".to_owned());
     }
     let mut seen = std::collections::HashMap::new();
     for index in time.into_iter().chain(run).chain(states.iter().copied()) {

@@ -132,6 +132,12 @@ pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Ru
         .map(|&column| format!("`{}`", roles.columns[column].name));
     let idle = idle.take(20).collect::<Vec<_>>().join(", ");
     runs.notes.extend((!idle.is_empty()).then(|| format!("left out, as they hold no measurements: {idle}")));
+    let garbled = roles.state_columns.iter().find(|column| column.name.contains(char::REPLACEMENT_CHARACTER));
+    runs.notes.extend(
+        garbled.map(|column| {
+            format!("`{}` is not in UTF-8; save the file in that encoding to keep the name", column.name)
+        }),
+    );
     runs.form = table.form.clone() + if parser.has_clock() { ", and times in seconds from the first" } else { "" };
     let mut all = Gatherer {
         roles,

@@ -2,6 +2,7 @@
 
 use saltus_data::Runs;
 
+use super::corners::add_corners;
 use crate::sampling::stretches;
 use crate::statistics::median;
 use crate::{Noise, Scaling, Span, Split, rows_per_deviation};
@@ -83,7 +84,7 @@ pub fn find_breaks(runs: &Runs, states: usize) -> Vec<Break> {
         if is_small { (median((0..states).map(stride).collect()) / FINELY_SAMPLED).min(16.0) as usize } else { 0 };
     if every >= 4 {
         let (mut thinned, mut origins) = (Runs::of(runs.columns().to_vec()), Vec::new());
-        for rows in spans.into_iter().map(|span| span.rows.step_by(every)) {
+        for rows in spans.iter().map(|span| span.rows.clone().step_by(every)) {
             let (times, values): (Vec<f64>, Vec<&[f64]>) =
                 rows.clone().map(|row| (runs.times()[row], runs.row(row))).unzip();
             thinned.push_computed("", &times, &values.concat());
@@ -101,6 +102,9 @@ pub fn find_breaks(runs: &Runs, states: usize) -> Vec<Break> {
         breaks.retain(|sharp| !wide.iter().any(|at| meet(at, sharp)));
         breaks.extend(wide);
         breaks.sort_by_key(|at| at.before);
+    }
+    if is_small {
+        add_corners(runs, &spans, states, &scale, &mut breaks);
     }
     breaks
 }
@@ -143,9 +147,10 @@ fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
         for group in sudden.chunk_by(|a, b| b - a <= 2) {
             let (first, last) = (group[0], group[group.len() - 1]);
             // One sudden interval shows in three differences. At a run's ends, some of those are missing.
-            let margin = usize::from(last - first >= 2);
-            let before = if first == inner.start { rows.start } else { first + margin };
-            let after = if last + 1 == inner.end { rows.end - 1 } else { (last + 1 - margin).max(before + 1) };
+            // Noise may leave just one of them, and that need not be the middle one.
+            let (margin, doubt) = (usize::from(last - first >= 2), usize::from(last == first));
+            let before = if first == inner.start { rows.start } else { first + margin - doubt };
+            let after = if last + 1 == inner.end { rows.end - 1 } else { (last + 1 + doubt - margin).max(before + 1) };
             let change = |row: usize, k: usize| runs.row(row + 1)[k] - runs.row(row)[k];
             // A turn takes the changes from one size to another. A jump is a change that stands out on both sides.
             let stands_alone = |row: usize, k: usize| {

@@ -203,7 +203,8 @@ impl<'a> Search<'a> {
         let levels =
             Levels { blur: 0.05 * TAU * step / period, ..self.levels(format!("sin({})", guard.sum.pattern())) };
         let (crossings, score) = self.crossings(&levels, open, 1.0, 0.0);
-        Some(Found { guard, crossings, score })
+        // On a cycle any event is regular. Only runs that have it at the same times show that a clock is the cause.
+        Some(Found { guard, crossings, score: if ticks.len() == times.len() { 0.7 * score } else { score } })
     }
 
     /// Finds each crossing on its whole path, and not only from the path's ends.

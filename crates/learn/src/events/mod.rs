@@ -1,6 +1,7 @@
 //! Finds where runs jump, sorts the jumps into kinds by the guard that they lie on, and learns each kind's update.
 
 mod breaks;
+mod corners;
 mod guards;
 mod networks;
 mod passage;

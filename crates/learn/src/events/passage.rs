@@ -93,7 +93,9 @@ pub fn follow(evidence: &Evidence<'_>, flow: &Candidate, breaks: &[Break]) -> (V
         let miss = |(span, path): (&Span, &Vec<f64>)| (path[width + 1 + k] - runs.row(span.rows.start + 1)[k]).abs();
         (2.5 * quantile(ordinary.iter().zip(&ends).map(miss).collect(), 0.9)).max(1e-4 * design.scaling.scale[k])
     };
-    let tolerance: Vec<f64> = (0..width).map(usual).collect();
+    // Paths begin at the edges of pieces, where smoothing takes hardly any noise off.
+    let tolerance: Vec<f64> =
+        (0..width).map(|k| usual(k).max(3.0 * evidence.noise.raw.get(k).unwrap_or(&0.0))).collect();
 
     let grid = |from: f64, to: f64| (0..=PARTS).map(move |part| from + (to - from) * part as f64 / PARTS as f64);
     let later = |one: &Break| [1.0, 2.0].map(|frames| times[one.after] + frames * split.step);

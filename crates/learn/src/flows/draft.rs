@@ -2,16 +2,8 @@
 
 use saltus_solve::Projection;
 
-use crate::symbolic::{Coefficients, Ending, Sum, Term, parametrise};
+use crate::symbolic::{Coefficients, Sum, Term};
 use crate::{Candidate, Design, Equations, Evidence, Mechanics, Pair, Solving, Switching};
-
-/// More coefficients than this are left as regression gave them.
-const MOST_POLISHED: usize = 120;
-const FEW_POLISHED: usize = 12;
-/// A flow that explains the rows may miss this share of the windows, where noise or a slight break excuses it.
-const MOST_MISSED: f64 = 0.08;
-/// The solutions in one pass of polishing: windows, times unknowns, times states.
-const POLISHING_WORK: usize = 60_000;
 
 #[derive(Clone, Default)]
 pub struct Draft {
@@ -113,36 +105,5 @@ impl Draft {
             weights: Vec::new(),
             solving: Solving { projection: Projection::None, step: evidence.split.step, scheme: None },
         }
-    }
-
-    /// Fits the coefficients through the solver, and says whether the flow then explains the rows as far as noise allows.
-    pub fn polish(&mut self, evidence: &Evidence<'_>) -> bool {
-        let (mut relative, free) = (self.clone(), evidence.uncertain());
-        let count = Some(relative.coefficients().len()).filter(|&count| count <= MOST_POLISHED).unwrap_or(0);
-        parametrise(relative.coefficients().into_iter().take(count).collect());
-        let most = (POLISHING_WORK / (count + free.len() + 1) / evidence.runs.width()).clamp(4, 150);
-        let (reach, rows) = if free.is_empty() { (1.0, [4, 12]) } else { (5.0, [12, 150]) };
-        let windows = evidence.shots(&evidence.split.training, reach, rows, most);
-        let (rows, measured) = (windows[0].times.len(), evidence.emphasis().iter().filter(|&&e| e > 0.0).count());
-        let mut shooting = relative.candidate(evidence).shooting(evidence, count, windows);
-        // The work above counts on a few steps for each row, and a long formula that is stiff takes dozens.
-        if count > FEW_POLISHED {
-            shooting.thin(4.0, (2 * count).div_ceil(rows * measured.max(1)).max(4));
-        }
-        if !free.is_empty() {
-            shooting.descend(count, &free, rows.div_ceil(3).max(4), 2);
-        }
-        let mut cost = shooting.descend(count, &free, rows, 8);
-        // Between breaks, a slight one may have gone unseen.
-        let mut missed = 0.0;
-        if evidence.is_cut || self.switch.is_some() {
-            missed = shooting.drop_outliers();
-            cost = shooting.descend(count, &free, rows, 8);
-        }
-        let freedom = (shooting.windows.len() * (rows * measured).saturating_sub(free.len())).max(1) as f64;
-        let normals = if count > 0 { shooting.linearise(count, &free, rows) } else { Vec::new() };
-        let ending = Ending { factors: &shooting.weights, normals: &normals, cost, freedom };
-        ending.settle(evidence, self.coefficients().into_iter().take(count).collect())
-            && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.01 }
     }
 }

@@ -14,6 +14,7 @@ const WINDOWS_PER_TERM: usize = 4;
 const MOST_ELIMINATED: usize = 260;
 /// The most rates in which a force that depends on time is looked for.
 const MOST_FORCED: usize = 4;
+const MOST_UNCHOSEN: usize = 12;
 const MOST_POSITIONS: usize = 12;
 
 /// The best formula so far for one rate.
@@ -148,6 +149,29 @@ pub fn by_regression(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
     draft
 }
 
+/// Every term of the simplest families, for the solver to choose among. Regression on few noisy rows can choose wrongly.
+pub fn by_every_term(evidence: &Evidence<'_>) -> Vec<Draft> {
+    let (plain, moving, windows) = (kinematics(evidence), evidence.design.moving(), windows(evidence));
+    let states: Vec<usize> = moving.iter().copied().filter(|&state| plain.rates[state].is_none()).collect();
+    let changes = windows.changes(&states.iter().copied().map(Term::state).collect::<Vec<_>>());
+    let draft = |terms: Vec<Term>| {
+        let (basis, mut draft) = (Basis::of(windows.integrals(&terms).as_ref(), 0..terms.len()), plain.clone());
+        for (&state, changes) in states.iter().zip(changes.col_iter()) {
+            let fit = basis.regress(changes);
+            let sum =
+                Sum { terms: fit.terms.iter().map(|&k| terms[k].clone()).collect(), coefficients: fit.coefficients };
+            // The noise is in what is left, so that alone is no reason to pass the draft over.
+            (draft.left[state], draft.rates[state]) = (evidence.noise_level(), Some(sum));
+        }
+        draft
+    };
+    let families = Library::new(evidence, moving).for_modes().into_iter();
+    families
+        .filter(|terms| terms.len() * states.len() <= MOST_UNCHOSEN && terms.len() < windows.count())
+        .map(draft)
+        .collect()
+}
+
 /// Weight and drag on each position that was tracked. A short track has too few windows to choose among many terms,
 /// and often begins with the body still in someone's hand.
 pub fn by_flight(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
@@ -199,6 +223,18 @@ pub fn by_mechanics(evidence: &Evidence<'_>, laws: &Laws, pace: Pace<'_>) -> Vec
         let mut friction = decay.rate.clone().unwrap_or_default();
         let parts = friction.coefficients.iter_mut().zip(&friction.terms);
         parts.for_each(|(coefficient, term)| *coefficient /= if term.pattern.ends_with("^3") { -3.0 } else { -2.0 });
+        // A point on a rod moves little along one axis, where the same drag on it would go unseen.
+        if let Some(&drag) = friction.coefficients.first().filter(|_| laws.has_rods(evidence)) {
+            for square in pairs.iter().map(|pair| Term::state(pair.velocity).times(&Term::state(pair.velocity))) {
+                if friction.terms.len() < pairs.len()
+                    && evidence.is_kinetic(&friction.terms[0])
+                    && !friction.terms.contains(&square)
+                {
+                    friction.terms.push(square);
+                    friction.coefficients.push(drag);
+                }
+            }
+        }
         (decay.quantity.clone(), friction)
     });
     let energies = conserved.chain(drained).filter(|(energy, _)| evidence.is_kinetic(&energy.terms[0]));

@@ -4,6 +4,7 @@ mod draft;
 mod forcing;
 mod formulas;
 mod networks;
+mod polish;
 mod switching;
 
 use saltus_solve::Projection;
@@ -17,6 +18,8 @@ const MOST_LEFT: f64 = 0.5;
 
 /// A regression that leaves less than this is tried before Lagrange's equations, as it reads better.
 const SHARP: f64 = 1e-3;
+
+const FEW_ROWS: usize = 5000;
 
 /// What the user has decided.
 pub struct Wishes {
@@ -96,20 +99,28 @@ fn best_formulas(
     let mut drafts: Vec<Draft> =
         stencil.into_iter().chain(is_open.then(|| formulas::by_regression(evidence, pace))).collect();
     let is_sharp = |draft: &Draft| draft.most_left() < SHARP || draft.is_short() && draft.most_left() < 5.0 * noise;
-    let at = if drafts.iter().any(is_sharp) { drafts.len() } else { 0 };
+    // On a constraint, regression has many formulas to choose from, and those fail off it.
+    let has_rods = laws.has_rods(evidence);
+    let at = if drafts.iter().any(is_sharp) && !has_rods { drafts.len() } else { 0 };
     drafts.splice(at..at, formulas::by_mechanics(evidence, laws, pace));
     drafts.extend(is_short_track(evidence).then(|| formulas::by_flight(evidence, pace)));
+    let is_small =
+        evidence.is_noisy() && evidence.design.inputs == 0 && evidence.split.intervals() < FEW_ROWS && !has_rods;
+    let unchosen = std::iter::once_with(|| is_small.then(|| formulas::by_every_term(evidence))).flatten().flatten();
     let switching = std::iter::once_with(|| wishes.may_switch.then(|| switching::by_switching(evidence, random, pace)))
         .flatten()
         .flatten();
-    for mut draft in drafts.into_iter().chain(switching).take_while(|_| pace.report(1.0)) {
+    for mut draft in drafts.into_iter().chain(unchosen).chain(switching).take_while(|_| pace.report(1.0)) {
         let is_near = draft.machine.is_some()
             || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * noise) };
         let fits = is_near && draft.polish(evidence);
         let model = draft.candidate(evidence);
         let error = judge.error(&model);
-        let is_best = best.as_ref().is_none_or(|best| error < best.error);
-        let explains_all = fits && (is_best || error < 3.0 * noise) && error < 0.3;
+        let is_outdone = |best: &Outcome| {
+            has_rods && best.draft.iter().any(|draft| draft.machine.is_some()) && error > 0.5 * best.error
+        };
+        let is_best = best.as_ref().is_none_or(|best| error < best.error && !is_outdone(best));
+        let explains_all = fits && (is_best || error < 3.0 * noise && !has_rods) && error < 0.3;
         if is_best || explains_all {
             best = Some(Outcome {
                 model,

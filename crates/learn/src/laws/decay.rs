@@ -20,7 +20,8 @@ pub struct Decay {
     pub rate: Option<Sum>,
 }
 
-pub fn drained_energy(evidence: &Evidence<'_>) -> Option<Decay> {
+/// Where a system `has_rods`, richer potentials equal that of weight, and fit the noise too. So weight comes first.
+pub fn drained_energy(evidence: &Evidence<'_>, has_rods: bool) -> Option<Decay> {
     let velocities: Vec<Term> = evidence.couplings.iter().map(|pair| Term::state(pair.velocity)).collect();
     if velocities.is_empty() || velocities.len() > MOST_VELOCITIES {
         return None;
@@ -45,9 +46,9 @@ pub fn drained_energy(evidence: &Evidence<'_>) -> Option<Decay> {
     };
     let families = Library::new(evidence, evidence.design.moving()).for_energy().into_iter();
     let families = families.filter(|terms| 5 * (terms.len() + powers.len()) <= losses.nrows());
+    let mut balances = families.filter_map(balance);
     let (_, terms, fit): (f64, Vec<Term>, Regression) =
-        families.filter_map(balance).min_by(|a, b| a.0.total_cmp(&b.0))?;
-
+        if has_rods { balances.next() } else { balances.min_by(|a, b| a.0.total_cmp(&b.0)) }?;
     let (mut quantity, mut rate) = (Sum { terms: vec![terms[0].clone()], coefficients: vec![0.5] }, Sum::default());
     let mut lost = faer::Col::<f64>::zeros(losses.nrows());
     let mut halved = fit.clone();

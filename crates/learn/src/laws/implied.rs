@@ -6,6 +6,7 @@ use super::coefficients::estimate;
 use super::columns::Probe;
 use super::verdict::{Claim, EXACT, Verdict};
 use super::{Finder, Formula, Laws};
+use crate::symbolic::Term;
 use crate::{Candidate, Evidence, Form, Noise, Pace, Split};
 
 const RUNS: usize = 100;
@@ -43,7 +44,14 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> La
         return Laws::default();
     }
     let noise = Noise { raw: vec![0.0; width], deviation: vec![0.0; width], memory: 1 };
-    let clean = Evidence { runs: &runs, split: &split, noise, ranges: crate::ranges(&runs), ..evidence.clone() };
+    let clean = Evidence {
+        runs: &runs,
+        unsmoothed: None,
+        split: &split,
+        noise,
+        ranges: crate::ranges(&runs),
+        ..evidence.clone()
+    };
     let mut model = Finder::new(&clean, true);
     model.search_library(pace);
 
@@ -56,7 +64,7 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> La
         let claim = Claim { tolerance: EXACT, terms: sum.terms.len(), is_plain: true };
         let is_borne_out = match data.inspector.verdict(&inspection, claim) {
             Verdict::Holds => true,
-            Verdict::OneCurve | Verdict::TooShort(_) => false,
+            Verdict::OneCurve | Verdict::TooShort(_) if !sum.terms.iter().all(Term::is_linear) => false,
             _ => inspection.training.is_noise() && inspection.held_out.is_noise(),
         };
         // Among pieces, those in which impacts pile up unseen keep no law, and the flow has explained the others.

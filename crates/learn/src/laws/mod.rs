@@ -113,7 +113,7 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         && quest.has_library
         && !has_exact_energy
         && pace.carry_on(0.4)
-        && let Some(decay) = decay::drained_energy(evidence)
+        && let Some(decay) = decay::drained_energy(evidence, finder.laws.has_rods(evidence))
     {
         // Noise can hide a slight friction from the test of a law, but not from a fit of that friction.
         finder.laws.found.retain(|law| !is_energy(law));
@@ -138,6 +138,16 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         finder.add_constant_columns();
     }
     finder.laws
+}
+
+impl Laws {
+    /// Whether any is a curved formula of positions alone.
+    pub fn has_rods(&self, evidence: &Evidence<'_>) -> bool {
+        let is_position = |state: usize| evidence.couplings.iter().any(|pair| pair.position == state);
+        let is_rod =
+            |Formula { sum, .. }: &Formula| sum.states().all(is_position) && !sum.terms.iter().all(Term::is_linear);
+        self.found.iter().flat_map(|law| &law.formula).any(is_rod)
+    }
 }
 
 impl Finding {

@@ -68,6 +68,12 @@ impl Finder<'_> {
         let short = evidence.design.moving().len() + 1;
         self.search(&probe, &mut all[..1], any, pace.part(0.0, 0.1));
         self.try_rods(&library, EXACT);
+        // Within the noise, an arc of a circle is as much an arc of many ellipses.
+        if evidence.is_noisy() && !evidence.pairs.is_empty() {
+            let circles = library.circles().into_iter().map(|terms| Family { terms, is_plain: true });
+            self.search(&probe, &mut shelved(circles.collect()), any, pace.part(0.1, 0.1));
+            self.add_rates_of_rods();
+        }
         self.search(&probe, &mut all[1..plain], any, pace.part(0.1, 0.2));
         if evidence.is_noisy() {
             self.search_rigid(pace.part(0.2, 0.2));
@@ -110,6 +116,11 @@ impl Finder<'_> {
         self.try_rods(&positions, tolerance);
         let family = Family { terms: positions.quadratic(), is_plain: true };
         self.search(probe, &mut [Shelf { family, columns: None }], Limits { tolerance, terms: usize::MAX }, pace);
+        self.add_rates_of_rods();
+    }
+
+    fn add_rates_of_rods(&mut self) {
+        let evidence = self.inspector.evidence;
         let of_positions =
             |sum: &Sum| sum.states().all(|state| evidence.pairs.iter().any(|pair| pair.position == state));
         let sums = self.laws.found.iter().filter_map(|law| law.formula.as_ref()).map(|formula| formula.sum.clone());

@@ -6,6 +6,8 @@ mod recognition;
 mod smoothing;
 mod velocities;
 
+use std::sync::Arc;
+
 use saltus_data::Runs;
 
 pub use angles::Angle;
@@ -21,6 +23,8 @@ use crate::{Design, Pair, Span, Split};
 #[derive(Clone)]
 pub struct Evidence<'a> {
     pub runs: &'a Runs,
+    /// The same before positions were smoothed, if they were.
+    pub unsmoothed: Option<Arc<Runs>>,
     pub split: &'a Split,
     /// It has no flow and no laws yet.
     pub design: Design,
@@ -42,6 +46,17 @@ pub struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
+    /// With the rows as they were measured, whose noise is independent. A solution is best compared with those.
+    pub fn as_measured(&self) -> Evidence<'_> {
+        let Some(runs) = self.unsmoothed.as_deref() else { return self.clone() };
+        let (mut noise, scale) = (Noise { memory: 1, ..self.noise.clone() }, &self.design.scaling.scale);
+        for Pair { position, velocity } in self.pairs.iter().filter(|pair| self.estimated.contains(&pair.velocity)) {
+            noise.deviation[*position] = noise.raw[*position];
+            noise.deviation[*velocity] = noise.raw[*position] / scale[*position] * scale[*velocity];
+        }
+        Evidence { runs, unsmoothed: None, noise, ..self.clone() }
+    }
+
     /// The noise of each standardised state.
     pub fn noise_shares(&self) -> Vec<f64> {
         self.noise.deviation.iter().zip(&self.design.scaling.scale).map(|(noise, scale)| noise / scale).collect()
@@ -74,7 +89,7 @@ impl Evidence<'_> {
 
     /// Windows of the training data, in which the states move by about `reach` deviations.
     pub fn windows(&self, reach: f64, most: usize) -> Windows {
-        let length = ((reach * self.stride) as usize).clamp(12, 400);
+        let length = ((reach * self.stride) as usize).clamp(12, 400).min((self.split.intervals() / 8).max(7));
         let most = most.min(MOST_WINDOW_NUMBERS / length / self.runs.width());
         let spans = self.inner(&self.split.training);
         let steady = Span::steady(&spans, self.runs, &self.held);

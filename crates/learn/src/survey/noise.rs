@@ -5,6 +5,7 @@ use saltus_data::Runs;
 use crate::Span;
 
 const SAMPLES: usize = 8000;
+const SHORT: usize = 2000;
 /// The median of the size of a normal number.
 pub const MEDIAN_SIZE: f64 = 0.6745;
 /// Noise looks the same in differences of every order, where a smooth signal fades by more than this.
@@ -24,17 +25,26 @@ pub struct Noise {
 
 impl Noise {
     pub fn measure(runs: &Runs, spans: &[Span]) -> Self {
-        let high = Span::windows(spans, 17, SAMPLES, 17);
-        let order = high[0].rows.len() - 1;
-        let [low, high] = [order - order.div_ceil(4), order].map(|order| roughness(runs, &high, order));
-        let noise = |(low, &[lower, middle, upper]): (&[f64; 3], &[f64; 3])| {
-            if order > 2 && middle >= PLATEAU * low[1] && upper < MOST_UNEVEN * lower {
-                middle / MEDIAN_SIZE
-            } else {
-                0.0
-            }
+        let at_order = |order: usize, lower: fn(usize) -> usize| {
+            let windows = Span::windows(spans, order + 1, SAMPLES, order + 1);
+            let order = windows[0].rows.len() - 1;
+            let [low, high] = [lower(order), order].map(|order| roughness(runs, &windows, order));
+            let noise = |(low, &[lower, middle, upper]): (&[f64; 3], &[f64; 3])| {
+                if order > 2 && middle >= PLATEAU * low[1] && upper < MOST_UNEVEN * lower {
+                    middle / MEDIAN_SIZE
+                } else {
+                    0.0
+                }
+            };
+            low.iter().zip(&high).map(noise).collect::<Vec<f64>>()
         };
-        let raw: Vec<f64> = low.iter().zip(&high).map(noise).collect();
+        let mut raw = at_order(16, |order| order - order.div_ceil(4));
+        // High differences of a short record are few and alike, so there the lowest that will do are taken.
+        if spans.iter().map(|span| span.rows.len()).sum::<usize>() < SHORT {
+            for lower in [9, 5].map(|order| at_order(order, |order| order.saturating_sub(2))) {
+                raw.iter_mut().zip(lower).filter(|(_, lower)| *lower > 0.0).for_each(|(raw, lower)| *raw = lower);
+            }
+        }
         Noise { deviation: raw.clone(), raw, memory: 1 }
     }
 

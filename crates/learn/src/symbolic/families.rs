@@ -57,9 +57,12 @@ impl Library<'_> {
     pub fn for_energy(&self) -> Vec<Vec<Term>> {
         let (waves, inverse) = (self.waves(), applied(&["1 / sqrt(#)"], &self.squared_distances()));
         let coordinates = self.variables(&self.coordinates);
-        let (kinetic, springs) =
-            (monomials(&self.variables(&self.velocities), 2), [monomials(&coordinates, 2), coordinates].concat());
+        let (kinetic, springs) = (
+            monomials(&self.variables(&self.velocities), 2),
+            [monomials(&coordinates, 2), coordinates.clone()].concat(),
+        );
         let potentials = [
+            coordinates,
             springs.clone(),
             waves.clone(),
             inverse,

@@ -161,6 +161,12 @@ impl<'a> Library<'a> {
         [self.squared_distances(), self.vectors().iter().filter_map(rate).collect()].concat()
     }
 
+    /// For each point, the terms of its squared distance from a pivot whose place is not known.
+    pub fn circles(&self) -> Vec<Vec<Term>> {
+        let points = self.vectors().into_iter().filter(|vector| vector.iter().all(|part| part.1.is_none()));
+        points.map(|point| point.iter().copied().map(component).chain([dot(&point, &point)]).collect()).collect()
+    }
+
     pub(super) fn waves(&self) -> Vec<Term> {
         let phase = |component: Component| {
             let period =

@@ -9,6 +9,8 @@ const DEPENDENT: f64 = 1e-11;
 
 /// A formula with more terms than this is no longer one that anyone reads.
 const MOST_TERMS: usize = 14;
+/// A round number is no accident if the reach that finds it is under this share of the spacing of such numbers.
+const CHANCE: f64 = 0.1;
 /// What quadrature leaves of a target, in the square.
 pub const FLOOR: f64 = 1e-13;
 
@@ -150,7 +152,8 @@ impl Regression {
     pub fn rounded(mut self, allowance: f64) -> Vec<(usize, f64)> {
         let mut fixed = Vec::new();
         loop {
-            let round = |index| (index, simplest(self.coefficients[index], allowance.sqrt() * self.error(index)));
+            let round =
+                |index| (index, believably_round(self.coefficients[index], allowance.sqrt() * self.error(index)));
             let Some((index, (_, value))) = (0..self.terms.len()).map(round).min_by_key(|(_, (digits, _))| *digits)
             else {
                 fixed.sort_by_key(|&(term, _)| term);
@@ -176,6 +179,18 @@ pub fn simplest(value: f64, reach: f64) -> (usize, f64) {
     candidates.find(|&(digits, round)| (round - value).abs() <= reach(digits)).unwrap_or((17, value))
 }
 
+/// As [`simplest`], but a measured constant is seldom round. So a number with few digits counts only if it would not be
+/// so near by chance, and otherwise just the digits that mean nothing are dropped.
+fn believably_round(value: f64, reach: f64) -> (usize, f64) {
+    let (digits, round) = simplest(value, reach);
+    let spacing = 10_f64.powf(value.abs().log10().floor() + 1.0 - digits as f64);
+    if round == 0.0 || reach < CHANCE * spacing.min(value.abs() / 3.0) {
+        (digits, round)
+    } else {
+        simplest(value, reach / 6.0)
+    }
+}
+
 /// The few columns that explain a target best, and their score. A term must take the share `worth` off the residual.
 /// They are sought by adding columns, and by dropping them from the `whole` basis.
 pub fn sparsest(
@@ -190,6 +205,8 @@ pub fn sparsest(
         fit.prune(|fit, cost| cost <= worth * fit.residual + FLOOR * size || fit.terms.len() > MOST_TERMS);
         ((fit.residual / size).max(FLOOR).ln() + worth.ln_1p() * fit.terms.len() as f64, fit)
     };
-    let greedy = pruned(&Basis::greedy(columns, target, (2 * MOST_TERMS).min(columns.ncols())));
+    // Among columns that are nearly dependent, dropping can lose the one that would have done alone.
+    let greedy = [1, 2, 2 * MOST_TERMS].map(|most| pruned(&Basis::greedy(columns, target, most.min(columns.ncols()))));
+    let greedy = greedy.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are three");
     whole.map(pruned).filter(|(score, _)| *score <= greedy.0 + 1e-3).unwrap_or(greedy)
 }

@@ -9,6 +9,8 @@ use crate::{Grid, Span};
 
 /// Rates are integrated by the polynomial through this many rows.
 const NODES: usize = 8;
+/// A short record gets about this many windows, by their overlapping more.
+const FEWEST: usize = 60;
 /// Gauss's points and weights on the unit interval.
 const GAUSS: [(f64, f64); 4] = [
     (0.069_431_844_202_973_71, 0.173_927_422_568_726_93),
@@ -30,7 +32,8 @@ pub struct Windows {
 impl Windows {
     /// Up to `most` windows of `length` rows, or shorter ones if most spans are.
     pub fn new(runs: &Runs, spans: &[Span], length: usize, most: usize) -> Self {
-        let parts = Span::windows(spans, length, most, 4);
+        let rows: usize = spans.iter().map(|span| span.rows.len()).sum();
+        let parts = Span::windows(spans, length, most, (FEWEST * length / rows).max(4));
         let (width, length) = (runs.width() + 1, parts[0].rows.len());
         let mut windows = Windows { width, length, rows: vec![], change_weights: vec![], integral_weights: vec![] };
         for Span { run, rows } in parts {

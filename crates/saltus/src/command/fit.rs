@@ -39,6 +39,9 @@ pub fn fit(arguments: &Fit, common: &Common, line: &str) -> Result<Ending> {
         choose(common.force)
             .map_err(|fault| format!("--resume: the data or the options are not those of the fit here; {fault}"))?;
     }
+    if arguments.resume && !journal.is_dir() {
+        output::tell("--resume: no fit was under way here, so this one begins anew");
+    }
     let ending = folder::fill(&folder, common, |report| {
         if !arguments.resume {
             _ = std::fs::remove_dir_all(&journal);

@@ -77,7 +77,7 @@ pub fn score(arguments: &Score, common: &Common) -> Result<Ending> {
         let (one_step, vpt, runs) = (crate::findings::one_step(score.one_step), score.vpt, score.runs.len());
         output::print(format!(
             "1-step error  {one_step}\nVPT           {vpt:.3} (runs: {runs}){}",
-            drifts(&score.invariants)
+            drifts(&score.invariants, !model.event_names().is_empty())
         ))?;
     }
     let failed = score.runs.iter().filter(|run| run.status.is_failure());
@@ -85,10 +85,14 @@ pub fn score(arguments: &Score, common: &Common) -> Result<Ending> {
 }
 
 /// A line for each invariant, each after a line break.
-fn drifts(invariants: &[Drift]) -> String {
+fn drifts(invariants: &[Drift], has_events: bool) -> String {
+    let events = if has_events { ", with what events change" } else { "" };
     invariants.iter().fold(String::new(), |mut text, Drift { name, formula, drift, data_drift }| {
         let what = crate::findings::readable(formula.as_deref().unwrap_or("a network"));
-        _ = write!(text, "\n{name:<13} {what}; drifts {data_drift:.1e} in the data, {drift:.1e} in predictions");
+        _ = write!(
+            text,
+            "\n{name:<13} {what}; drifts {data_drift:.1e} in the data, {drift:.1e} in predictions{events}"
+        );
         text
     })
 }

@@ -5,9 +5,10 @@ use crate::{Base, Drift, Invariant, Kind, Summary, TrainingSummary};
 
 /// An invariant that drifts by more than this in the data is pointed out.
 const MOST_DRIFT: f64 = 0.05;
-/// A first-order fit whose predictions are valid for less than this may lack its velocities.
+/// A fit whose predictions are valid for less than this gets advice.
 const POOR_VPT: f64 = 0.1;
 
+const GOOD_VPT: f64 = 0.9;
 const MOST_MISFIT: f64 = 5.0;
 /// Longer formulas, and more equations, are left to the summary's file.
 const MOST_CHARACTERS: usize = 600;
@@ -30,12 +31,14 @@ pub fn doubts(summary: &Summary) -> Vec<String> {
             doubts.push(format!("{name} drifts by {data_drift:.2} in the data; check --known, or lower --invariants"));
         }
     }
-    if summary.validation.vpt < POOR_VPT
-        && !summary.interrupted
-        && summary.undecided.is_empty()
-        && summary.training.as_ref().is_some_and(|training| training.pairs.is_empty() && training.base.is_some())
-    {
-        doubts.push("predictions soon fail; if the columns are positions alone, try --order 2".to_owned());
+    let is_poor = summary.validation.vpt < POOR_VPT && !summary.interrupted && !summary.is_explained();
+    if let Some(training) = summary.training.as_ref().filter(|_| is_poor) {
+        let order = if training.pairs.is_empty() && summary.undecided.is_empty() {
+            "if the columns are positions alone, try --order 2; "
+        } else {
+            ""
+        };
+        doubts.push(format!("predictions soon fail; {order}name what drives the system with --inputs, or write what is known of it for --model"));
     }
     if let Some(misfit) = summary.misfit.filter(|&misfit| misfit > MOST_MISFIT && summary.validation.vpt < 1.0) {
         doubts.push(format!(
@@ -72,6 +75,10 @@ pub fn fit(summary: &Summary) -> Lines {
         judged.to_owned(),
         format!("1-step error {}, VPT {:.3}", one_step(validation.one_step), validation.vpt),
     ));
+    let meaning = "VPT is the share of a run for which a prediction stays within a tenth of a standard deviation";
+    let is_noisy = summary.training.as_ref().is_some_and(|training| training.noisy && training.explained);
+    let cause = if is_noisy { "; noise in its start shortens that, and `predict --given` helps" } else { "" };
+    lines.extend((validation.vpt < GOOD_VPT).then(|| (String::new(), format!("({meaning}{cause})"))));
     lines
 }
 
@@ -93,13 +100,18 @@ fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
         training.pairs.iter().map(|[position, velocity]| format!("{position} with {velocity}")).collect();
     let formulas =
         if training.mechanical { "Lagrange's equations of the energy and any constraints" } else { "formulas" };
+    let fit = match (training.explained, training.base) {
+        (true, _) if training.noisy => ", which leave nothing but noise",
+        (false, None) => ", which fit only roughly",
+        _ => "",
+    };
     let network = training.base.map(|base| match base {
         Base::Node => "a neural ODE",
         Base::Hnn => "a Hamiltonian network",
         Base::Cnn => "a convolutional network",
     });
     let network = network.map(|network| format!("{network}, trained for {} steps", training.steps));
-    let flow: Vec<String> = training.formulas.then(|| formulas.to_owned()).into_iter().chain(network).collect();
+    let flow: Vec<String> = training.formulas.then(|| format!("{formulas}{fit}")).into_iter().chain(network).collect();
     let noise = training.noise.iter().map(|(name, size)| format!("{name}: {:.1e}", size.as_f64().unwrap_or(0.0)));
     let estimated = format!("{}, from {} rows at a time", listed(&training.estimated), training.given);
     let lines = [

@@ -1,7 +1,8 @@
 //! A learned flow with learned events: trained as a whole through those events, and made to keep its laws.
 
 use saltus_data::Runs;
-use saltus_learn::symbolic::{Ending, parametrise};
+use saltus_learn::statistics::is_white;
+use saltus_learn::symbolic::{Ending, parametrise, simplest};
 use saltus_learn::{Break, Evidence, Hybrid, Laws, Pace, Span, usual};
 use saltus_solve::{Occurrence, Request, Solution};
 
@@ -100,7 +101,7 @@ impl Context<'_> {
         parameters: usize,
         mut improve: impl FnMut(&mut Comparison<'_>, &mut Guess, Window, usize) -> T,
     ) -> Option<T> {
-        let (evidence, mut weights, mut result) = (self.evidence, model.weights.clone(), None);
+        let (evidence, mut weights, mut result) = (&self.evidence.as_measured(), model.weights.clone(), None);
         let mut starts: Vec<Vec<f64>> =
             windows.iter().map(|(_, span)| evidence.runs.row(span.rows.start).to_vec()).collect();
         let units =
@@ -155,25 +156,31 @@ impl Context<'_> {
             }
             let freedom =
                 (comparison.data.times().len() * measured).saturating_sub(all.runs * comparison.states.len()).max(1);
+            let misses: Vec<_> = comparison.residuals(guess, all).into_iter().map(|(_, misses)| misses).collect();
             let ending = Ending {
+                is_white: is_white(&misses, comparison.units.len()),
                 factors: &guess.weights,
                 normals: &comparison.linearise(guess, all),
                 cost,
                 freedom: freedom as f64,
             };
-            ending.settle(self.evidence, hybrid.coefficients());
+            ending.settle(&self.evidence.as_measured(), hybrid.coefficients());
         });
         Ok(())
     }
 
     /// The rows next to an event are left out of polishing, so they can tell if it has gone astray.
-    fn best_polished(&self, rough: &Hybrid) -> Result<Hybrid> {
+    pub fn best_polished(&self, rough: &Hybrid) -> Result<Hybrid> {
         let breaks: Vec<Break> = rough.kinds.iter().flat_map(|kind| kind.breaks.iter().take(100).copied()).collect();
         let merits = |hybrid: &Hybrid| -> Result<(usize, f64)> {
             let model = self.model(hybrid, 0, None, &hybrid.weights())?;
             Ok((self.crossings(&model, &breaks)?.iter().flatten().count(), model.score(self.judged, 0, &quiet)?.vpt))
         };
         let (crossed, mut best) = (merits(rough)?.0, (f64::NEG_INFINITY, rough.clone()));
+        // Noise leaves no meaning in the digits of numbers that stay as they were first found.
+        for (number, _) in best.1.coefficients().into_iter().filter(|_| self.evidence.is_noisy()) {
+            *number = simplest(*number, 1e-5 * number.abs()).1;
+        }
         for mut hybrid in [rough.clone()].into_iter().chain(rough.unpinned()) {
             self.polish(&mut hybrid)?;
             let (own, vpt) = merits(&hybrid)?;
@@ -220,10 +227,7 @@ impl Context<'_> {
     }
 
     /// The model, with as many of the laws as do it no harm.
-    pub fn finish(&self, hybrid: &mut Hybrid, keeping: &Keeping, pace: Pace<'_>) -> Result<Model> {
-        if pace.carry_on(0.0) {
-            *hybrid = self.best_polished(hybrid)?;
-        }
+    pub fn finish(&self, hybrid: &Hybrid, keeping: &Keeping, pace: Pace<'_>) -> Result<Model> {
         let weights = self.tuned(hybrid, pace)?;
         let plain = self.model(hybrid, 0, None, &weights)?;
         let vpt = |model: &Model, runs: &Runs| model.score(runs, 0, &quiet).map_or(0.0, |score| score.vpt);

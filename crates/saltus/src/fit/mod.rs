@@ -69,7 +69,9 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     let spare = rests.then(|| data.clone());
     let mut best = fitting.fit(data, &breaks)?;
     // Events or friction bring a model to rest by themselves. If this one has neither, it must learn the rest too.
-    if let Some(data) = spare.filter(|_| best.summary.validation.vpt < GOOD_VPT && watch.pace().carry_on(0.0)) {
+    let is_noisy = best.summary.training.as_ref().is_some_and(|training| training.noisy);
+    let is_settled = best.summary.validation.vpt >= GOOD_VPT || is_noisy && best.summary.is_explained();
+    if let Some(data) = spare.filter(|_| !is_settled && watch.pace().carry_on(0.0)) {
         fitting.split = &split;
         let other = fitting.fit(data, &breaks)?;
         best = if other.summary.validation.vpt > best.summary.validation.vpt { other } else { best };

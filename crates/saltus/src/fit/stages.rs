@@ -2,7 +2,7 @@
 
 use saltus_data::Runs;
 use saltus_learn::{
-    Break, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, Outcome, Quest, Random, Split, Watch,
+    Break, Candidate, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, Outcome, Quest, Random, Split, Watch,
 };
 use saltus_learn::{cut, find_events, find_flow, find_laws, follow_paper, keep_laws};
 
@@ -13,6 +13,8 @@ use crate::completion::Completion;
 use crate::invariants::Evaluator;
 use crate::model::Learned;
 use crate::{Error, Fit, FitOptions, Model, Result, Summary, TrainingSummary, Unexplained, require};
+
+const SHORT_RECORD: usize = 100;
 
 pub struct Fitting<'a> {
     pub given: Given<'a>,
@@ -26,7 +28,11 @@ pub struct Fitting<'a> {
 impl Fitting<'_> {
     pub fn fit(&mut self, data: Runs, breaks: &[Break]) -> Result<Fit> {
         match self.in_pieces(&data, breaks)? {
-            Ok(fit) => Ok(fit),
+            Ok(fit) if fit.summary.is_explained() || self.split.intervals() >= SHORT_RECORD => Ok(fit),
+            // A few coarse rows of a sharp peak look like a break.
+            Ok(fit) => self
+                .whole(data, breaks, Vec::new())
+                .map(|smooth| if smooth.summary.is_explained() { smooth } else { fit }),
             Err(unexplained) => self.whole(data, breaks, unexplained),
         }
     }
@@ -109,13 +115,16 @@ impl Fitting<'_> {
             if evidence.is_cut && flow.explains_all && self.are_laws_free(&evidence) {
                 laws.improve(&Evidence { is_cut: false, ..evidence.clone() }, &flow.model, pace.part(0.6, 1.0));
             }
+            // With neither events nor formulas to say where the pieces end, a law has to hold across the breaks.
+            laws.found.retain(|law| {
+                flow.explains_all || law.is_given || options.invariants.is_some() || law.survives(&evidence, breaks)
+            });
             self.without_jumps(&judge, completion, flow, &laws)?
         } else {
             laws.found.retain(|law| law.form.formula().is_some());
             // No more data would make the pieces longer.
             laws.doubts.clear();
             let (mut hybrid, avoided) = (Hybrid { flow, kinds }, left.iter().map(|left| left.0).collect());
-            let keeping = Keeping::new(&evidence, &hybrid, &laws);
             let context = Context {
                 evidence: &evidence,
                 whole: &self.split.training,
@@ -124,7 +133,16 @@ impl Fitting<'_> {
                 avoided,
                 tolerance,
             };
-            let model = context.finish(&mut hybrid, &keeping, pace.part(0.6, 1.0))?;
+            if pace.carry_on(0.6) {
+                hybrid = context.best_polished(&hybrid)?;
+            }
+            // The laws are to have the numbers that the flow has now.
+            if hybrid.flow.explains_all && evidence.is_noisy() && self.are_laws_free(&evidence) {
+                let flow = Candidate { design: hybrid.design(&evidence), ..hybrid.flow.model.clone() };
+                laws.improve(&evidence, &flow, pace.part(0.6, 0.7));
+            }
+            let keeping = Keeping::new(&evidence, &hybrid, &laws);
+            let model = context.finish(&hybrid, &keeping, pace.part(0.7, 1.0))?.with_step(self.split.step);
             let crossings = context.crossings(&model, &context.avoided)?;
             for (&at, events) in context.avoided.iter().zip(&crossings) {
                 events.iter().flatten().for_each(|event| hybrid.kinds[event.event].breaks.push(at));

@@ -65,7 +65,14 @@ pub fn survey<'a>(
     let held: Vec<usize> = (0..inputs.len()).filter(|&input| inputs[input] == Between::Hold).collect();
     let mut noise =
         Noise::measure(data, &Span::steady(spans, data, &held.iter().map(|input| states + input).collect::<Vec<_>>()));
-    let survey = Survey::new(data, spans, &noise, changing.iter().copied().chain(states..data.width()).collect());
+    // A column of noise alone has nothing to predict, unless all are so.
+    let deviation = Scaling::moments(data).1;
+    let (mut noisy, mut clear): (Vec<usize>, Vec<usize>) =
+        changing.iter().partition(|&&k| noise.raw[k] > 0.8 * deviation[k]);
+    if clear.is_empty() {
+        clear.append(&mut noisy);
+    }
+    let survey = Survey::new(data, spans, &noise, clear.iter().copied().chain(states..data.width()).collect());
     if states <= MOST_TESTED_STATES && !options.paper {
         let turning =
             ranges(data).into_iter().take(states).enumerate().flat_map(|(state, range)| Angle::turning(state, range));
@@ -83,7 +90,7 @@ pub fn survey<'a>(
     let (mut couplings, mut pairs, mut unpaired) = measured_pairs(data, split, &survey, states, options)?;
     let is_open = options.order == Order::Auto && options.positions.is_empty() && !options.paper && grid.is_none();
     if is_open && options.base != Some(Base::Hnn) {
-        let alone: Vec<usize> = changing.iter().copied().filter(|&column| !is_in(&couplings, column)).collect();
+        let alone: Vec<usize> = clear.iter().copied().filter(|&column| !is_in(&couplings, column)).collect();
         // A few sudden turns are too few for a flow that switches, and are what impacts look like in positions.
         let turns = breaks.iter().filter(|at| at.is_turn).count();
         let lacks = |columns: &[usize]| survey.lacks_velocities(columns, &angles);
@@ -95,10 +102,7 @@ pub fn survey<'a>(
         }
     }
     let mut still: Vec<usize> = (0..states).filter(|&k| data.is_constant(k) && !is_in(&couplings, k)).collect();
-    // A column of noise alone has nothing to predict, unless all are so.
-    let deviation = Scaling::moments(data).1;
-    let (noisy, clear): (Vec<usize>, Vec<usize>) = changing.iter().partition(|&&k| noise.raw[k] > 0.8 * deviation[k]);
-    still.extend(noisy.iter().filter(|&&k| !clear.is_empty() && !is_in(&couplings, k)));
+    still.extend(noisy.iter().filter(|&&k| !is_in(&couplings, k)));
     unpaired.retain(|column| !still.contains(column) || !options.positions.is_empty());
     let (mut completion, may_be_still) = (Completion { smoother: None, inputs }, options.base != Some(Base::Hnn));
     noise.deviation.truncate(states);
@@ -110,7 +114,13 @@ pub fn survey<'a>(
         smoother.pass_on(&mut noise, split.step);
         completion.smoother = (!smoother.pairs.is_empty()).then_some(smoother);
     }
+    let measured = completion.smoother.is_some().then(|| data.clone());
     completion.apply(data);
+    let unsmoothed = measured.map(|measured| {
+        let rows = measured.values().chunks(measured.width()).zip(data.values().chunks(data.width()));
+        let values = rows.flat_map(|(measured, whole)| measured[..states].iter().chain(&whole[states..]));
+        data.with_values(data.columns().to_vec(), values.copied().collect()).into()
+    });
     let own = noise.deviation.len();
     noise.deviation.resize(data.width(), 0.0);
     let grid = grid.filter(|_| own == states);
@@ -132,6 +142,7 @@ pub fn survey<'a>(
     require(!design.moving().is_empty(), "no column moves by more than its noise; check --columns and --run")?;
     let mut evidence = Evidence {
         runs: data,
+        unsmoothed,
         split,
         stride: rows_per_deviation(data, spans, &design.moving(), &design.scaling.scale, &noise),
         design,

@@ -115,6 +115,8 @@ pub struct TrainingSummary {
     pub base: Option<Base>,
     /// Whether the flow has formulas, beyond a position's rate being its velocity.
     pub formulas: bool,
+    /// Whether they leave nothing of the rows but noise.
+    pub explained: bool,
     /// Whether those are Lagrange's equations of the energy and the constraints.
     pub mechanical: bool,
     /// If the flow is all formulas, each state's rate for reading. `pull1` and so on are the forces of constraints.
@@ -166,6 +168,7 @@ impl TrainingSummary {
             glitches: 0,
             base: network.map(|network| network.base),
             formulas: network.is_none() || design.has_formulas(),
+            explained: outcome.explains_all,
             equations: if network.is_none() { design.printed_rates(true, 0) } else { Vec::new() },
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
@@ -231,6 +234,11 @@ fn explain(doubt: &Doubt) -> String {
 }
 
 impl Summary {
+    /// Whether the flow is formulas that leave nothing of the rows but noise.
+    pub(crate) fn is_explained(&self) -> bool {
+        self.training.as_ref().is_some_and(|training| training.explained)
+    }
+
     pub(super) fn new(design: &Design, laws: &Laws, score: Score, held_out: bool) -> Self {
         let (symbols, mut invariants) =
             (&design.symbols, score.invariants.into_iter().map(Invariant::from).collect::<Vec<_>>());

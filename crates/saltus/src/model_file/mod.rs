@@ -62,6 +62,8 @@ pub struct Written {
     pub steering: Option<Steering>,
     /// The times that the model was made for.
     pub span: Option<[f64; 2]>,
+    /// The time between the rows that it was fitted to.
+    pub step: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -171,6 +173,7 @@ pub fn parse(text: &str, policy: Option<&Policy>) -> Result<Model, String> {
         has_observe: !file.observe.is_empty(),
         last_layers,
         origin: None,
+        step: None,
         text: text.to_owned(),
         hidden: file.hidden,
         marks: file.events.iter().map(|event| event.is_listed.then(|| event.marks.clone())).collect(),

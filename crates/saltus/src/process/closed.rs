@@ -1,7 +1,7 @@
 //! The Poisson and Hawkes processes, fitted in closed form and written as model files.
 
 use saltus_data::Events;
-use saltus_learn::process::{Change, Estimate, Hawkes, Rates};
+use saltus_learn::process::{Change, Estimate, Hawkes, Rates, Rhythm};
 
 use super::Candidate;
 use crate::{Model, Result};
@@ -31,6 +31,7 @@ fn candidate(
     // A time of change has no gradient, and no standard error either.
     let line = |(name, (value, _)): &(String, Estimate)| match name.as_str() {
         "change" => format!("{name} = {value:?}\n"),
+        "peak" => format!("{name} = {{ start = {value:?}, learn = true }}\n"),
         _ => format!("{name} = {{ start = {value:?}, learn = true, min = 0 }}\n"),
     };
     let model = Model::parse(&format!("[parameters]\n{}{rest}", parameters.iter().map(line).collect::<String>()))?;
@@ -69,6 +70,17 @@ pub fn change(data: &Events) -> Result<Candidate> {
     let finding = format!("the rate {way} from {} to {} at t = {}", crate::short(old), crate::short(new), time as f32);
     let events = events(data, |k| format!("rate = \"if(t < change, before{k}, after{k})\"\n"));
     candidate(parameters.concat(), events, before.log_likelihood + after.log_likelihood, finding)
+}
+
+pub fn periodic(data: &Events) -> Result<Candidate> {
+    let Rhythm { period, depth, peak } =
+        Rhythm::fit(data).ok_or("the events are too few to show a rhythm".to_owned())?;
+    let (rates, shape) = (Rates::fit(data).rates, [("period", period), ("depth", depth), ("peak", peak)]);
+    let [mean, swing, every] = [total(&rates), 100.0 * depth.0, period.0].map(crate::short);
+    let finding = format!("a rate of {mean} that rises and falls by {swing}%, with a period of {every}");
+    let parameters = [named("mu", &suffixes(data), &rates), shape.map(|(name, own)| (name.to_owned(), own)).into()];
+    let events = events(data, |k| format!("rate = \"mu{k} * (1 + depth * cos(2 * pi * (t - peak) / period))\"\n"));
+    candidate(parameters.concat(), events, f64::NAN, finding)
 }
 
 pub fn hawkes(data: &Events) -> Result<Candidate> {

@@ -41,6 +41,8 @@ pub enum ProcessKind {
     Poisson,
     /// A rate that changes once.
     Change,
+    /// A rate that rises and falls regularly.
+    Periodic,
     /// Each event raises the rate for a while.
     Hawkes,
     /// A neural jump ODE.
@@ -134,6 +136,7 @@ impl ProcessKind {
         match self {
             ProcessKind::Poisson => closed::poisson(data),
             ProcessKind::Change => closed::change(data),
+            ProcessKind::Periodic => closed::periodic(data),
             ProcessKind::Hawkes => closed::hawkes(data),
             ProcessKind::Neural => neural::fit(&data.leading(MOST_COMPARED), options.steps, options.seed, pace),
         }
@@ -149,7 +152,8 @@ fn compare(
 ) -> (Option<(ProcessKind, Candidate)>, Vec<Contender>) {
     let (training, mut best, mut contenders) = (data.leading(data.count() - held_out), None, Vec::<Contender>::new());
     let mut bar = f64::NEG_INFINITY;
-    let kinds = [ProcessKind::Poisson, ProcessKind::Change, ProcessKind::Hawkes, ProcessKind::Neural];
+    let kinds =
+        [ProcessKind::Poisson, ProcessKind::Change, ProcessKind::Periodic, ProcessKind::Hawkes, ProcessKind::Neural];
     for kind in kinds.into_iter().filter(|&kind| kind != ProcessKind::Neural || data.count() >= FEWEST_FOR_NETWORK) {
         let Ok(candidate) = kind.fit(&training, options, pace) else { continue };
         let scores = rayon::join(

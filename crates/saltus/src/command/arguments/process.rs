@@ -59,7 +59,7 @@ pub struct ProcessFit {
     /// The folder for the model and its summary [default: <the data's stem>.fit]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// auto, for the best on held-out events; poisson; change, a rate that changes once; hawkes; or neural
+    /// auto, for the best on held-out events; poisson; change, a rate that changes once; periodic; hawkes; or neural
     #[arg(long, default_value = "auto", value_parser = named_or_auto::<ProcessKind>)]
     kind: Auto<ProcessKind>,
     /// A model file whose marked parameters and networks are to be learned

@@ -1,0 +1,110 @@
+//! Which rows train and which validate.
+
+use std::ops::Range;
+
+use rand::seq::SliceRandom;
+use saltus_data::Runs;
+
+use crate::sampling::{median_interval, stretches};
+use crate::statistics::median;
+use crate::{Noise, Random, Scaling, Span};
+
+/// From this many runs on, whole runs are held out. With fewer, a stretch of each is.
+const ENOUGH_RUNS: usize = 10;
+/// A stretch that varies by less than this share of what its run's do on average would test nothing.
+const LEAST_LIFE: f64 = 0.3;
+/// Under noise, a rest is within this many of its deviations, for this many rows and a twentieth of its span.
+const REST_WIDTH: f64 = 4.0;
+const SHORTEST_REST: usize = 20;
+
+pub struct Split {
+    pub training: Vec<Span>,
+    pub held_out: Vec<Span>,
+    /// The median time between rows.
+    pub step: f64,
+    /// How many intervals were left out as gaps.
+    pub gaps: usize,
+}
+
+impl Split {
+    pub fn new(runs: &Runs, holdout: f64, random: &mut Random) -> Self {
+        let mut order: Vec<usize> = (0..runs.len()).filter(|&run| runs.rows_of(run).len() > 1).collect();
+        order.shuffle(random);
+        let held_runs = ((holdout * order.len() as f64).ceil() as usize).min(order.len().saturating_sub(1));
+        let mut split = Split { training: vec![], held_out: vec![], step: 0.0, gaps: 0 };
+        let scale = if (1..ENOUGH_RUNS).contains(&order.len()) { Scaling::moments(runs).1 } else { Vec::new() };
+        for (rank, &run) in order.iter().enumerate() {
+            let Range { start, end } = runs.rows_of(run);
+            let held = match order.len() >= ENOUGH_RUNS {
+                true if rank < held_runs => start..end,
+                true => end - 1..end,
+                false => last_lively(runs, start..end, (holdout * (end - 1 - start) as f64) as usize, &scale),
+            };
+            let stretches = stretches(runs.run(run).times);
+            split.gaps += stretches.len() - 1;
+            for (is_held, rows) in [(false, start..held.start + 1), (false, held.end - 1..end), (true, held)] {
+                let spans = if is_held { &mut split.held_out } else { &mut split.training };
+                let within = |own: &Range<usize>| rows.start.max(start + own.start)..rows.end.min(start + own.end);
+                spans.extend(stretches.iter().map(within).filter(|rows| rows.len() > 1).map(|rows| Span { run, rows }));
+            }
+        }
+        split.training.sort_by_key(|span| span.rows.start);
+        let median = median_interval(runs.times(), split.intervals(), split.training.iter().flat_map(Span::intervals));
+        // A difference of rounded times is 0.09999999999999998 where 0.1 was meant.
+        split.step = format!("{median:.11e}").parse().unwrap_or(median);
+        split
+    }
+
+    /// The spans that models are judged on.
+    pub fn judged(&self) -> &[Span] {
+        if self.held_out.is_empty() { &self.training } else { &self.held_out }
+    }
+
+    /// Leaves out the rows before a run is let go, and after it has come to rest. What holds it is no part of its flow.
+    pub fn without_rest(&self, runs: &Runs) -> Split {
+        let (scale, noise) = (Scaling::moments(runs).1, Noise::measure(runs, &self.training).raw);
+        let widths: Vec<f64> =
+            scale.iter().zip(&noise).map(|(scale, noise)| (1e-12 * scale).max(REST_WIDTH * noise)).collect();
+        let is_noisy = noise.iter().zip(&scale).any(|(noise, scale)| *noise > 1e-6 * scale);
+        let moving = |span: &Span| {
+            let all = runs.rows_of(span.run);
+            let shortest = if is_noisy { SHORTEST_REST.max(all.len() / 20) } else { 4 };
+            let [first, last] = [resting(runs, all.clone(), &widths), resting(runs, all.clone().rev(), &widths)]
+                .map(|rows| if rows < shortest { 0 } else { rows });
+            let rows = span.rows.start.max(all.start + first)..span.rows.end.min(all.end - last);
+            (rows.len() > 1).then_some(Span { run: span.run, rows })
+        };
+        let [training, held_out] =
+            [&self.training, &self.held_out].map(|spans| spans.iter().filter_map(moving).collect());
+        Split { training, held_out, ..*self }
+    }
+
+    /// How many intervals there are to train on.
+    pub fn intervals(&self) -> usize {
+        self.training.iter().map(|span| span.intervals().len()).sum()
+    }
+}
+
+/// The last `length` intervals of some rows or, if the states have all but settled there, the latest in which they move.
+fn last_lively(runs: &Runs, rows: Range<usize>, length: usize, scale: &[f64]) -> Range<usize> {
+    let life = |part: &Range<usize>| {
+        let (first, sample) = (runs.row(part.start), part.clone().step_by(length / 100 + 1));
+        let change =
+            |row: usize| runs.row(row).iter().zip(first).zip(scale).map(|((a, b), scale)| ((a - b) / scale).powi(2));
+        sample.flat_map(change).sum::<f64>().sqrt()
+    };
+    let ends = (rows.start + length + 1..=rows.end).rev().step_by(length.max(rows.len() / 100).max(1));
+    let parts: Vec<(f64, Range<usize>)> =
+        ends.map(|end| end - length - 1..end).map(|part| (life(&part), part)).collect();
+    let least = LEAST_LIFE * parts.iter().map(|part| part.0).sum::<f64>() / parts.len() as f64;
+    parts.into_iter().find(|part| part.0 >= least).map_or(rows.end - length - 1..rows.end, |part| part.1)
+}
+
+/// How many of some rows, from the first on, are within `widths` of where the first few are.
+fn resting(runs: &Runs, rows: impl Iterator<Item = usize> + Clone, widths: &[f64]) -> usize {
+    let level = |column: usize| median(rows.clone().take(3).map(|row| runs.row(row)[column]).collect());
+    let levels: Vec<f64> = (0..runs.width()).map(level).collect();
+    let is_near =
+        |&row: &usize| runs.row(row).iter().zip(&levels).zip(widths).all(|((a, b), width)| (a - b).abs() <= *width);
+    rows.take_while(is_near).count()
+}
