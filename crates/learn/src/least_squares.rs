@@ -81,6 +81,14 @@ pub fn step(runs: &[Normal], stiffness: &[f64], damping: f64) -> (Vec<f64>, Vec<
     (change.iter().copied().collect(), own.collect())
 }
 
+/// By how much a step would lower the cost, to within a factor of two, if the residuals were linear.
+pub fn promise(runs: &[Normal], shared: &[f64], own: &[Vec<f64>]) -> f64 {
+    let along = |(run, own): (&Normal, &Vec<f64>)| {
+        shared.iter().chain(own).zip(run.gradient.iter()).map(|(change, slope)| change * slope).sum::<f64>()
+    };
+    -runs.iter().zip(own).map(along).sum::<f64>()
+}
+
 /// Each shared parameter's standard error for residuals of variance one, or nothing if the data leaves it open; and
 /// the groups of parameters that the data sees only in combination.
 pub fn uncertainty(runs: &[Normal], shared: usize) -> (Vec<Option<f64>>, Vec<Vec<usize>>) {

@@ -67,12 +67,12 @@ impl Span {
         spans.iter().flat_map(of_span).step_by((rows / most).max(1)).collect()
     }
 
-    /// Up to `most` evenly spread parts of the spans, of `length` rows or of as many as most rows' spans have. Each
+    /// Up to `most` evenly spread parts of the spans, of `length` rows or of as many as the spans of three rows in four have. Each
     /// row is in at most `overlap` of them.
     pub fn windows(spans: &[Span], length: usize, most: usize, overlap: usize) -> Vec<Span> {
         let mut lengths: Vec<usize> = spans.iter().map(|span| span.rows.len()).collect();
         lengths.sort_unstable();
-        let mut left = lengths.iter().sum::<usize>() / 2;
+        let mut left = lengths.iter().sum::<usize>() / 4;
         let typical = lengths.into_iter().find(|&rows| left.checked_sub(rows).map(|rest| left = rest).is_none());
         let length = typical.map_or(length, |typical| typical.min(length));
         let firsts = |span: &Span| {

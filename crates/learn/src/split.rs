@@ -12,10 +12,12 @@ use crate::{Noise, Random, Scaling, Span};
 /// From this many runs on, whole runs are held out. With fewer, a stretch of each is.
 const ENOUGH_RUNS: usize = 10;
 /// A stretch that varies by less than this share of what its run's do on average would test nothing.
-const LEAST_LIFE: f64 = 0.3;
+const LEAST_LIFE: f64 = 0.6;
 /// Under noise, a rest is within this many of its deviations, for this many rows and a twentieth of its span.
 const REST_WIDTH: f64 = 4.0;
 const SHORTEST_REST: usize = 20;
+/// In deviations of the noise.
+const FAINT: f64 = 30.0;
 
 pub struct Split {
     pub training: Vec<Span>,
@@ -77,6 +79,21 @@ impl Split {
         let [training, held_out] =
             [&self.training, &self.held_out].map(|spans| spans.iter().filter_map(moving).collect());
         Split { training, held_out, ..*self }
+    }
+
+    /// Leaves out the pieces that hardly rise above the noise, as the last bounces of a ball do. Breaks go unseen there.
+    pub fn without_faint(mut self, runs: &Runs) -> Split {
+        if self.training.is_empty() {
+            return self;
+        }
+        let (scale, noise) = (Scaling::moments(runs).1, Noise::measure(runs, &self.training).raw);
+        let widths: Vec<f64> = scale.iter().zip(noise).map(|(scale, noise)| (FAINT * noise).min(0.2 * scale)).collect();
+        for spans in [&mut self.training, &mut self.held_out] {
+            spans.retain(|span| {
+                span.rows.len() < SHORTEST_REST / 2 || resting(runs, span.rows.clone(), &widths) < span.rows.len()
+            });
+        }
+        self
     }
 
     /// How many intervals there are to train on.

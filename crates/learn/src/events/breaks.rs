@@ -146,11 +146,6 @@ fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
         let sudden: Vec<usize> = inner.clone().filter(is_sudden).collect();
         for group in sudden.chunk_by(|a, b| b - a <= 2) {
             let (first, last) = (group[0], group[group.len() - 1]);
-            // One sudden interval shows in three differences. At a run's ends, some of those are missing.
-            // Noise may leave just one of them, and that need not be the middle one.
-            let (margin, doubt) = (usize::from(last - first >= 2), usize::from(last == first));
-            let before = if first == inner.start { rows.start } else { first + margin - doubt };
-            let after = if last + 1 == inner.end { rows.end - 1 } else { (last + 1 + doubt - margin).max(before + 1) };
             let change = |row: usize, k: usize| runs.row(row + 1)[k] - runs.row(row)[k];
             // A turn takes the changes from one size to another. A jump is a change that stands out on both sides.
             let stands_alone = |row: usize, k: usize| {
@@ -161,6 +156,14 @@ fn sharp_breaks(runs: &Runs, states: usize) -> Vec<Break> {
                     .max(NOTABLE * scale[k]);
                 [1.0, -1.0].iter().any(|sign| sides.clone().all(|side| sign * (own - side) > least))
             };
+            // One sudden interval shows in three differences. At a run's ends, some of those are missing.
+            // Noise may leave just one of them, which at a turn need not be the middle one.
+            let (margin, doubt) = (
+                usize::from(last - first >= 2),
+                usize::from(last == first && !(0..states).any(|k| stands_alone(first, k))),
+            );
+            let before = if first == inner.start { rows.start } else { first + margin - doubt };
+            let after = if last + 1 == inner.end { rows.end - 1 } else { (last + 1 + doubt - margin).max(before + 1) };
             let jumps = |k: usize| (before..after).any(|row| stands_alone(row, k));
             let is_notable = group
                 .iter()

@@ -11,10 +11,14 @@ use crate::{Noise, Span};
 
 /// The rows on each side.
 const REACHES: [usize; 5] = [7, 11, 18, 30, 50];
-/// In variances of the noise, what the corner has to explain beyond the smooth polynomial.
-const LEAST_GAIN: f64 = 30.0;
+/// In variances of the noise, what the corner has to explain beyond the smooth polynomial and beyond chance.
+const LEAST_GAIN: f64 = 18.0;
 /// A reach is too long for a column if parabolas usually leave this many times its noise's variance.
 const MOST_LEFT: f64 = 2.5;
+/// Under less noise than this, in deviations, three rows show any corner that matters.
+const LEAST_NOISE: f64 = 1e-4;
+/// A column that is this many times noisier than another shows little but the tracker's own faults.
+const BYSTANDER: f64 = 30.0;
 /// Rows count as evenly spaced within this share of their interval.
 const JITTER: f64 = 0.2;
 
@@ -65,8 +69,9 @@ impl Scan {
         variance: f64,
     ) -> Option<(f64, usize)> {
         let (reach, freedom) = (self.reach, (2 * self.reach - 6) as f64);
+        let least = LEAST_GAIN + 2.0 * (column.len() as f64).ln();
         let smooth = |row: usize| self.across.left(&column[row - reach..row + reach]) / variance;
-        if smooth(centre) < freedom + 0.5 * LEAST_GAIN {
+        if smooth(centre) < freedom + 0.5 * least {
             return None;
         }
         let sharp = |row: usize| {
@@ -75,7 +80,7 @@ impl Scan {
         let near = (centre - reach / 3).max(rows.start + reach)..=(centre + reach / 3).min(rows.end - reach);
         let fitting =
             near.map(|row| (sharp(row), row)).filter(|&(left, _)| left < freedom + 4.0 * (2.0 * freedom).sqrt());
-        fitting.filter(|&(left, row)| smooth(row) - left > LEAST_GAIN).min_by(|a, b| a.0.total_cmp(&b.0))
+        fitting.filter(|&(left, row)| smooth(row) - left > least).min_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// Nothing, if only the curvature changes.
@@ -106,7 +111,11 @@ pub fn add_corners(runs: &Runs, spans: &[Span], states: usize, scale: &[f64], br
     let column = |k: usize| {
         (noise[k], runs.values().iter().skip(k).step_by(runs.width()).map(|value| value - runs.row(0)[k]).collect())
     };
-    let columns: Vec<(f64, Vec<f64>)> = (0..states).filter(|&k| noise[k] > 1e-5 * scale[k]).map(column).collect();
+    let clearest = (0..states).map(|k| noise[k] / scale[k]).filter(|&share| share > 0.0).fold(f64::INFINITY, f64::min);
+    let columns: Vec<(f64, Vec<f64>)> = (0..states)
+        .filter(|&k| (LEAST_NOISE..BYSTANDER * clearest).contains(&(noise[k] / scale[k])))
+        .map(column)
+        .collect();
     for reach in REACHES {
         let (scan, mut found) =
             (Scan { reach, side: Polynomials::new(reach, 3), across: Polynomials::new(2 * reach, 6) }, Vec::new());

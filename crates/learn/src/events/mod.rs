@@ -86,7 +86,7 @@ pub fn find_events(
     let mut events = Events { glitches, are_smooth: unresolved.len() > 4 * open.len().max(1), ..Default::default() };
     if learns && !events.are_smooth && open.len() >= FEWEST {
         // Among many events, a few lie on some surface by chance.
-        let fewest = FEWEST.max(open.len() / 200);
+        let fewest = FEWEST.max(open.len() / 400);
         let found = if has_library {
             Search::new(evidence, &passages, &tolerance).guards(open.clone(), fewest)
         } else {

@@ -25,14 +25,11 @@ pub struct Jumps {
 impl Jumps {
     /// The states that jump in more than a few of them.
     pub fn jumping(&self, evidence: &Evidence<'_>, tolerance: &[f64]) -> Vec<usize> {
-        let is_position = |state: usize| evidence.pairs.iter().any(|pair| pair.position == state);
         let jumps = |&state: &usize| {
-            // An event's time is uncertain, and with it where a position is.
-            let least = (1.5 * tolerance[state]).max(if is_position(state) {
-                0.05 * evidence.design.scaling.scale[state]
-            } else {
-                0.0
-            });
+            // An event's time is uncertain, and with it where a position is. It is more so if its velocity is estimated.
+            let pair = evidence.pairs.iter().find(|pair| pair.position == state);
+            let share = pair.map_or(0.0, |pair| if evidence.estimated.contains(&pair.velocity) { 0.2 } else { 0.05 });
+            let least = (1.5 * tolerance[state]).max(share * evidence.design.scaling.scale[state]);
             // A velocity is estimated far worse at the edge of a piece than amid it, and few events do not average that.
             let is_rough = evidence.estimated.contains(&state) && self.arriving.len() < FEW_EVENTS;
             let least = least.max(if is_rough { EDGE_NOISE * evidence.noise.deviation[state] } else { 0.0 });

@@ -12,6 +12,7 @@ use saltus_solve::Projection;
 use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Pace, Random};
 pub use draft::Draft;
 use networks::School;
+use polish::Reach;
 
 /// Formulas that leave more than this share of the rates are no help to a network.
 const MOST_LEFT: f64 = 0.5;
@@ -103,9 +104,11 @@ fn best_formulas(
     let has_rods = laws.has_rods(evidence);
     let at = if drafts.iter().any(is_sharp) && !has_rods { drafts.len() } else { 0 };
     drafts.splice(at..at, formulas::by_mechanics(evidence, laws, pace));
-    drafts.extend(is_short_track(evidence).then(|| formulas::by_flight(evidence, pace)));
-    let is_small =
-        evidence.is_noisy() && evidence.design.inputs == 0 && evidence.split.intervals() < FEW_ROWS && !has_rods;
+    drafts.splice(..0, is_short_track(evidence).then(|| formulas::by_flight(evidence, pace)));
+    let is_small = evidence.is_noisy()
+        && evidence.design.inputs == 0
+        && evidence.split.intervals() < FEW_ROWS
+        && evidence.estimated.len() <= 1;
     let unchosen = std::iter::once_with(|| is_small.then(|| formulas::by_every_term(evidence))).flatten().flatten();
     let switching = std::iter::once_with(|| wishes.may_switch.then(|| switching::by_switching(evidence, random, pace)))
         .flatten()
@@ -113,15 +116,18 @@ fn best_formulas(
     for mut draft in drafts.into_iter().chain(unchosen).chain(switching).take_while(|_| pace.report(1.0)) {
         let is_near = draft.machine.is_some()
             || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * noise) };
-        let fits = is_near && draft.polish(evidence);
+        let reach = if is_near { draft.polish(evidence) } else { Reach::Nowhere };
         let model = draft.candidate(evidence);
         let error = judge.error(&model);
         let is_outdone = |best: &Outcome| {
             has_rods && best.draft.iter().any(|draft| draft.machine.is_some()) && error > 0.5 * best.error
         };
         let is_best = best.as_ref().is_none_or(|best| error < best.error && !is_outdone(best));
-        let explains_all = fits && (is_best || error < 3.0 * noise && !has_rods) && error < 0.3;
-        if is_best || explains_all {
+        // The judge's starts are noisy, and may have a rod stretching. Those of polishing were fitted.
+        let predicts = error < 0.3 || has_rods && draft.machine.is_some() && reach == Reach::Throughout;
+        let explains_all = reach != Reach::Nowhere && (is_best || error < 3.0 * noise && !has_rods) && predicts;
+        let is_whole = explains_all && reach == Reach::Throughout;
+        if is_whole || (is_best || explains_all) && !best.as_ref().is_some_and(|best| best.explains_all) {
             best = Some(Outcome {
                 model,
                 draft: Some(draft),
@@ -132,7 +138,7 @@ fn best_formulas(
                 broke_down: false,
             });
         }
-        if explains_all {
+        if is_whole || explains_all && !is_small {
             break;
         }
     }

@@ -20,6 +20,15 @@ const LONG_ROWS: usize = 5000;
 /// Longer windows are followed if their mean squared miss is within this many times that of the first.
 const MOST_WORSENING: f64 = 1.5;
 
+/// How far formulas explain the rows, up to the noise.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Nowhere,
+    /// Longer windows go astray, by chaos or for want of a slight term.
+    Briefly,
+    Throughout,
+}
+
 struct Polisher<'a> {
     evidence: &'a Evidence<'a>,
     count: usize,
@@ -39,13 +48,14 @@ impl Polisher<'_> {
         self.shooting.windows.iter().map(of_window).sum::<usize>().max(1) as f64
     }
 
-    /// From the cost on the present windows, of `rows` rows, to that on the longest that can be followed.
-    fn lengthen(&mut self, mut rows: usize, mut cost: f64) -> f64 {
+    /// From the cost on the present windows, of `rows` rows, to that on the longest that can be followed, and how long those are.
+    fn lengthen(&mut self, mut rows: usize, mut cost: f64) -> (f64, Reach) {
         let (spans, limit) = (&self.evidence.split.training, MOST_WORSENING * cost / self.freedom());
         let longest = spans.iter().map(|span| span.rows.len()).max().unwrap_or(0).min(LONG_ROWS);
         while rows < longest {
             let mut parts = Span::parts(spans, GROWTH * rows, LONG_ROWS);
             parts.retain(|part| part.rows.len() > 2 * self.free.len());
+            let offered: usize = parts.iter().map(|part| part.rows.len()).sum();
             let windows = self.shooting.exchange(self.evidence.shots_of(parts));
             let weights = self.shooting.weights.clone();
             self.shooting.estimate_starts(&self.free, rows);
@@ -54,26 +64,26 @@ impl Polisher<'_> {
                 self.shooting.drop_worse_than(3.0 * limit);
             }
             let longer = self.descend(usize::MAX);
-            let count = |windows: &[crate::Window]| windows.iter().map(|window| window.times.len()).sum::<usize>();
-            if longer / self.freedom() > limit || 3 * count(&self.shooting.windows) < count(&windows).min(LONG_ROWS) {
+            let kept: usize = self.shooting.windows.iter().map(|window| window.times.len()).sum();
+            if longer / self.freedom() > limit || 3 * kept <= 2 * offered {
                 self.shooting.exchange(windows);
                 self.shooting.set_weights(weights);
-                break;
+                return (cost, Reach::Briefly);
             }
             (rows, cost) = (GROWTH * rows, longer);
         }
-        cost
+        (cost, Reach::Throughout)
     }
 }
 
 impl Draft {
-    /// Says whether the flow then explains the rows as far as noise allows.
-    pub fn polish(&mut self, evidence: &Evidence<'_>) -> bool {
+    pub fn polish(&mut self, evidence: &Evidence<'_>) -> Reach {
         let (mut relative, free, measured) = (self.clone(), evidence.uncertain(), &evidence.as_measured());
         let count = Some(relative.coefficients().len()).filter(|&count| count <= MOST_POLISHED).unwrap_or(0);
         parametrise(relative.coefficients().into_iter().take(count).collect());
         let most = (POLISHING_WORK / (count + free.len() + 1) / evidence.runs.width()).clamp(4, 150);
-        let (reach, rows) = if free.is_empty() { (1.0, [4, 12]) } else { (5.0, [12, 150]) };
+        let (reach, rows) =
+            if free.is_empty() { (1.0, [4, 12]) } else { (5.0, [12, (evidence.split.intervals() / 5).clamp(12, 150)]) };
         let windows = measured.shots(&evidence.inner(&evidence.split.training), reach, rows, most);
         let (rows, shooting) =
             (windows[0].times.len(), relative.candidate(evidence).shooting(measured, count, windows));
@@ -93,14 +103,16 @@ impl Draft {
             cost = polisher.descend(rows);
         }
         let is_near = cost / polisher.freedom() < (3.0 * measured.noise_level()).powi(2);
+        let mut followed = Reach::Throughout;
         if evidence.is_noisy() && is_near && (1..=2 * FEW_POLISHED).contains(&count) {
-            cost = polisher.lengthen(rows, cost);
+            (cost, followed) = polisher.lengthen(rows, cost);
         }
         let (freedom, Polisher { shooting, free, .. }) = (polisher.freedom(), polisher);
         let normals = if count > 0 { shooting.linearise(count, &free, usize::MAX) } else { Vec::new() };
         let is_white = crate::statistics::is_white(&shooting.misses(usize::MAX), evidence.runs.width());
         let ending = Ending { factors: &shooting.weights, normals: &normals, cost, freedom, is_white };
-        ending.settle(measured, self.coefficients().into_iter().take(count).collect())
-            && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.01 }
+        let is_noise = ending.settle(measured, self.coefficients().into_iter().take(count).collect())
+            && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.01 };
+        if is_noise { followed } else { Reach::Nowhere }
     }
 }

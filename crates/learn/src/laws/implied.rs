@@ -25,6 +25,8 @@ impl Laws {
             (laws.found.iter().filter(|law| networks_count || law.formula.is_some()).count(), std::cmp::Reverse(size))
         };
         if !implied.found.is_empty() && merit(&implied) >= merit(self) {
+            // With as many laws as can be, nothing is left to decay.
+            self.decaying.retain(|_| implied.found.len() + 1 < evidence.design.moving().len());
             (self.found, self.doubts) = (implied.found, Vec::new());
         }
     }

@@ -19,7 +19,7 @@ const MOST_EQUATIONS: usize = 16;
 pub fn doubts(summary: &Summary) -> Vec<String> {
     let mut doubts = Vec::new();
     let confirmed = summary.invariants.iter().filter(|invariant| invariant.confirmed).count();
-    for Invariant { measured: Drift { name, data_drift, .. }, confirmed: is_confirmed, kept, coefficients, .. } in
+    for Invariant { measured: Drift { name, formula, data_drift, .. }, confirmed: is_confirmed, kept, known, .. } in
         &summary.invariants
     {
         if !is_confirmed {
@@ -27,7 +27,7 @@ pub fn doubts(summary: &Summary) -> Vec<String> {
             doubts.push(format!(
                 "--invariants asks for more than the {confirmed} that the data bears out: {name} drifts by {data_drift:.1e}, and {use_}"
             ));
-        } else if coefficients.is_empty() && *data_drift > MOST_DRIFT {
+        } else if (*known || formula.is_none()) && *data_drift > MOST_DRIFT {
             doubts.push(format!("{name} drifts by {data_drift:.2} in the data; check --known, or lower --invariants"));
         }
     }

@@ -48,7 +48,9 @@ impl Keeping {
         }
     }
 
-    fn only(&self, is_wanted: impl Fn(&String) -> bool) -> Self {
+    /// With only the laws that outlast every kind of event.
+    pub fn lasting(&self) -> Self {
+        let is_wanted = |name: &String| self.survivors.iter().all(|names| names.contains(name));
         let own = |names: &Vec<String>| names.iter().filter(|name| is_wanted(name)).cloned().collect();
         Keeping {
             laws: self.laws.iter().filter(|law| is_wanted(&law.0)).cloned().collect(),
@@ -233,7 +235,7 @@ impl Context<'_> {
         let vpt = |model: &Model, runs: &Runs| model.score(runs, 0, &quiet).map_or(0.0, |score| score.vpt);
         let (own, before) =
             (plain.predict(self.judged, &PredictOptions::default(), &quiet)?.runs, vpt(&plain, self.judged));
-        let lasting = keeping.only(|name| keeping.survivors.iter().all(|names| names.contains(name)));
+        let lasting = keeping.lasting();
         for (keeping, gain) in
             [(keeping, 0.02), (&lasting, -0.02)].into_iter().filter(|(keeping, _)| !keeping.laws.is_empty())
         {

@@ -85,7 +85,7 @@ impl Fitting<'_> {
             return Ok(Err(Vec::new()));
         }
         let (mut pieces, options) = (data.clone(), self.given.options);
-        let split = cut(&mut pieces, self.split, breaks);
+        let split = cut(&mut pieces, self.split, breaks).without_faint(&pieces);
         let surveyed = (split.intervals() >= FEWEST_INTERVALS)
             .then(|| structure::survey(&mut pieces, &split, &self.given, breaks));
         let Some(Ok((completion, evidence))) = surveyed else { return Ok(Err(Vec::new())) };
@@ -136,12 +136,17 @@ impl Fitting<'_> {
             if pace.carry_on(0.6) {
                 hybrid = context.best_polished(&hybrid)?;
             }
-            // The laws are to have the numbers that the flow has now.
-            if hybrid.flow.explains_all && evidence.is_noisy() && self.are_laws_free(&evidence) {
+            let mut keeping = Keeping::new(&evidence, &hybrid, &laws);
+            // The laws are to have the numbers that the flow has now. Its runs cannot show which outlast the events.
+            if hybrid.flow.explains_all
+                && evidence.is_noisy()
+                && self.are_laws_free(&evidence)
+                && keeping.lasting().laws.is_empty()
+            {
                 let flow = Candidate { design: hybrid.design(&evidence), ..hybrid.flow.model.clone() };
                 laws.improve(&evidence, &flow, pace.part(0.6, 0.7));
+                keeping = Keeping::new(&evidence, &hybrid, &laws);
             }
-            let keeping = Keeping::new(&evidence, &hybrid, &laws);
             let model = context.finish(&hybrid, &keeping, pace.part(0.7, 1.0))?.with_step(self.split.step);
             let crossings = context.crossings(&model, &context.avoided)?;
             for (&at, events) in context.avoided.iter().zip(&crossings) {

@@ -88,13 +88,14 @@ pub fn survey<'a>(
         changing.len() == data.width() && angles.is_empty() && (options.base.is_none() || is_convolutional);
     let grid = may_be_grid.then(|| survey.grid(states, is_convolutional)).flatten();
     let (mut couplings, mut pairs, mut unpaired) = measured_pairs(data, split, &survey, states, options)?;
+    let is_cut = PIECES_PER_STRAY_BREAK * breaks.len() >= data.len();
     let is_open = options.order == Order::Auto && options.positions.is_empty() && !options.paper && grid.is_none();
     if is_open && options.base != Some(Base::Hnn) {
         let alone: Vec<usize> = clear.iter().copied().filter(|&column| !is_in(&couplings, column)).collect();
         // A few sudden turns are too few for a flow that switches, and are what impacts look like in positions.
         let turns = breaks.iter().filter(|at| at.is_turn).count();
         let lacks = |columns: &[usize]| survey.lacks_velocities(columns, &angles);
-        let is_few = turns <= FEW_TURNS && couplings.is_empty() && survey.stride >= FINE_STRIDE;
+        let is_few = is_cut && turns <= FEW_TURNS && couplings.is_empty() && survey.stride >= FINE_STRIDE;
         let is_many = turns > breaks.iter().filter(|at| at.is_jump).count();
         let is_struck = turns > 0 && (is_few || is_many && alone.iter().any(|&k| lacks(&[k])));
         if !alone.is_empty() && (is_struck || lacks(&alone)) {
@@ -152,7 +153,7 @@ pub fn survey<'a>(
         estimated: (states..own).collect(),
         held: held.iter().map(|input| own + 2 * input).collect(),
         ranges: ranges(data),
-        is_cut: PIECES_PER_STRAY_BREAK * breaks.len() >= data.len(),
+        is_cut,
     };
     let (lag, Design { scaling, still, .. }) = (evidence.lag(), &mut evidence.design);
     scaling.measure_rates(data, spans, still, lag);

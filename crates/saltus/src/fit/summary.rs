@@ -59,6 +59,8 @@ pub struct Invariant {
     pub kind: Option<Kind>,
     /// False if it was asked for, and the data does not bear it out.
     pub confirmed: bool,
+    /// Whether the user gave it.
+    pub known: bool,
     /// Whether predictions are projected on it.
     pub kept: bool,
     /// If it is a sum over a grid, its part at the first point.
@@ -195,13 +197,22 @@ impl TrainingSummary {
 
 impl From<Drift> for Invariant {
     fn from(measured: Drift) -> Self {
-        Invariant { measured, kind: None, confirmed: true, kept: true, stencil: None, coefficients: Vec::new() }
+        Invariant {
+            measured,
+            kind: None,
+            confirmed: true,
+            known: true,
+            kept: true,
+            stencil: None,
+            coefficients: Vec::new(),
+        }
     }
 }
 
 impl Invariant {
     fn describe(&mut self, finding: &Finding, kept: bool, symbols: &[String]) {
-        (self.kind, self.confirmed, self.kept) = (Some(finding.kind), finding.is_confirmed, kept);
+        (self.kind, self.confirmed, self.known, self.kept) =
+            (Some(finding.kind), finding.is_confirmed, finding.is_given, kept);
         let Some(formula) = &finding.formula else { return };
         let local =
             |term: &Term| Term::new(term.stencil.as_ref().unwrap_or(&term.pattern)).text(&|k| symbols[k].clone());

@@ -16,6 +16,8 @@ use crate::{Model, Result};
 const MOST_STEPS_PER_ROW: usize = 300;
 /// A residual counts for no more than this, so that one wild run is merely a bad fit.
 const LARGEST_RESIDUAL: f64 = 1e12;
+/// A window with this many rows can do without part of its last.
+const ROWS_TO_SPARE: usize = 10;
 
 /// Values for all that is unknown.
 #[derive(Clone)]
@@ -126,6 +128,11 @@ impl<'a> Comparison<'a> {
         &times[..window.rows.min(times.len())]
     }
 
+    /// The rows that the window has of each of its runs.
+    pub fn lengths(&self, window: Window) -> impl Iterator<Item = usize> {
+        (0..window.runs).map(move |run| self.times(run, window).len())
+    }
+
     fn take(&mut self, guess: &Guess) {
         self.solver.set_weights(&guess.weights);
         self.observe.iter_mut().for_each(|batch| batch.share(&guess.weights));
@@ -182,6 +189,8 @@ impl<'a> Comparison<'a> {
             let after = solution.events.iter().map(|event| times.partition_point(|&time| time <= event.time));
             let mut rows: Vec<usize> =
                 after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
+            // An event may be just about to happen as the window ends.
+            rows.extend(Some(window.rows.min(times.len()) - 1).filter(|&last| last >= ROWS_TO_SPARE));
             rows.sort_unstable();
             rows.dedup();
             // A guess that fires all the time must not mask all of the data.

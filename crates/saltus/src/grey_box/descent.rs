@@ -6,8 +6,10 @@ use super::comparison::{Comparison, Guess, Window};
 
 const LEAST_DAMPING: f64 = 1e-10;
 const MOST_DAMPING: f64 = 1e6;
-/// An iteration that lowers the cost by less than this share is the last.
+/// An iteration that lowers the cost by less than this share, or promises to, is the last.
 const SETTLED: f64 = 1e-7;
+/// The same with caution, where a longer window follows.
+const NEARLY_SETTLED: f64 = 1e-4;
 
 impl Comparison<'_> {
     /// The size of a parameter, for want of which it is one.
@@ -25,6 +27,7 @@ impl Comparison<'_> {
     pub fn descend(&mut self, guess: &mut Guess, window: Window, iterations: usize, caution: f64) -> f64 {
         self.mask_jumps(guess, window);
         let (mut cost, mut damping) = (self.cost(guess, window), 1e-4);
+        let settled = if caution > 0.0 { NEARLY_SETTLED } else { SETTLED };
         for _ in 0..iterations * usize::from(self.parameters.len() + self.states.len() > 0) {
             let normals = self.linearise(guess, window);
             let stiffness = |(k, &parameter): (usize, &usize)| {
@@ -42,6 +45,10 @@ impl Comparison<'_> {
             let before = cost;
             while damping < MOST_DAMPING {
                 let ((shared, own), mut trial) = (least_squares::step(&normals, &stiffness, damping), guess.clone());
+                let promise = least_squares::promise(&normals, &shared, &own);
+                if promise <= settled * cost {
+                    break;
+                }
                 self.parameters
                     .iter()
                     .zip(shared)
@@ -52,12 +59,13 @@ impl Comparison<'_> {
                 let is_finite = trial.starts.iter().flatten().chain(&trial.weights).all(|x| x.is_finite());
                 let lower = if is_finite { self.cost(&trial, window) } else { f64::INFINITY };
                 if lower <= cost {
-                    (*guess, cost, damping) = (trial, lower, (damping / 10.0).max(LEAST_DAMPING));
+                    let easing = if cost - lower > 0.9 * promise { 100.0 } else { 10.0 };
+                    (*guess, cost, damping) = (trial, lower, (damping / easing).max(LEAST_DAMPING));
                     break;
                 }
                 damping *= 10.0;
             }
-            if before - cost <= SETTLED * before {
+            if before - cost <= settled * before {
                 break;
             }
         }

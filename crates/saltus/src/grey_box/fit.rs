@@ -1,29 +1,17 @@
-//! Fits a model file through its events.
-//!
-//! A guess with the wrong number of events matches the data's first rows and no more. So the fit starts on a short
-//! window and lengthens it a little at a time, which brings each event in while the model is still nearly right.
+//! Fits a model file through its events, and says what was found.
 
 use std::time::Instant;
 
-use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use rand::SeedableRng;
 use saltus_data::Runs;
-use saltus_learn::{Noise, Random, least_squares};
+use saltus_learn::{Random, least_squares};
 use serde_json::json;
 
 use super::comparison::{Comparison, Guess, Window};
+use super::search::{SEARCHED, noise_share, search, with_networks};
 use crate::{Error, Fit, FitOptions, Model, Progress, Result, Summary, Validation, require, require_positive};
 
-const WINDOW_GROWTH: f64 = 1.3;
-const ITERATIONS_PER_WINDOW: usize = 4;
-/// The search for a good guess looks at this many runs, and tries this many guesses while the fit is poor.
-const SEARCH_RUNS: usize = 4;
-const GUESSES: usize = 12;
-/// A fit whose residuals are within this many times the noise needs no other guess.
-const GOOD_ENOUGH: f64 = 3.0;
 const NETWORK_STEPS: usize = 1000;
-/// Events move as a network learns, so the rows around them are found anew this often.
-const STEPS_PER_MASK: usize = 100;
 pub const NOTHING_TO_LEARN: &str =
     "the model file has nothing to learn; mark a parameter as in `k = { start = 1, learn = true }`";
 
@@ -43,10 +31,12 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     require(has_networks || !parameters.is_empty(), NOTHING_TO_LEARN)?;
     let states =
         (0..model.columns.len()).filter(|&k| file.rates[k].is_some() || file.observed_as[k].is_some()).collect();
-    let mut comparison = Comparison::new(&model, file, &data, parameters, states);
+    let pieces = (!file.observed_as.contains(&None)).then(|| pieces(&data)).flatten();
+    let fitted = pieces.as_ref().unwrap_or(&data);
+    let mut comparison = Comparison::new(&model, file, fitted, parameters, states);
     let (values, unknowns) = (
-        data.times().len() * comparison.units.len(),
-        comparison.parameters.len() + data.len() * comparison.states.len(),
+        fitted.times().len() * comparison.units.len(),
+        comparison.parameters.len() + fitted.len() * comparison.states.len(),
     );
     require(
         values > unknowns,
@@ -64,7 +54,7 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     } else {
         search(&mut comparison, &first, &mut Random::seed_from_u64(options.seed), &mut carry_on)
     };
-    let all = Window { runs: data.len(), rows: usize::MAX };
+    let all = Window { runs: fitted.len(), rows: usize::MAX };
     // Maximum likelihood: each column's residuals are weighed by their own size.
     for round in 0..3 {
         if carry_on(0.9 + 0.03 * f64::from(round)) {
@@ -83,99 +73,15 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     Ok(Fit { model, summary, judged: data.into_owned() })
 }
 
-/// Ever longer windows, up to all rows.
-fn windows(comparison: &Comparison<'_>, runs: usize, growth: f64) -> Vec<Window> {
-    let longest = comparison.data.iter().take(runs).map(|run| run.times.len()).max().unwrap_or(0);
-    let first = 4 + 2 * comparison.states.len().div_ceil(comparison.units.len());
-    let rows =
-        std::iter::successors(Some(first), |&rows| (rows < longest).then(|| (rows as f64 * growth).ceil() as usize));
-    rows.map(|rows| Window { runs, rows }).collect()
-}
-
-/// The noise of the observed columns, in their units.
-fn noise_share(Comparison { data, units, .. }: &Comparison<'_>) -> f64 {
-    let squares = Noise::at_most(data).into_iter().zip(units).map(|(noise, unit)| (noise / unit).powi(2));
-    (squares.sum::<f64>() / units.len() as f64).sqrt()
-}
-
-/// Lengthens the window from the file's guess and, while the fit is poor, from others around it.
-fn search(
-    comparison: &mut Comparison<'_>,
-    first: &Guess,
-    random: &mut Random,
-    carry_on: &mut impl FnMut(f64) -> bool,
-) -> Guess {
-    let (runs, noise) = (comparison.data.len(), noise_share(comparison).clamp(1e-5, 1e-1));
-    let searched = runs.min(SEARCH_RUNS);
-    let values = comparison.data.rows_of(searched - 1).end * comparison.units.len();
-    let mut lengthen = |comparison: &mut Comparison<'_>, guess: &mut Guess, runs: usize, growth: f64, done: f64| {
-        for window in
-            windows(comparison, runs, growth).into_iter().skip(usize::from(growth > 2.0)).take_while(|_| carry_on(done))
-        {
-            comparison.descend(guess, window, ITERATIONS_PER_WINDOW, noise.max(1e-2));
-        }
-        let iterations = if carry_on(done) { 2 * ITERATIONS_PER_WINDOW } else { 0 };
-        comparison.descend(guess, Window { runs, rows: usize::MAX }, iterations, 0.0)
+/// Very long runs in pieces that share their end rows. From one start, the solver's own error would outgrow the noise.
+fn pieces(data: &Runs) -> Option<Runs> {
+    let of_run = |run: usize| {
+        let (first, steps) = (data.rows_of(run).start, data.rows_of(run).len() - 1);
+        let count = steps.div_ceil(SEARCHED.rows - 1).max(1);
+        (0..count)
+            .map(move |piece| data.part(run, first + piece * steps / count..first + (piece + 1) * steps / count + 1))
     };
-    let mut best = (f64::INFINITY, first.clone());
-    for attempt in 0..GUESSES {
-        let mut guess = first.clone();
-        // Later guesses differ from the file's and from the best so far by turns.
-        let centre = if attempt % 2 == 0 { &best.1 } else { first };
-        for &parameter in comparison.parameters.iter().filter(|_| attempt > 1) {
-            let spread = comparison.size_of(parameter) * [0.1, 0.3, 1.0][attempt % 3];
-            guess.weights[parameter] = comparison
-                .bounded(parameter, centre.weights[parameter] + spread * random.sample::<f64, _>(StandardNormal));
-        }
-        // Short windows mislead where the first rows show nothing, so some guesses meet all rows at once.
-        let cost = lengthen(
-            comparison,
-            &mut guess,
-            searched,
-            if attempt % 4 == 1 { 1e9 } else { WINDOW_GROWTH },
-            0.7 * attempt as f64 / GUESSES as f64,
-        );
-        if cost < best.0 {
-            best = (cost, guess);
-        }
-        if best.0 <= values as f64 * (GOOD_ENOUGH * noise).powi(2) {
-            break;
-        }
-    }
-    if runs > searched {
-        // With the parameters known, only the other runs' starts are left to find.
-        let parameters = std::mem::take(&mut comparison.parameters);
-        lengthen(comparison, &mut best.1, runs, 2.0, 0.8);
-        comparison.parameters = parameters;
-    }
-    best.1
-}
-
-fn with_networks(
-    comparison: &mut Comparison<'_>,
-    mut guess: Guess,
-    steps: usize,
-    carry_on: &mut impl FnMut(f64) -> bool,
-) -> Guess {
-    let windows = windows(comparison, comparison.data.len(), 1.6);
-    let mut taken = 0;
-    for (index, &window) in windows.iter().enumerate() {
-        // The last window gets a third of the steps.
-        let end = if index + 1 == windows.len() { steps } else { 2 * steps * (index + 1) / (3 * (windows.len() - 1)) };
-        comparison.descend(&mut guess, window, usize::from(carry_on(0.9 * taken as f64 / steps as f64)) * 2, 1.0);
-        while taken < end && carry_on(0.9 * taken as f64 / steps as f64) {
-            let (first, last) = (taken, end.min(taken + STEPS_PER_MASK));
-            comparison.train(&mut guess, window, || {
-                taken += 1;
-                taken < last && carry_on(0.9 * taken as f64 / steps as f64)
-            });
-            // It has gone as far as this window can take it.
-            if taken < first + 5 {
-                break;
-            }
-        }
-    }
-    guess
+    data.iter().any(|run| run.times.len() > SEARCHED.rows).then(|| data.excerpt((0..data.len()).flat_map(of_run)))
 }
 
 /// Makes each column's unit the standard deviation of its residuals, which have `freedom` degrees in all.
@@ -202,12 +108,15 @@ fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all:
         json!({ "name": name, "when": file.guards[index], "count": count })
     };
     let names = || model.columns().iter().map(|column| column.symbol.clone());
-    let run = |(index, run): (usize, saltus_data::Run<'_>)| {
-        let start: serde_json::Value = names().zip(guess.starts[index].iter().copied()).collect();
-        let events =
-            solutions[index].events.iter().map(|event| json!({ "name": model.event_label(event), "t": event.time }));
-        json!({ "run": run.label, "status": solutions[index].status, "start": start, "events": events.collect::<Vec<_>>() })
+    let run = |pieces: &[usize]| {
+        let start: serde_json::Value = names().zip(guess.starts[pieces[0]].iter().copied()).collect();
+        let solved = || pieces.iter().map(|&piece| &solutions[piece]);
+        let status = solved().map(|piece| piece.status).reduce(|a, b| if a.is_complete() { b } else { a });
+        let events = solved().flat_map(|piece| &piece.events);
+        let events: Vec<_> = events.map(|event| json!({ "name": model.event_label(event), "t": event.time })).collect();
+        json!({ "run": data.run(pieces[0]).label, "status": status, "start": start, "events": events })
     };
+    let pieces: Vec<usize> = (0..data.len()).collect();
     Summary {
         events: model.event_names().into_iter().enumerate().map(event).collect(),
         flow: names().zip(&file.rates).map(|(name, rate)| (name, json!(rate.as_deref().unwrap_or("0")))).collect(),
@@ -219,7 +128,7 @@ fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all:
             .zip(&comparison.units)
             .map(|(column, unit)| (column.name.clone(), json!(unit)))
             .collect(),
-        runs: data.iter().enumerate().map(run).collect(),
+        runs: pieces.chunk_by(|&a, &b| data.run(a).label == data.run(b).label).map(run).collect(),
         broke_down: solutions.iter().any(|solution| !solution.status.is_complete()),
         ..Default::default()
     }

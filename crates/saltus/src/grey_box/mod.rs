@@ -4,6 +4,7 @@ mod comparison;
 mod descent;
 mod fit;
 mod observed;
+mod search;
 
 pub(crate) use comparison::{Comparison, Guess, Window};
 pub(crate) use fit::NOTHING_TO_LEARN;
