@@ -19,9 +19,8 @@ from typing import Any
 
 import numpy as np
 import polars
-from experiment import COMMAND, ROOT, WORK, print_row
-
 import saltus
+from experiment import COMMAND, ROOT, WORK, print_row
 
 SYSTEMS, FOLDER = ROOT / "benchmarks" / "features", WORK / "features"
 STEP = 0.05
@@ -59,7 +58,9 @@ def table(system: str, shape: tuple[int, int], noise: float = 0, states: int | N
         runs = saltus.simulate(SYSTEMS / f"{system}.toml", rtol=1e-12, **grid(shape))
         values = runs.states + noise * runs.states.std((0, 1)) * np.random.default_rng(0).normal(size=runs.states.shape)
         columns = {name: values[..., index].ravel() for index, name in enumerate(runs.columns[:states])}
-        polars.DataFrame({"run": np.arange(shape[0]).repeat(shape[1]), "t": runs.times.ravel()} | columns).write_csv(path)
+        polars.DataFrame({"run": np.arange(shape[0]).repeat(shape[1]), "t": runs.times.ravel()} | columns).write_csv(
+            path
+        )
 
     return made(f"{system}-{shape[0]}x{shape[1]}-{noise}-{states}.csv", make)
 
@@ -104,7 +105,11 @@ def features() -> Iterator[tuple[str, Callable[[Any], Call], list[Any]]]:
         yield f"fit, a model file, {runs}", lambda size: Call("fit", rattle, table("rattle", size, 0.01)), sizes
     yield "invariants", lambda size: Call("invariants", models["formulas"](), table("springs", size)), MANY
     gradient = {"until": 10, "gradient": True}
-    yield "simulate, gradients", lambda runs: Call("simulate", rattle, None, gradient | {"runs": runs}), [10, 1000, 10_000]
+    yield (
+        "simulate, gradients",
+        lambda runs: Call("simulate", rattle, None, gradient | {"runs": runs}),
+        [10, 1000, 10_000],
+    )
     counts = [1000, 100_000, 1_000_000]
     yield "process sample", lambda count: Call("process sample", calls, None, {"window": f"0,{count}"}), counts
     yield "process fit", lambda count: Call("process fit", None, events(count)), counts
@@ -168,7 +173,9 @@ def main() -> None:
                 if call.verb == "fit":
                     vpts.append(json.loads((FOLDER / "result/summary.json").read_text())["validation"]["vpt"])
                 others = [] if arguments.command_only else [by_python(call), by_rust(call)]
-                cells.append(", ".join(np.format_float_positional(own, 2, False, False, "-") for own in [seconds, *others]))
+                cells.append(
+                    ", ".join(np.format_float_positional(own, 2, False, False, "-") for own in [seconds, *others])
+                )
             print_row(name, *cells, round(megabytes), f"{min(vpts):.2f}" if vpts else "")
 
 

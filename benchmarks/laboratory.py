@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from experiment import print_row
-
 import saltus
+from experiment import print_row
 
 CASES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 

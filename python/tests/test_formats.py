@@ -1,5 +1,7 @@
 """Files that other programs wrote give the same numbers as a clean table."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -58,3 +60,16 @@ def test_several_sheets_need_a_choice(tmp_path, numbers):
     with pytest.raises(ValueError, match="`first`, `second`.*sheet"):
         numbers(tmp_path / "book.xlsx")
     assert numbers(tmp_path / "book.xlsx", sheet="second")[0][0, 1] == 0.5
+
+
+def test_a_small_file_that_claims_to_be_huge_is_refused(tmp_path, numbers):
+    np.savez(tmp_path / "claim.npz", **COLUMNS)
+    packed = bytearray((tmp_path / "claim.npz").read_bytes())
+    for entry in re.finditer(b"PK\x01\x02", bytes(packed)):
+        packed[entry.start() + 24 : entry.start() + 28] = (3 << 30).to_bytes(4, "little")
+    (tmp_path / "claim.npz").write_bytes(packed)
+    with open(tmp_path / "claim.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 3)})
+    for name, hint in [("claim.npz", "4 GB"), ("claim.npy", "more than")]:
+        with pytest.raises(ValueError, match=hint):
+            numbers(tmp_path / name)

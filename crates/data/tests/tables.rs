@@ -164,3 +164,10 @@ fn a_failed_write_leaves_the_earlier_file() {
     assert!(write_atomically(&path, fail).is_err());
     assert_eq!((std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()), (b"first".to_vec(), 1));
 }
+
+#[test]
+fn a_column_that_only_counts_the_rows_is_no_state() {
+    let rows: String = (0..9).map(|row| format!("{},{row}.5,{}\n", row + 100, row * row)).collect();
+    assert_eq!(symbols(&parse(&format!("frame,t,x\n{rows}")).unwrap()), ["x"]);
+    assert_eq!(symbols(&parse(&format!("height,t,x\n{rows}")).unwrap()), ["height", "x"]);
+}

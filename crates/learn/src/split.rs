@@ -123,5 +123,7 @@ fn resting(runs: &Runs, rows: impl Iterator<Item = usize> + Clone, widths: &[f64
     let levels: Vec<f64> = (0..runs.width()).map(level).collect();
     let is_near =
         |&row: &usize| runs.row(row).iter().zip(&levels).zip(widths).all(|((a, b), width)| (a - b).abs() <= *width);
-    rows.take_while(is_near).count()
+    // In a long rest, noise puts the odd row outside.
+    let next = rows.clone().skip(1).map(Some).chain([None]);
+    rows.zip(next).take_while(|(row, next)| is_near(row) || next.as_ref().is_some_and(is_near)).count()
 }

@@ -181,7 +181,7 @@ fn saved_models_still_open_and_give_the_same() {
             "predict model.safetensors start.csv --until 1 --every 0.25",
         ),
         (&["events", "event-networks"], "simulate model.safetensors --set y=2 --set v=0 --until 2 --every 0.25"),
-        (&["hawkes", "neural-process"], "process sample model.safetensors --window 0,10"),
+        (&["hawkes", "periodic", "neural-process"], "process sample model.safetensors --window 0,10"),
         (&["policy"], "simulate model.safetensors --until 3 --every 0.5"),
     ];
     let cells = |table: &str| {

@@ -123,3 +123,14 @@ fn a_ball_can_be_restarted_from_every_row_that_it_wrote_even_at_rest() {
     let score = ball.score(&measured(&ball, &[], &[0, 1], [5, 0], 20.0, 0.0), 0, &quiet).unwrap();
     assert!(score.one_step < 1e-10 && score.vpt == 1.0, "{score:?}");
 }
+
+#[test]
+fn a_very_long_run_is_fitted_in_pieces_and_reported_whole() {
+    let text = "state = { x = 1, v = 0 }\nparameters.k = { start = 2, learn = true }\nflow = { x = 'v', v = '-k * x' }
+        events = [{ when = 'x + 0.4', direction = 'falling', set = { v = '-v' } }]";
+    let (model, angle) = (Model::parse(text).unwrap(), f64::acos(-0.4));
+    let fit = fitted(&model, &measured(&model, &[("k", 2.25)], &[0, 1], [1, 0], 1100.0, 0.01));
+    let knocks = ((1.5 * 1100.0 + angle) / (2.0 * angle)) as usize;
+    assert!(miss(&fit, "k", 2.25).abs() < 4.0 && fit.summary.runs.len() == 1);
+    assert_eq!(fit.summary.runs[0]["events"].as_array().unwrap().len(), knocks);
+}

@@ -158,6 +158,7 @@ fn the_default_fit_finds_the_kind_in_any_unit_of_time() {
     let sources = [
         (Model::parse("[[events]]\nrate = 2").unwrap(), ProcessKind::Poisson),
         (Model::parse("[[events]]\nrate = 'if(t < 100, 5, 1)'").unwrap(), ProcessKind::Change),
+        (Model::parse("[[events]]\nrate = '3 * exp(1.2 * sin(t / 4))'").unwrap(), ProcessKind::Periodic),
         (hawkes(), ProcessKind::Hawkes),
         (Model::parse(refractory).unwrap(), ProcessKind::Neural),
     ];
@@ -205,6 +206,8 @@ fn the_commands_fit_score_and_sample_and_refuse_bad_events() {
     let fit = bench.run("process fit b.txt --json").ok().json();
     assert!(fit["ties"] == 1 && fit["events"] == 4 && fit["parameters"]["mu"]["value"] == 1.0);
     bench.refuses("process score a.fit b.txt --window 0,4", "line 3: the event at 5 is outside");
+    bench.write("footed.txt", "3\n1\n5\n2\nTotal: four\n");
+    assert!(bench.run("process fit footed.txt").ok().err.contains("the text under the table was left out"));
     bench.write("c.csv", "t,mark\n1,event\n2,evnt\n");
     bench.refuses("process score a.fit c.csv", "no mark `evnt`");
     bench.write("d.csv", "t\n");

@@ -21,6 +21,7 @@ use updates::Jumps;
 /// The fewest events that a formula, and that a network, is learned from.
 const FEWEST: usize = 3;
 const FEWEST_FOR_NETWORK: usize = 30;
+const BEYOND_CHANCE: usize = 10;
 /// A formula that leaves more than this share of a jump gives way to a network.
 const MOST_LEFT: f64 = 0.02;
 const MOST_LEARNED_FROM: usize = 3000;
@@ -86,7 +87,7 @@ pub fn find_events(
     let mut events = Events { glitches, are_smooth: unresolved.len() > 4 * open.len().max(1), ..Default::default() };
     if learns && !events.are_smooth && open.len() >= FEWEST {
         // Among many events, a few lie on some surface by chance.
-        let fewest = FEWEST.max(open.len() / 400);
+        let (fewest, all) = (FEWEST.max(open.len() / 400), open.len() + unresolved.len());
         let found = if has_library {
             Search::new(evidence, &passages, &tolerance).guards(open.clone(), fewest)
         } else {
@@ -117,7 +118,10 @@ pub fn find_events(
             }
             kind.network = (!rest.is_empty())
                 .then(|| (rest.clone(), networks::learn_update(evidence, &jumps, &rest, random, pace)));
-            if kind.formulas.is_empty() && kind.network.is_none() {
+            // Noise makes false breaks where a smooth flow is fast, and a few of those may be alike.
+            let is_chance =
+                evidence.is_noisy() && events.kinds.is_empty() && crossings.len() < BEYOND_CHANCE.min(all / 5);
+            if is_chance || kind.formulas.is_empty() && kind.network.is_none() {
                 open.extend(crossings.iter().map(|crossing| crossing.0));
             } else {
                 events.kinds.push(kind);

@@ -106,8 +106,8 @@ fn best_formulas(
     drafts.splice(at..at, formulas::by_mechanics(evidence, laws, pace));
     drafts.splice(..0, is_short_track(evidence).then(|| formulas::by_flight(evidence, pace)));
     let is_small = evidence.is_noisy()
-        && evidence.design.inputs == 0
         && evidence.split.intervals() < FEW_ROWS
+        && evidence.design.inputs == 0
         && evidence.estimated.len() <= 1;
     let unchosen = std::iter::once_with(|| is_small.then(|| formulas::by_every_term(evidence))).flatten().flatten();
     let switching = std::iter::once_with(|| wishes.may_switch.then(|| switching::by_switching(evidence, random, pace)))

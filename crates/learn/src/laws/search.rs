@@ -71,7 +71,8 @@ impl Finder<'_> {
         // Within the noise, an arc of a circle is as much an arc of many ellipses.
         if evidence.is_noisy() && !evidence.pairs.is_empty() {
             let circles = library.circles().into_iter().map(|terms| Family { terms, is_plain: true });
-            self.search(&probe, &mut shelved(circles.collect()), any, pace.part(0.1, 0.1));
+            let rigid = Limits { tolerance: rigid_tolerance(evidence), ..any };
+            self.search(&probe, &mut shelved(circles.collect()), rigid, pace.part(0.1, 0.1));
             self.add_rates_of_rods();
         }
         self.search(&probe, &mut all[1..plain], any, pace.part(0.1, 0.2));

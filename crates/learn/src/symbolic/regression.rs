@@ -152,8 +152,13 @@ impl Regression {
     pub fn rounded(mut self, allowance: f64) -> Vec<(usize, f64)> {
         let mut fixed = Vec::new();
         loop {
-            let round =
-                |index| (index, believably_round(self.coefficients[index], allowance.sqrt() * self.error(index)));
+            let round = |index: usize| {
+                let (value, reach) = (self.coefficients[index], allowance.sqrt() * self.error(index));
+                // One constant often stands in several terms.
+                let mut twins = fixed.iter().map(|&(_, other): &(usize, f64)| other.copysign(value));
+                let twin = twins.find(|other| (other - value).abs() <= reach && reach < CHANCE * value.abs());
+                (index, twin.map_or_else(|| believably_round(value, reach), |twin| (1, twin)))
+            };
             let Some((index, (_, value))) = (0..self.terms.len()).map(round).min_by_key(|(_, (digits, _))| *digits)
             else {
                 fixed.sort_by_key(|&(term, _)| term);

@@ -28,7 +28,8 @@ pub struct Fitting<'a> {
 impl Fitting<'_> {
     pub fn fit(&mut self, data: Runs, breaks: &[Break]) -> Result<Fit> {
         match self.in_pieces(&data, breaks)? {
-            Ok(fit) if fit.summary.is_explained() || self.split.intervals() >= SHORT_RECORD => Ok(fit),
+            Ok(fit) if self.split.intervals() >= SHORT_RECORD => Ok(fit),
+            Ok(fit) if fit.summary.is_explained() && fit.summary.unexplained.is_empty() => Ok(fit),
             // A few coarse rows of a sharp peak look like a break.
             Ok(fit) => self
                 .whole(data, breaks, Vec::new())
