@@ -79,7 +79,7 @@ def fitted(name: str, data: Path, fit: Callable[..., saltus.Model] = saltus.fit,
 
 def features() -> Iterator[tuple[str, Callable[[Any], Call], list[Any]]]:
     """Each feature's name, its call at a size, and its sizes."""
-    network = {"library": "off", "invariants": 0, "steps": 2000}
+    network: dict[str, Any] = {"library": "off", "invariants": 0, "steps": 2000}
     models: dict[str, Callable[[], Path]] = {
         "formulas": lambda: fitted("formulas", table("springs", MANY[1])),
         "a network": lambda: fitted("network", table("springs", MANY[1]), **network),
