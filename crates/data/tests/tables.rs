@@ -171,3 +171,11 @@ fn a_column_that_only_counts_the_rows_is_no_state() {
     assert_eq!(symbols(&parse(&format!("frame,t,x\n{rows}")).unwrap()), ["x"]);
     assert_eq!(symbols(&parse(&format!("height,t,x\n{rows}")).unwrap()), ["height", "x"]);
 }
+
+#[test]
+fn a_line_of_calibration_is_no_row() {
+    let (rows, options) = ("21;19;\n22;18;\n".repeat(15), ReadOptions { dt: Some(1.0), ..Default::default() });
+    let [plain, scaled] =
+        ["", "1.86;1203.0\n"].map(|first| read_all(&[format!("{first}{rows}").as_bytes()], &options).unwrap());
+    assert!(plain.values().len() == 60 && plain.values() == scaled.values() && scaled.notes()[0].contains("line 1 "));
+}

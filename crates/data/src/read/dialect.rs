@@ -59,6 +59,10 @@ impl Line {
         (0..self.width).map(|index| self.cell(index))
     }
 
+    pub fn ends_in_separator(&self) -> bool {
+        self.record.len() > self.width
+    }
+
     /// Whether it begins with `#`, other than as a spreadsheet's error value does.
     pub fn is_comment(&self) -> bool {
         let first = self.cell(0);

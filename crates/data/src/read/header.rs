@@ -6,10 +6,14 @@ use super::dialect::{Decimal, Dialect, Line};
 use super::roles::is_reserved;
 use crate::write::text_of;
 
+const ALIKE_ROWS: usize = 20;
+
 pub struct Header {
     /// One for each column. Empty where there is none.
     pub names: Vec<String>,
     pub first_data_line: usize,
+    /// A line of numbers above that, which is written unlike the rows.
+    pub odd_line: Option<usize>,
     /// Its line's own cells.
     pub written: Vec<String>,
     /// For each column, its cells in the first rows, and whether any is a number.
@@ -21,7 +25,7 @@ impl Header {
     pub fn of_cells(names: Vec<String>, first_cells: Vec<Vec<String>>, decimal: Decimal) -> Self {
         let is_numeric =
             first_cells.iter().map(|cells| cells.iter().any(|cell| decimal.parse(cell.as_bytes()).is_some())).collect();
-        Header { names, first_data_line: 0, written: Vec::new(), first_cells, is_numeric }
+        Header { names, first_data_line: 0, odd_line: None, written: Vec::new(), first_cells, is_numeric }
     }
 
     /// Whether a column holds anything in the first rows.
@@ -59,7 +63,12 @@ pub fn find(top: &[Line], dialect: Dialect) -> Result<Header, String> {
     // A faulty first row is still data, and gets its error.
     let begins =
         |line: &&Line| !line.is_comment() && (found.is_some() || line.width >= width || is_number(line.cell(0)));
-    let first = top[after..].iter().find(begins).ok_or("holds no rows below its header")?;
+    let lines: Vec<&Line> = top[after..].iter().filter(begins).take(ALIKE_ROWS + 1).collect();
+    // A program writes all its rows alike, so a first line that lacks their last separator is a note, such as a scale.
+    let is_odd = found.is_none()
+        && lines.len() > ALIKE_ROWS
+        && lines.iter().enumerate().all(|(index, line)| line.ends_in_separator() == (index > 0));
+    let first = *lines.get(usize::from(is_odd)).ok_or("holds no rows below its header")?;
     if found.is_none() && width > 2 && counts_up(first) && !body.iter().any(|line| counts_up(line)) {
         let line = first.number;
         return Err(format!(
@@ -71,7 +80,8 @@ pub fn find(top: &[Line], dialect: Dialect) -> Result<Header, String> {
     names.resize(names.len().max(width), String::new());
     let rows = || top.iter().filter(|line| line.number >= first.number && !line.is_comment());
     let cells = (0..names.len()).map(|column| rows().map(|line| text_of(line.cell(column))).collect()).collect();
-    Ok(Header { first_data_line: first.number, written, ..Header::of_cells(names, cells, dialect.decimal) })
+    let odd_line = is_odd.then(|| lines[0].number);
+    Ok(Header { first_data_line: first.number, odd_line, written, ..Header::of_cells(names, cells, dialect.decimal) })
 }
 
 fn median(values: impl Iterator<Item = usize>) -> Option<usize> {

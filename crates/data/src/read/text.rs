@@ -102,7 +102,7 @@ fn cut_footer(block: &mut Vec<u8>, end_of_line: u8) -> usize {
     count
 }
 
-/// Gives a note on any footer.
+/// Gives notes on what was left out above and below.
 pub fn scan(
     mut text: Box<dyn Read>,
     dialect: Dialect,
@@ -129,10 +129,9 @@ pub fn scan(
             blocks.push((block, before));
         }
         if blocks.is_empty() {
-            return Ok((footer > 0)
-                .then(|| format!("the text under the table was left out; lines: {footer}"))
-                .into_iter()
-                .collect());
+            let above = header.odd_line.map(|line| format!("line {line} is written unlike the rows, and was left out"));
+            let below = (footer > 0).then(|| format!("the text under the table was left out; lines: {footer}"));
+            return Ok(above.into_iter().chain(below).collect());
         }
         let parse = |(block, before): (Vec<u8>, usize)| {
             let mut parsed = Parsed::default();

@@ -36,7 +36,8 @@ fn standardised(design: &Design, state: usize) -> String {
 impl Hybrid {
     /// The numbers of the formulas that the data has to settle.
     pub fn coefficients(&mut self) -> Coefficients<'_> {
-        let mut all = self.flow.draft.as_mut().map_or(Vec::new(), |draft| draft.coefficients());
+        let mut all =
+            self.flow.draft.as_mut().filter(|_| !self.flow.is_final).map_or(Vec::new(), |draft| draft.coefficients());
         for kind in &mut self.kinds {
             if let When::Formula(guard) = &mut kind.when
                 && !(guard.is_pinned && guard.sum.terms.len() == 2)

@@ -16,6 +16,8 @@ const MOST_ELIMINATED: usize = 260;
 const MOST_FORCED: usize = 4;
 const MOST_UNCHOSEN: usize = 12;
 const MOST_POSITIONS: usize = 12;
+/// A coordinate with under this share of the fastest one's speed meets no drag to speak of.
+const SLOW: f64 = 0.05;
 
 /// The best formula so far for one rate.
 #[derive(Clone)]
@@ -176,9 +178,12 @@ pub fn by_every_term(evidence: &Evidence<'_>) -> Vec<Draft> {
 /// and often begins with the body still in someone's hand.
 pub fn by_flight(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
     let (mut draft, all) = (kinematics(evidence), evidence.windows(0.0, WINDOWS));
+    let scale = &evidence.design.scaling.scale;
+    let fastest = evidence.estimated.iter().map(|&state| scale[state]).fold(0.0, f64::max);
     for &state in &evidence.estimated {
         let speed = Term::state(state);
-        let terms = vec![Term::new("1"), Term::new(format!("{0} * abs({0})", speed.pattern))];
+        let mut terms = vec![Term::new("1"), Term::new(format!("{0} * abs({0})", speed.pattern))];
+        terms.truncate(if scale[state] < SLOW * fastest { 1 } else { 2 });
         let windows = (0..3).fold(all.clone(), |windows, _| without_outliers(&windows, &terms, &[state], [3.0, 0.9]));
         let rate = regress(evidence, &windows, vec![terms], &[state], pace).remove(0);
         (draft.left[state], draft.rates[state]) = (rate.share_left(), Some(rate.sum));

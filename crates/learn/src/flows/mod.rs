@@ -1,5 +1,6 @@
 //! Finds the flow: formulas, networks or both, whichever predicts held-out runs best.
 
+mod choice;
 mod draft;
 mod forcing;
 mod formulas;
@@ -10,17 +11,12 @@ mod switching;
 use saltus_solve::Projection;
 
 use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Pace, Random};
+use choice::{best_formulas, is_short_track};
 pub use draft::Draft;
 use networks::School;
-use polish::Reach;
 
 /// Formulas that leave more than this share of the rates are no help to a network.
 const MOST_LEFT: f64 = 0.5;
-
-/// A regression that leaves less than this is tried before Lagrange's equations, as it reads better.
-const SHARP: f64 = 1e-3;
-
-const FEW_ROWS: usize = 5000;
 
 /// What the user has decided.
 pub struct Wishes {
@@ -43,6 +39,8 @@ pub struct Outcome {
     pub error: f64,
     /// Whether it is formulas that leave nothing of the data but noise.
     pub explains_all: bool,
+    /// Whether they were fitted to every row, so that no part of the data could tell their numbers better.
+    pub is_final: bool,
     pub steps: usize,
     pub is_double: bool,
     pub broke_down: bool,
@@ -51,12 +49,6 @@ pub struct Outcome {
 /// Two errors whose ratio is below this are as good. Noise is in both, and brings them closer.
 fn margin(evidence: &Evidence<'_>) -> f64 {
     if evidence.is_noisy() { 1.05 } else { 1.3 }
-}
-
-/// Whether the data is a few hundred rows of positions. A network then learns the rows rather than the flow, and the
-/// few that are held out cannot show it.
-fn is_short_track(evidence: &Evidence<'_>) -> bool {
-    evidence.is_noisy() && !evidence.estimated.is_empty() && evidence.split.intervals() < 500
 }
 
 /// The flow, with no laws yet.
@@ -83,66 +75,6 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
         false => formulas.error < (3.0 * evidence.noise_level()).min(0.5 * networks.error),
     };
     formulas.filter(wins).unwrap_or(networks)
-}
-
-/// The first flow of formulas that explains all, or else the one that predicts best.
-fn best_formulas(
-    judge: &Judge<'_>,
-    laws: &Laws,
-    wishes: &Wishes,
-    random: &mut Random,
-    pace: Pace<'_>,
-) -> Option<Outcome> {
-    let (evidence, mut best) = (judge.evidence, None::<Outcome>);
-    let (noise, stencil) = (evidence.noise_level(), formulas::by_stencil(evidence, pace));
-    // A stencil that fits leaves nothing for a formula of each point's own to find.
-    let is_open = stencil.as_ref().is_none_or(|draft| draft.most_left() > SHARP.max(5.0 * noise));
-    let mut drafts: Vec<Draft> =
-        stencil.into_iter().chain(is_open.then(|| formulas::by_regression(evidence, pace))).collect();
-    let is_sharp = |draft: &Draft| draft.most_left() < SHARP || draft.is_short() && draft.most_left() < 5.0 * noise;
-    // On a constraint, regression has many formulas to choose from, and those fail off it.
-    let has_rods = laws.has_rods(evidence);
-    let at = if drafts.iter().any(is_sharp) && !has_rods { drafts.len() } else { 0 };
-    drafts.splice(at..at, formulas::by_mechanics(evidence, laws, pace));
-    drafts.splice(..0, is_short_track(evidence).then(|| formulas::by_flight(evidence, pace)));
-    let is_small = evidence.is_noisy()
-        && evidence.split.intervals() < FEW_ROWS
-        && evidence.design.inputs == 0
-        && evidence.estimated.len() <= 1;
-    let unchosen = std::iter::once_with(|| is_small.then(|| formulas::by_every_term(evidence))).flatten().flatten();
-    let switching = std::iter::once_with(|| wishes.may_switch.then(|| switching::by_switching(evidence, random, pace)))
-        .flatten()
-        .flatten();
-    for mut draft in drafts.into_iter().chain(unchosen).chain(switching).take_while(|_| pace.report(1.0)) {
-        let is_near = draft.machine.is_some()
-            || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * noise) };
-        let reach = if is_near { draft.polish(evidence) } else { Reach::Nowhere };
-        let model = draft.candidate(evidence);
-        let error = judge.error(&model);
-        let is_outdone = |best: &Outcome| {
-            has_rods && best.draft.iter().any(|draft| draft.machine.is_some()) && error > 0.5 * best.error
-        };
-        let is_best = best.as_ref().is_none_or(|best| error < best.error && !is_outdone(best));
-        // The judge's starts are noisy, and may have a rod stretching. Those of polishing were fitted.
-        let predicts = error < 0.3 || has_rods && draft.machine.is_some() && reach == Reach::Throughout;
-        let explains_all = reach != Reach::Nowhere && (is_best || error < 3.0 * noise && !has_rods) && predicts;
-        let is_whole = explains_all && reach == Reach::Throughout;
-        if is_whole || (is_best || explains_all) && !best.as_ref().is_some_and(|best| best.explains_all) {
-            best = Some(Outcome {
-                model,
-                draft: Some(draft),
-                error,
-                explains_all,
-                steps: 0,
-                is_double: true,
-                broke_down: false,
-            });
-        }
-        if is_whole || explains_all && !is_small {
-            break;
-        }
-    }
-    best
 }
 
 /// The paper's way: the flow and `count` invariants are trained together, through the projection.

@@ -157,6 +157,7 @@ impl<'a> School<'a> {
             draft: None,
             error,
             explains_all: false,
+            is_final: false,
             steps: trained.steps,
             is_double,
             broke_down: trained.broke_down,

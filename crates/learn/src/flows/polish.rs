@@ -21,9 +21,11 @@ const LONG_ROWS: usize = 5000;
 const MOST_WORSENING: f64 = 1.5;
 
 /// How far formulas explain the rows, up to the noise.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Reach {
     Nowhere,
+    /// They miss by a few times the noise.
+    Nearly,
     /// Longer windows go astray, by chaos or for want of a slight term.
     Briefly,
     Throughout,
@@ -50,7 +52,9 @@ impl Polisher<'_> {
 
     /// From the cost on the present windows, of `rows` rows, to that on the longest that can be followed, and how long those are.
     fn lengthen(&mut self, mut rows: usize, mut cost: f64) -> (f64, Reach) {
-        let (spans, limit) = (&self.evidence.split.training, MOST_WORSENING * cost / self.freedom());
+        // A few windows, less their worst, may miss by less than the noise.
+        let limit = (MOST_WORSENING * cost / self.freedom()).max(1.2 * self.evidence.noise_level().powi(2));
+        let spans = &self.evidence.split.training;
         let longest = spans.iter().map(|span| span.rows.len()).max().unwrap_or(0).min(LONG_ROWS);
         while rows < longest {
             let mut parts = Span::parts(spans, GROWTH * rows, LONG_ROWS);
@@ -113,6 +117,10 @@ impl Draft {
         let ending = Ending { factors: &shooting.weights, normals: &normals, cost, freedom, is_white };
         let is_noise = ending.settle(measured, self.coefficients().into_iter().take(count).collect())
             && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.01 };
-        if is_noise { followed } else { Reach::Nowhere }
+        match (is_noise, is_near) {
+            (true, _) => followed,
+            (false, true) => Reach::Nearly,
+            (false, false) => Reach::Nowhere,
+        }
     }
 }

@@ -68,16 +68,11 @@ impl Inspector<'_> {
         (5.0 * self.evidence.noise_level()).clamp(1e-4, 0.2)
     }
 
-    /// How far the training runs go in all, in deviations.
-    fn path(&self) -> f64 {
-        self.evidence.split.intervals() as f64 / self.evidence.stride
-    }
-
     /// How many times longer the runs must be to tell a law of so many terms from a curve that merely fits. Any flow
     /// has invariants over short runs, so one that is `rough` needs each run to be long too.
     pub fn shortfall(&self, terms: usize, is_rough: bool) -> f64 {
         let each = if is_rough { SHORTEST_RUN * self.evidence.split.training.len() as f64 } else { 0.0 };
-        each.max(SHORTEST_PATH + 6.0 * terms as f64) / self.path()
+        each.max(SHORTEST_PATH + 6.0 * terms as f64) / self.evidence.path()
     }
 
     pub fn kind(&self, Conduct { drift, excess, spread, .. }: Conduct) -> Kind {

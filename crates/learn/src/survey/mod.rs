@@ -57,6 +57,11 @@ impl Evidence<'_> {
         Evidence { runs, unsmoothed: None, noise, ..self.clone() }
     }
 
+    /// How far the training runs go in all, in deviations.
+    pub fn path(&self) -> f64 {
+        self.split.intervals() as f64 / self.stride
+    }
+
     /// The noise of each standardised state.
     pub fn noise_shares(&self) -> Vec<f64> {
         self.noise.deviation.iter().zip(&self.design.scaling.scale).map(|(noise, scale)| noise / scale).collect()

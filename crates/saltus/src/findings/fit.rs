@@ -7,7 +7,8 @@ use crate::{Base, Drift, Invariant, Kind, Summary, TrainingSummary};
 const MOST_DRIFT: f64 = 0.05;
 /// A fit whose predictions are valid for less than this gets advice.
 const POOR_VPT: f64 = 0.1;
-
+/// Noise of this share soon ends any valid prediction by itself.
+const LOUD: f64 = 0.04;
 const GOOD_VPT: f64 = 0.9;
 const MOST_MISFIT: f64 = 5.0;
 /// Longer formulas, and more equations, are left to the summary's file.
@@ -32,7 +33,7 @@ pub fn doubts(summary: &Summary) -> Vec<String> {
         }
     }
     let is_poor = summary.validation.vpt < POOR_VPT && !summary.interrupted && !summary.is_explained();
-    if let Some(training) = summary.training.as_ref().filter(|_| is_poor) {
+    if let Some(training) = summary.training.as_ref().filter(|training| is_poor && training.noise_share < LOUD) {
         let order = if training.pairs.is_empty() && summary.undecided.is_empty() {
             "if the columns are positions alone, try --order 2; "
         } else {
@@ -76,8 +77,11 @@ pub fn fit(summary: &Summary) -> Lines {
         format!("1-step error {}, VPT {:.3}", one_step(validation.one_step), validation.vpt),
     ));
     let meaning = "VPT is the share of a run for which a prediction stays within a tenth of a standard deviation";
-    let is_noisy = summary.training.as_ref().is_some_and(|training| training.noisy && training.explained);
-    let cause = if is_noisy { "; noise in its start shortens that, and `predict --given` helps" } else { "" };
+    let is_noisy = summary
+        .training
+        .as_ref()
+        .is_some_and(|training| training.noisy && training.explained || training.noise_share >= LOUD);
+    let cause = if is_noisy { "; noise shortens that, and `predict --given` helps" } else { "" };
     lines.extend((validation.vpt < GOOD_VPT).then(|| (String::new(), format!("({meaning}{cause})"))));
     lines
 }

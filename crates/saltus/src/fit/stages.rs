@@ -12,9 +12,11 @@ use super::{FEWEST_INTERVALS, events, excerpt};
 use crate::completion::Completion;
 use crate::invariants::Evaluator;
 use crate::model::Learned;
-use crate::{Error, Fit, FitOptions, Model, Result, Summary, TrainingSummary, Unexplained, require};
+use crate::{Error, Fit, FitOptions, Model, Order, Result, Summary, TrainingSummary, Unexplained, require};
 
 const SHORT_RECORD: usize = 100;
+/// In deviations. A curve this short need not come back on itself, so some first-order flow always follows it.
+const ONE_PASS: f64 = 7.0;
 
 pub struct Fitting<'a> {
     pub given: Given<'a>,
@@ -200,7 +202,12 @@ impl Fitting<'_> {
         }
         let model = Model::of(learned, outcome.model.weights)?;
         let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
-        let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        let mut summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        if options.order == Order::Auto && evidence.couplings.is_empty() && evidence.path() < ONE_PASS {
+            summary
+                .undecided
+                .push("one pass cannot show whether the columns are positions; if they are, pass --order 2".into());
+        }
         let events = events::switches(design, evidence.runs);
         Ok(Fit {
             model,

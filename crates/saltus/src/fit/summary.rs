@@ -128,6 +128,8 @@ pub struct TrainingSummary {
     pub noise: Map<String, Value>,
     /// Whether that is more than rounding.
     pub noisy: bool,
+    /// Its size, in standard deviations of the columns.
+    pub noise_share: f64,
     /// The rows that a sample of training steps over.
     pub lag: usize,
     /// The states that are angles.
@@ -175,6 +177,7 @@ impl TrainingSummary {
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
             noisy: evidence.is_noisy(),
+            noise_share: evidence.as_measured().noise_level(),
             lag: if options.paper || design.inputs > 0 { 1 } else { evidence.lag() },
             angles: design.angles.iter().map(|angle| symbol(angle.state)).collect(),
             inputs: learned.measured[measured..].iter().map(|column| column.symbol.clone()).collect(),
