@@ -39,7 +39,7 @@ struct Choice<'a> {
     best: Option<Outcome>,
     /// Whether it explains the rows throughout.
     is_whole: bool,
-    /// Whether mechanics speaks for it, so that another has to halve its error.
+    /// Whether mechanics speaks for it, so that another has to halve its error, and again for a term or two more.
     is_favoured: bool,
     terms: usize,
 }
@@ -57,7 +57,8 @@ impl Choice<'_> {
         let reach = if is_near { draft.polish(evidence) } else { Reach::Nowhere };
         let (model, is_rigid) = (draft.candidate(evidence), self.has_rods && draft.machine.is_some());
         let (error, terms) = (self.judge.error(&model), draft.coefficients().len());
-        let lead = if self.is_favoured { 0.5 } else { 1.0 };
+        let lead =
+            if self.is_favoured { 0.5_f64.powi(terms.saturating_sub(self.terms).clamp(1, 3) as i32) } else { 1.0 };
         let is_best = self.best.as_ref().is_none_or(|best| error < lead * best.error);
         // The judge's starts are noisy, and may have a rod stretching. Those of polishing were fitted.
         let predicts = error < 0.3 || is_rigid && reach == Reach::Throughout;
