@@ -169,7 +169,7 @@ fn a_failed_write_leaves_the_earlier_file() {
 fn a_column_that_only_counts_the_rows_is_no_state() {
     let rows: String = (0..9).map(|row| format!("{},{row}.5,{}\n", row + 100, row * row)).collect();
     assert_eq!(symbols(&parse(&format!("frame,t,x\n{rows}")).unwrap()), ["x"]);
-    assert_eq!(symbols(&parse(&format!("height,t,x\n{rows}")).unwrap()), ["height", "x"]);
+    assert_eq!(symbols(&parse(&format!("sample_heat,t,x\n{rows}")).unwrap()), ["sample_heat", "x"]);
 }
 
 #[test]

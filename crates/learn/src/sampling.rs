@@ -9,10 +9,12 @@ use saltus_engine::Real;
 use crate::statistics::median;
 use crate::{Random, Scaling};
 
+const SHORT_WINDOW: usize = 10;
 /// An interval this many times its run's median is a gap in the record, which no single step should cross.
 const GAP: f64 = 20.0;
 /// It must also be this many times a neighbour, as times that spread out smoothly have no gaps.
 const SUDDEN: f64 = 5.0;
+
 /// Two or more rows in a row, with no gap between them.
 #[derive(Clone, Debug)]
 pub struct Span {
@@ -72,9 +74,16 @@ impl Span {
     pub fn windows(spans: &[Span], length: usize, most: usize, overlap: usize) -> Vec<Span> {
         let mut lengths: Vec<usize> = spans.iter().map(|span| span.rows.len()).collect();
         lengths.sort_unstable();
-        let mut left = lengths.iter().sum::<usize>() / 4;
-        let typical = lengths.into_iter().find(|&rows| left.checked_sub(rows).map(|rest| left = rest).is_none());
-        let length = typical.map_or(length, |typical| typical.min(length));
+        let all: usize = lengths.iter().sum();
+        let above = |mut left: usize| {
+            lengths
+                .iter()
+                .copied()
+                .find(|&rows| left.checked_sub(rows).map(|rest| left = rest).is_none())
+                .unwrap_or(length)
+        };
+        // Many scraps must not leave the longer spans too few rows to measure anything by.
+        let length = length.min(above(all / 4).max(above(all / 2).min(SHORT_WINDOW)));
         let firsts = |span: &Span| {
             (span.rows.start..(span.rows.end + 1).saturating_sub(length)).step_by(length.div_ceil(overlap))
         };

@@ -13,6 +13,8 @@ use crate::{Noise, Random, Scaling, Span};
 const ENOUGH_RUNS: usize = 10;
 /// A stretch that varies by less than this share of what its run's do on average would test nothing.
 const LEAST_LIFE: f64 = 0.6;
+/// Training cannot spare a stretch that has more than this share of all its run's variation.
+const MOST_LIFE: f64 = 0.3;
 /// Under noise, a rest is within this many of its deviations, for this many rows and a twentieth of its span.
 const REST_WIDTH: f64 = 4.0;
 const SHORTEST_REST: usize = 20;
@@ -113,8 +115,9 @@ fn last_lively(runs: &Runs, rows: Range<usize>, length: usize, scale: &[f64]) ->
     let ends = (rows.start + length + 1..=rows.end).rev().step_by(length.max(rows.len() / 100).max(1));
     let parts: Vec<(f64, Range<usize>)> =
         ends.map(|end| end - length - 1..end).map(|part| (life(&part), part)).collect();
-    let least = LEAST_LIFE * parts.iter().map(|part| part.0).sum::<f64>() / parts.len() as f64;
-    parts.into_iter().find(|part| part.0 >= least).map_or(rows.end - length - 1..rows.end, |part| part.1)
+    let mean = parts.iter().map(|part| part.0).sum::<f64>() / parts.len() as f64;
+    let lively = LEAST_LIFE * mean..=MOST_LIFE * mean * rows.len() as f64 / (length + 1) as f64;
+    parts.into_iter().find(|part| lively.contains(&part.0)).map_or(rows.end - length - 1..rows.end, |part| part.1)
 }
 
 /// How many of some rows, from the first on, are within `widths` of where the first few are.

@@ -70,3 +70,9 @@ fn a_coordinate_of_noise_alone_does_not_hide_that_the_other_is_a_position() {
     let track = record(model, &[0, 2], 20.0, 30.0);
     assert_eq!(fitted(&track, 0.5, &track).summary.training.unwrap().estimated, ["v_x"]);
 }
+
+#[test]
+fn a_record_that_settles_early_is_not_robbed_of_its_start() {
+    let decay = record("state.x = 1\nflow.x = '-x'", &[0], 50.0, 20.0);
+    fitted(&decay, 0.003, &decay);
+}

@@ -216,3 +216,12 @@ fn the_commands_fit_score_and_sample_and_refuse_bad_events() {
     let ran = bench.run("process sample hawkes.toml --window 0,1e6 --set alpha=2");
     assert!(ran.code == 3 && ran.err.contains("explosion") && ran.out.lines().count() > 1000);
 }
+
+#[test]
+fn a_rhythm_is_found_among_thousands_of_cycles_and_among_a_few() {
+    for period in [1.0, 1000.0] {
+        let source = Model::parse(&format!("[[events]]\nrate = '7 + 4 * cos(2 * pi * t / {period})'")).unwrap();
+        let fit = fit_process(&sampled(&source, 1, 3500.0, 0), &of_kind(ProcessKind::Periodic), &quiet).unwrap();
+        assert_recovers(&fit.summary, &[("period", period), ("depth", 4.0 / 7.0)]);
+    }
+}

@@ -111,13 +111,13 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
 
 /// Whether a column only numbers the rows, as a tracker's `frame` does.
 fn is_counter(table: &Table<'_>, column: usize) -> bool {
-    const NAMES: [&str; 13] =
-        ["", "frame", "sample", "index", "idx", "row", "n", "no", "nr", "number", "point", "record", "scan"];
+    const NAMES: [&str; 14] =
+        ["", "frame", "sample", "index", "idx", "id", "row", "n", "no", "nr", "number", "point", "record", "scan"];
     let numbers: Vec<i64> = table.header.first_cells[column].iter().map_while(|cell| cell.parse().ok()).collect();
     let counts = numbers.windows(2).filter(|two| two[0].checked_add(1) == Some(two[1])).count();
     let name = plain(&table.columns[column].name);
-    table.columns.len() > 2
-        && NAMES.contains(&name.split('_').next().unwrap_or_default())
+    (table.columns.len() > 2 || name == "frame")
+        && name.split('_').all(|word| NAMES.contains(&word))
         && counts > 4
         && 5 * counts > 4 * numbers.len()
 }

@@ -7,6 +7,8 @@ use crate::{Evidence, Judge, Laws, Pace, Random};
 /// A regression that leaves less than this is tried before Lagrange's equations, as it reads better.
 const SHARP: f64 = 1e-3;
 const FEW_ROWS: usize = 5000;
+/// Polishing reaches every row for so many terms, in twice as many pieces.
+const FEW: usize = 20;
 
 /// Whether the data is a few hundred rows of positions. A network then learns the rows rather than the flow, and the
 /// few that are held out cannot show it.
@@ -77,7 +79,7 @@ impl Choice<'_> {
                 draft: Some(draft),
                 error,
                 explains_all,
-                is_final: is_whole && is_few(evidence),
+                is_final: is_whole && is_few(evidence) && terms <= FEW && evidence.split.training.len() <= 2 * FEW,
                 steps: 0,
                 is_double: true,
                 broke_down: false,

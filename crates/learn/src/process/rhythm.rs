@@ -11,8 +11,8 @@ const FEWEST_CYCLES: f64 = 2.5;
 const TRIES_PER_CYCLE: f64 = 4.0;
 const MOST_TRIES: usize = 6000;
 const EVENTS_PER_CYCLE: f64 = 5.0;
-/// The peak is first looked for among this many events.
-const SEARCHED: usize = 20_000;
+/// The first so many events show the quickest rhythms. Longer stretches, thinned to as many, show slower ones.
+const SEARCHED: usize = (MOST_TRIES as f64 * EVENTS_PER_CYCLE / TRIES_PER_CYCLE) as usize;
 /// The rate is never quite zero, so that no event is impossible.
 const DEEPEST: f64 = 0.98;
 
@@ -40,31 +40,49 @@ fn resultant(data: &Events, origin: f64, frequency: f64) -> [f64; 2] {
     sums
 }
 
-/// The multiple of `spacing` at which the events' phases agree most. Each event's phase turns on from one to the next.
-fn strongest(data: &Events, origin: f64, spacing: f64, tries: std::ops::Range<usize>) -> Option<f64> {
-    let mut sums = vec![(0.0, 0.0); tries.end];
-    for &(time, _) in data.runs.iter().flat_map(|run| run.scored()) {
+/// The highest point of the periodogram of some leading events.
+struct Peak {
+    power: f64,
+    frequency: f64,
+    spacing: f64,
+    events: usize,
+}
+
+fn peak(data: &Events, origin: f64, events: usize) -> Option<Peak> {
+    let (few, every) = (data.leading(events), events.div_ceil(2 * SEARCHED));
+    let spacing = TAU / (few.span()[1] - origin) / TRIES_PER_CYCLE;
+    let tries = MOST_TRIES.min((TRIES_PER_CYCLE * events as f64 / EVENTS_PER_CYCLE) as usize);
+    let mut sums = vec![(0.0, 0.0); tries];
+    for &(time, _) in few.runs.iter().flat_map(|run| run.scored()).step_by(every) {
+        // An event's phase turns on by the same angle from one frequency to the next.
         let (sin, cos) = (spacing * (time - origin)).sin_cos();
         sums.iter_mut().fold((1.0, 0.0), |(x, y), sum| {
             *sum = (sum.0 + x, sum.1 + y);
             (x * cos - y * sin, x * sin + y * cos)
         });
     }
-    let power = |&k: &usize| sums[k].0.hypot(sums[k].1);
-    tries.max_by(|a, b| power(a).total_cmp(&power(b))).map(|k| k as f64 * spacing)
+    let at = |(k, (x, y)): (usize, (f64, f64))| Peak {
+        power: (x * x + y * y) / (events / every) as f64,
+        frequency: k as f64 * spacing,
+        spacing,
+        events,
+    };
+    let peaks = sums.into_iter().enumerate().skip((TRIES_PER_CYCLE * FEWEST_CYCLES) as usize).map(at);
+    peaks.max_by(|a, b| a.power.total_cmp(&b.power))
 }
 
 impl Rhythm {
-    /// From the peak of the periodogram (Lewis, 1970). Nothing, if the events are too few for several cycles.
+    /// From the peak of the periodogram. Nothing, if the events are too few for several cycles.
     pub fn fit(data: &Events) -> Option<Self> {
-        let (few, [origin, end]) = (data.leading(SEARCHED), data.span());
-        let mut reach = TAU / (few.span()[1] - origin) / TRIES_PER_CYCLE;
-        let most = (TRIES_PER_CYCLE * few.count() as f64 / EVENTS_PER_CYCLE) as usize;
-        let mut frequency =
-            strongest(&few, origin, reach, (TRIES_PER_CYCLE * FEWEST_CYCLES) as usize..most.min(MOST_TRIES))?;
+        let ([origin, end], all) = (data.span(), data.count());
+        let counts =
+            std::iter::successors(Some(SEARCHED.min(all)), |&count| (count < all).then(|| all.min(100 * count)));
+        let peaks = counts.filter(|&count| count > 0).filter_map(|count| peak(data, origin, count));
+        let Peak { mut frequency, spacing: mut reach, events, .. } =
+            peaks.max_by(|a, b| a.power.total_cmp(&b.power))?;
         // More events make the peak narrower, so they are taken in as it is closed in on.
         for round in 0.. {
-            let part = data.leading(SEARCHED << round.min(20));
+            let part = data.leading(events << round.min(20));
             let power = |frequency: f64| resultant(&part, origin, frequency).iter().map(|sum| sum * sum).sum::<f64>();
             let tried = [-0.5, 0.0, 0.5].map(|by| (power(frequency + by * reach), frequency + by * reach));
             (frequency, reach) = (tried.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?.1, 0.5 * reach);

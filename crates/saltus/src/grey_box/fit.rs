@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use rand::SeedableRng;
-use saltus_data::Runs;
+use saltus_data::{Run, Runs};
 use saltus_learn::{Random, least_squares};
 use serde_json::json;
 
@@ -116,6 +116,7 @@ fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all:
         let events: Vec<_> = events.map(|event| json!({ "name": model.event_label(event), "t": event.time })).collect();
         json!({ "run": data.run(pieces[0]).label, "status": status, "start": start, "events": events })
     };
+    let goes_on = |a: Run<'_>, b: Run<'_>| a.label == b.label && a.times.last() == b.times.first();
     let pieces: Vec<usize> = (0..data.len()).collect();
     Summary {
         events: model.event_names().into_iter().enumerate().map(event).collect(),
@@ -128,7 +129,7 @@ fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all:
             .zip(&comparison.units)
             .map(|(column, unit)| (column.name.clone(), json!(unit)))
             .collect(),
-        runs: pieces.chunk_by(|&a, &b| data.run(a).label == data.run(b).label).map(run).collect(),
+        runs: pieces.chunk_by(|&a, &b| goes_on(data.run(a), data.run(b))).map(run).collect(),
         broke_down: solutions.iter().any(|solution| !solution.status.is_complete()),
         ..Default::default()
     }
