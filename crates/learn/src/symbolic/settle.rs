@@ -35,7 +35,7 @@ impl Ending<'_> {
     pub fn settle(&self, evidence: &Evidence<'_>, mut own: Coefficients<'_>) -> bool {
         let (&Ending { cost, freedom, .. }, count) = (self, own.len());
         let miss = (cost / freedom).sqrt();
-        let is_noise = evidence.is_noisy() && miss < if self.is_white { 1.6 } else { 1.1 } * evidence.noise_level();
+        let is_noise = evidence.is_noisy() && miss < if self.is_white { 2.0 } else { 1.1 } * evidence.noise_level();
         if count > 0 {
             let information = information(self.normals, count);
             let values = Col::from_fn(count, |k| *own[k].0 * self.factors[k]);
