@@ -219,9 +219,10 @@ fn the_commands_fit_score_and_sample_and_refuse_bad_events() {
 
 #[test]
 fn a_rhythm_is_found_among_thousands_of_cycles_and_among_a_few() {
-    for period in [1.0, 1000.0] {
-        let source = Model::parse(&format!("[[events]]\nrate = '7 + 4 * cos(2 * pi * t / {period})'")).unwrap();
-        let fit = fit_process(&sampled(&source, 1, 3500.0, 0), &of_kind(ProcessKind::Periodic), &quiet).unwrap();
+    for period in [0.01, 10.0] {
+        let source = Model::parse(&format!("[[events]]\nrate = '700 + 400 * sin(2 * pi * t / {period})'")).unwrap();
+        let fit = fit_process(&sampled(&source, 1, 35.0, 0), &of_kind(ProcessKind::Periodic), &quiet).unwrap();
         assert_recovers(&fit.summary, &[("period", period), ("depth", 4.0 / 7.0)]);
+        assert!((fit.summary.parameters["mu"]["value"].as_f64().unwrap() - 700.0).abs() < 15.0);
     }
 }

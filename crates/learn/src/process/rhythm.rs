@@ -21,23 +21,39 @@ pub struct Rhythm {
     pub period: Estimate,
     pub depth: Estimate,
     pub peak: Estimate,
+    /// That mean over the data's own, which differs where a cycle is cut short.
+    pub level: f64,
 }
 
-/// The sums of the cosines and the sines of the events' phases, less what a steady rate would give.
-fn resultant(data: &Events, origin: f64, frequency: f64) -> [f64; 2] {
-    let (mut sums, rate) = ([0.0; 2], data.count() as f64 / data.duration());
-    for run in &data.runs {
-        let wave = |time: f64| (frequency * (time - origin)).sin_cos();
-        let [from, to] = run.window.map(wave);
-        let steady = [rate * (to.0 - from.0) / frequency, rate * (from.1 - to.1) / frequency];
-        let own = run
-            .scored()
-            .iter()
-            .map(|event| wave(event.0))
-            .fold((0.0, 0.0), |sum, wave| (sum.0 + wave.0, sum.1 + wave.1));
-        sums = [sums[0] + own.1 - steady[0], sums[1] + own.0 - steady[1]];
+/// The rate over its mean in the data, by least squares, as `level + cosine cos + sine sin`.
+struct Wave {
+    level: f64,
+    cosine: f64,
+    sine: f64,
+    /// The variance that it explains.
+    power: f64,
+}
+
+impl Wave {
+    fn fit(data: &Events, origin: f64, frequency: f64) -> Self {
+        let over_time = |frequency: f64| {
+            let ends = data.runs.iter().map(|run| run.window.map(|time| (frequency * (time - origin)).sin_cos()));
+            let sums = ends.fold([0.0; 2], |sums, [from, to]| [sums[0] + to.0 - from.0, sums[1] + from.1 - to.1]);
+            sums.map(|sum| sum / frequency / data.duration())
+        };
+        let ([cos, sin], [cos_twice, sin_twice]) = (over_time(frequency), over_time(2.0 * frequency));
+        let phases =
+            data.runs.iter().flat_map(|run| run.scored()).map(|event| (frequency * (event.0 - origin)).sin_cos());
+        let [x, y] = phases
+            .fold([0.0; 2], |[x, y], (own_sin, own_cos)| [x + own_cos - cos, y + own_sin - sin])
+            .map(|sum| sum / data.count() as f64);
+        let (xx, xy, yy) =
+            (0.5 + 0.5 * cos_twice - cos * cos, 0.5 * sin_twice - cos * sin, 0.5 - 0.5 * cos_twice - sin * sin);
+        // Short runs may all fall at one phase.
+        let determinant = (xx * yy - xy * xy).max(1e-3);
+        let (cosine, sine) = ((yy * x - xy * y) / determinant, (xx * y - xy * x) / determinant);
+        Wave { level: 1.0 - cosine * cos - sine * sin, cosine, sine, power: cosine * x + sine * y }
     }
-    sums
 }
 
 /// The highest point of the periodogram of some leading events.
@@ -83,18 +99,18 @@ impl Rhythm {
         // More events make the peak narrower, so they are taken in as it is closed in on.
         for round in 0.. {
             let part = data.leading(events << round.min(20));
-            let power = |frequency: f64| resultant(&part, origin, frequency).iter().map(|sum| sum * sum).sum::<f64>();
+            let power = |frequency: f64| Wave::fit(&part, origin, frequency).power;
             let tried = [-0.5, 0.0, 0.5].map(|by| (power(frequency + by * reach), frequency + by * reach));
             (frequency, reach) = (tried.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?.1, 0.5 * reach);
             if reach * (end - origin) < 0.02 {
                 break;
             }
         }
-        let ([cosine, sine], count, period) =
-            (resultant(data, origin, frequency), data.count() as f64, TAU / frequency);
-        let (depth, error) = ((2.0 * cosine.hypot(sine) / count).min(DEEPEST), (2.0 / count).sqrt());
+        let (Wave { level, cosine, sine, .. }, period) = (Wave::fit(data, origin, frequency), TAU / frequency);
+        let (depth, error) = ((cosine.hypot(sine) / level).min(DEEPEST), (2.0 / all as f64).sqrt());
         let period_error = 12_f64.sqrt() * error / depth / (end - origin) * period / frequency;
-        Some(Rhythm {
+        (level > 0.0).then_some(Rhythm {
+            level,
             period: (period, Some(period_error)),
             depth: (depth, Some(error)),
             peak: (origin + sine.atan2(cosine).rem_euclid(TAU) / frequency, Some(2.0 * error / depth / frequency)),

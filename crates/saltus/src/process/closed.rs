@@ -73,9 +73,13 @@ pub fn change(data: &Events) -> Result<Candidate> {
 }
 
 pub fn periodic(data: &Events) -> Result<Candidate> {
-    let Rhythm { period, depth, peak } =
+    let Rhythm { period, depth, peak, level } =
         Rhythm::fit(data).ok_or("the events are too few to show a rhythm".to_owned())?;
-    let (rates, shape) = (Rates::fit(data).rates, [("period", period), ("depth", depth), ("peak", peak)]);
+    let raised = |&(rate, error): &Estimate| (level * rate, error.map(|error| level * error));
+    let (rates, shape) = (
+        Rates::fit(data).rates.iter().map(raised).collect::<Vec<_>>(),
+        [("period", period), ("depth", depth), ("peak", peak)],
+    );
     let [mean, swing, every] = [total(&rates), 100.0 * depth.0, period.0].map(crate::short);
     let finding = format!("a rate of {mean} that rises and falls by {swing}%, with a period of {every}");
     let parameters = [named("mu", &suffixes(data), &rates), shape.map(|(name, own)| (name.to_owned(), own)).into()];
