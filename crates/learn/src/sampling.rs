@@ -69,7 +69,7 @@ impl Span {
         spans.iter().flat_map(of_span).step_by((rows / most).max(1)).collect()
     }
 
-    /// Up to `most` evenly spread parts of the spans, of `length` rows or of as many as the spans of three rows in four have. Each
+    /// Up to `most` evenly spread parts of the spans, of `length` rows or, where many spans are shorter, of fewer. Each
     /// row is in at most `overlap` of them.
     pub fn windows(spans: &[Span], length: usize, most: usize, overlap: usize) -> Vec<Span> {
         let mut lengths: Vec<usize> = spans.iter().map(|span| span.rows.len()).collect();

@@ -105,6 +105,11 @@ pub fn find_events(
             open.retain(|index| !group.contains(index));
         }
         for (when, crossings) in kinds {
+            // Noise makes false breaks where a smooth flow is fast, and a few of those may be alike.
+            if evidence.is_noisy() && events.kinds.is_empty() && crossings.len() < BEYOND_CHANCE.min(all / 5) {
+                open.extend(crossings.iter().map(|crossing| crossing.0));
+                continue;
+            }
             let (jumps, breaks) = (jumps(&passages, &crossings), crossings.iter().map(|c| passages[c.0].at).collect());
             let (mut kind, mut rest) = (EventKind { when, formulas: Vec::new(), network: None, breaks }, Vec::new());
             for state in jumps.jumping(evidence, &tolerance) {
@@ -118,10 +123,7 @@ pub fn find_events(
             }
             kind.network = (!rest.is_empty())
                 .then(|| (rest.clone(), networks::learn_update(evidence, &jumps, &rest, random, pace)));
-            // Noise makes false breaks where a smooth flow is fast, and a few of those may be alike.
-            let is_chance =
-                evidence.is_noisy() && events.kinds.is_empty() && crossings.len() < BEYOND_CHANCE.min(all / 5);
-            if is_chance || kind.formulas.is_empty() && kind.network.is_none() {
+            if kind.formulas.is_empty() && kind.network.is_none() {
                 open.extend(crossings.iter().map(|crossing| crossing.0));
             } else {
                 events.kinds.push(kind);

@@ -51,6 +51,11 @@ impl Choice<'_> {
         self.best.as_ref().is_some_and(|best| best.explains_all)
     }
 
+    /// Whether a draft with fewer terms might still be found.
+    fn may_shorten(&self) -> bool {
+        !self.is_whole || self.terms > 2
+    }
+
     fn consider(&mut self, mut draft: Draft, is_flight: bool) {
         let (evidence, noise) = (self.judge.evidence, self.judge.evidence.noise_level());
         let is_near = is_flight
@@ -104,14 +109,18 @@ pub fn best_formulas(
     if is_short_track(evidence) {
         choice.consider(formulas::by_flight(evidence, pace), true);
     }
-    for draft in first_drafts(evidence, laws, pace) {
-        if is_open(&choice) {
-            choice.consider(draft, false);
+    if !choice.is_whole {
+        for draft in first_drafts(evidence, laws, pace) {
+            if is_open(&choice) {
+                choice.consider(draft, false);
+            }
         }
     }
-    for draft in if is_small { formulas::by_every_term(evidence) } else { Vec::new() } {
-        if (!choice.is_whole || choice.terms > 2) && pace.report(1.0) {
-            choice.consider(draft, false);
+    if is_small && choice.may_shorten() {
+        for draft in formulas::by_every_term(evidence) {
+            if choice.may_shorten() && pace.report(1.0) {
+                choice.consider(draft, false);
+            }
         }
     }
     if wishes.may_switch && is_open(&choice) {

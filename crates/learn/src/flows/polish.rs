@@ -113,7 +113,8 @@ impl Draft {
         }
         let (freedom, Polisher { shooting, free, .. }) = (polisher.freedom(), polisher);
         let normals = if count > 0 { shooting.linearise(count, &free, usize::MAX) } else { Vec::new() };
-        let is_white = crate::statistics::is_white(&shooting.misses(usize::MAX), evidence.runs.width());
+        let is_white =
+            measured.is_noisy() && crate::statistics::is_white(&shooting.misses(usize::MAX), evidence.runs.width());
         let ending = Ending { factors: &shooting.weights, normals: &normals, cost, freedom, is_white };
         let is_noise = ending.settle(measured, self.coefficients().into_iter().take(count).collect())
             && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.01 };
