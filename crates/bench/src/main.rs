@@ -21,12 +21,12 @@ const FEWEST_CALLS: usize = 4;
 
 #[derive(Parser)]
 struct Arguments {
-    /// [default: all]
-    #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(events::NAMES).chain([LONG, ESTIMATORS]).collect::<Vec<_>>())]
+    /// [default: all]. `ball-N` and `neural-events-N` take any number of trajectories
+    #[arg(value_parser = workload)]
     workloads: Vec<String>,
     #[arg(long, default_value = "f64", value_parser = ["f32", "f64"])]
     dtype: String,
-    #[arg(long, default_value = "cpu", value_parser = ["cpu"])]
+    #[arg(long, default_value = "cpu", value_parser = ["cpu", "cuda"])]
     device: String,
     /// How long to time each workload for
     #[arg(long, default_value_t = 2.0)]
@@ -34,6 +34,14 @@ struct Arguments {
     /// In place of workloads, a command line of `saltus`, whose call in Rust is timed once
     #[arg(last = true)]
     call: Vec<String>,
+}
+
+fn workload(name: &str) -> Result<String, String> {
+    let known = || WORKLOADS.iter().map(|workload| workload.name).chain(events::NAMES).chain([LONG, ESTIMATORS]);
+    match events::is_workload(name) || known().any(|known| known == name) {
+        true => Ok(name.to_owned()),
+        false => Err(format!("the workloads are {}", known().collect::<Vec<_>>().join(", "))),
+    }
 }
 
 fn main() {
@@ -56,13 +64,16 @@ fn peak<T: Precision>() -> f64 {
 }
 
 fn measure<T: Precision>(arguments: &Arguments) {
-    let peak = peak::<T>();
+    let card = (arguments.device == "cuda").then(|| saltus::cuda().expect("there is a card"));
+    let (card, peak) = (card.as_ref(), card.is_none().then(peak::<T>));
     let is_chosen =
         |name: &str| arguments.workloads.is_empty() || arguments.workloads.iter().any(|chosen| chosen == name);
     for workload in WORKLOADS.iter().filter(|workload| is_chosen(workload.name)) {
-        let (mut line, seconds) = time(workload.name, workload.units(), arguments, || workload.compile::<T>());
-        line["share_of_peak"] = json!(workload.operations() / seconds / peak);
-        line["peak_gflops"] = json!(peak / 1e9);
+        let (mut line, seconds) = time(workload.name, workload.units(), arguments, || workload.compile::<T>(card));
+        if let Some(peak) = peak {
+            line["share_of_peak"] = json!(workload.operations() / seconds / peak);
+            line["peak_gflops"] = json!(peak / 1e9);
+        }
         println!("{line}");
     }
     if arguments.workloads.iter().any(|name| name == LONG) {
@@ -74,8 +85,11 @@ fn measure<T: Precision>(arguments: &Arguments) {
         }
     }
     // Events are solved in f64 alone.
-    for name in events::NAMES.into_iter().filter(|name| is_chosen(name) && arguments.dtype == "f64") {
-        println!("{}", time(name, 1, arguments, || events::compile(name)).0);
+    let usual = if card.is_some() { &events::ON_CARD[..] } else { &events::NAMES };
+    let named = arguments.workloads.iter().map(String::as_str).filter(|name| events::is_workload(name));
+    let names = if arguments.workloads.is_empty() { usual.to_vec() } else { named.collect() };
+    for name in names.into_iter().filter(|_| arguments.dtype == "f64") {
+        println!("{}", time(name, 1, arguments, || events::compile(name, card)).0);
     }
 }
 
@@ -101,7 +115,7 @@ fn time<V: Into<Value>>(
     let line = json!({
         "peer": "saltus", "workload": name, "dtype": arguments.dtype, "value": value,
         "seconds": seconds, "first": first, "first_result": first_result,
-        "instructions": InstructionSet::best().name(), "threads": rayon::current_num_threads(),
+        "device": arguments.device, "instructions": InstructionSet::best().name(), "threads": rayon::current_num_threads(),
     });
     (line, seconds)
 }

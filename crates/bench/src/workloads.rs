@@ -1,11 +1,13 @@
 //! The workloads, from the same numbers as the peers'.
 
+use saltus::Card;
 use saltus_learn::{
     Base, Design, FlowNetwork, Form, Law, Layers, Loss, Network, Objective, Optimizer, Pair, Precision, Scaling,
     Trainer,
 };
-use saltus_solve::{Method, Projection, Request, Scheme, Settings, Solver, Stepping};
+use saltus_solve::{DeviceSolver, Method, Projection, Request, Scheme, Settings, Stepping};
 
+pub const SOUND: &str = "the card works";
 const STATES: usize = 8;
 const INVARIANTS: usize = 5;
 const DT: f64 = 0.1;
@@ -101,7 +103,7 @@ impl Workload {
         (2 * rows * self.batch * self.width * self.width) as f64
     }
 
-    pub fn compile<T: Precision>(&self) -> Unit {
+    pub fn compile<T: Precision>(&self, card: Option<&Card>) -> Unit {
         let design = self.design();
         let (weights, starts) = (Self::weights(&design), draws(1, self.batch * STATES));
 
@@ -110,15 +112,17 @@ impl Workload {
             let times: Vec<f64> = (0..=ROLLOUT_STEPS).map(|step| step as f64 * DT).collect();
             let stepping = Stepping::Fixed { scheme: SCHEME, step: DT };
             let settings = Settings { stepping, projection: self.projection, max_steps: usize::MAX };
-            let solver = Solver::<T>::new(&system, &weights, settings);
-            return Box::new(move || solver.solve(&requests(&starts, &times), &|_| true)[0].state[0]);
+            let mut solver = DeviceSolver::<T>::new(card, &system, &weights, settings).expect(SOUND);
+            return Box::new(move || solver.solve(&requests(&starts, &times), &|_| true).expect(SOUND)[0].state[0]);
         }
         let increments: Vec<f64> = draws(2, starts.len()).iter().map(|x| DT * x).collect();
         let samples = starts.chunks(STATES).zip(increments.chunks(STATES)).flat_map(|(u, du)| [u, du, &[DT]].concat());
         let samples: Vec<T> = samples.map(T::of).collect();
         let objective = Objective { system: &system, projection: self.projection, loss: Loss::Squared };
         let gradient = objective.gradient(SCHEME, 1.0 / self.batch as f64);
-        let mut trainer = Trainer::<T>::new(&gradient, &system.weight_shapes(), self.batch, Optimizer::Adam, &weights);
-        Box::new(move || trainer.step(&samples, 1e-3).expect("the gradient is finite"))
+        let mut trainer =
+            Trainer::<T>::new(card, &gradient, &system.weight_shapes(), self.batch, Optimizer::Adam, &weights)
+                .expect(SOUND);
+        Box::new(move || trainer.step(&samples, 1e-3).expect(SOUND).expect("the gradient is finite"))
     }
 }

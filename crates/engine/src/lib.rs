@@ -1,12 +1,12 @@
 //! Runs a graph over many trajectories, one to a lane.
 //!
 //! [`reference`] defines what each operation means. The CPU back end computes the same, fast: a [`Tile`] holds a few
-//! lanes on one thread, and a [`Batch`] spreads tiles over threads. [`source`] writes programs as C, which
-//! [`cuda`] can run on a card.
+//! lanes on one thread, and a [`Batch`] spreads tiles over threads. [`source`] writes programs as C, and
+//! [`cuda`] runs them on a card.
 
 mod cpu;
-#[allow(unsafe_code, reason = "it binds NVIDIA's libraries")]
 pub mod cuda;
+mod dataflow;
 mod program;
 mod real;
 pub mod reference;

@@ -5,11 +5,12 @@ use fearless_simd::SimdFloatElement;
 use crate::cpu::{Execute, execute};
 
 /// `f32` or `f64`.
-pub trait Real: SimdFloatElement + Send + Sync + 'static {
+pub trait Real: SimdFloatElement + bytemuck::Pod + Send + Sync + 'static {
     const EPSILON: f64;
     /// Stored bits of the significand.
     const FRACTION_BITS: u32;
     const EXPONENT_BIAS: u32;
+    const IS_SINGLE: bool = size_of::<Self>() == 4;
 
     fn of(value: f64) -> Self;
 

@@ -1,15 +1,25 @@
-//! Holds every instruction set and type to the reference interpreter.
+//! Holds every instruction set, type and card to the reference interpreter.
 
 mod common;
 
 use common::{Random, assert_close, input_size, random_function};
+use rayon::prelude::*;
+use saltus_engine::cuda::{Card, CardBatch, Nvidia};
 use saltus_engine::{Batch, InstructionSet, Kernel, Program, Real, reference, source};
 use saltus_graph::{Function, Shape, Unary, reverse};
 
+const LANES: [usize; 5] = [1, 2, 7, 19, 70];
+
+fn narrow<T: Real>(values: &[f64]) -> Vec<T> {
+    values.iter().map(|&x| T::of(x)).collect()
+}
+
+fn widen<T: Real>(values: Vec<T>) -> Vec<f64> {
+    values.into_iter().map(T::wide).collect()
+}
+
 /// Each lane's outputs, and the sums.
 fn on_cpu<T: Real>(program: &Program, set: InstructionSet, rows: &[f64], shared: &[f64]) -> (Vec<f64>, Vec<f64>) {
-    let narrow = |values: &[f64]| values.iter().map(|&x| T::of(x)).collect::<Vec<T>>();
-    let widen = |values: Vec<T>| values.into_iter().map(T::wide).collect();
     let lanes = rows.len() / program.lane_input_size();
     let mut batch = Batch::<T>::with_instruction_set(program, lanes, set);
     let mut outputs = vec![T::default(); lanes * program.lane_output_size()];
@@ -22,29 +32,67 @@ fn on_cpu<T: Real>(program: &Program, set: InstructionSet, rows: &[f64], shared:
     (widen(outputs), widen(sums))
 }
 
-fn check(function: &Function, lane_outputs: usize, seed: u64) {
-    let program = Program::new(function.clone(), 1).summing_from(lane_outputs);
-    let mut random = Random::new(seed);
-    let lanes = random.pick(&[1, 2, 7, 19, 70]);
-    let rows = random.numbers(lanes * program.lane_input_size());
-    let shared = random.numbers(input_size(function) - program.lane_input_size());
-    let (mut outputs, mut sums) = (Vec::new(), vec![0.0; program.sum_size()]);
-    for row in rows.chunks(program.lane_input_size()) {
-        let all = reference::evaluate(function, &[row, &shared].concat());
-        let (own, summed) = all.split_at(program.lane_output_size());
-        outputs.extend(own);
-        sums.iter_mut().zip(summed).for_each(|(sum, x)| *sum += x);
-    }
-    for set in InstructionSet::available() {
-        let results = [
-            (on_cpu::<f64>(&program, set, &rows, &shared), 1e-12),
-            (on_cpu::<f32>(&program, set, &rows, &shared), 5e-4),
-        ];
-        for ((got_outputs, got_sums), tolerance) in results {
-            let context = format!("seed {seed}, {}, tolerance {tolerance}", set.name());
-            assert_close(&got_outputs, &outputs, tolerance, &context);
-            assert_close(&got_sums, &sums, tolerance, &context);
+/// Some lanes of a function, with what the reference makes of them.
+struct Case {
+    seed: u64,
+    program: Program,
+    rows: Vec<f64>,
+    shared: Vec<f64>,
+    outputs: Vec<f64>,
+    sums: Vec<f64>,
+}
+
+impl Case {
+    fn new(function: &Function, lane_outputs: usize, seed: u64, lanes: &[usize]) -> Self {
+        let program = Program::new(function.clone(), 1).summing_from(lane_outputs);
+        let mut random = Random::new(seed);
+        let lanes = random.pick(lanes);
+        let rows = random.numbers(lanes * program.lane_input_size());
+        let shared = random.numbers(input_size(function) - program.lane_input_size());
+        let (mut outputs, mut sums) = (Vec::new(), vec![0.0; program.sum_size()]);
+        for row in rows.chunks(program.lane_input_size()) {
+            let all = reference::evaluate(function, &[row, &shared].concat());
+            let (own, summed) = all.split_at(program.lane_output_size());
+            outputs.extend(own);
+            sums.iter_mut().zip(summed).for_each(|(sum, x)| *sum += x);
         }
+        Case { seed, program, rows, shared, outputs, sums }
+    }
+
+    /// From seed 300 on, it is of summed gradients.
+    fn random(seed: u64, lanes: &[usize]) -> Self {
+        let function = random_function(seed, true);
+        if seed < 300 {
+            Case::new(&function, 3, seed, lanes)
+        } else {
+            Case::new(&with_gradients(&function), 1, seed, lanes)
+        }
+    }
+
+    fn compare<T: Real>(&self, (outputs, sums): (Vec<f64>, Vec<f64>), device: &str) {
+        let tolerance = if T::IS_SINGLE { 5e-4 } else { 1e-12 };
+        let context = format!("seed {}, {device}, tolerance {tolerance}", self.seed);
+        assert_close(&outputs, &self.outputs, tolerance, &context);
+        assert_close(&sums, &self.sums, tolerance, &context);
+    }
+
+    fn check_on_cpu(&self) {
+        for set in InstructionSet::available() {
+            self.compare::<f64>(on_cpu::<f64>(&self.program, set, &self.rows, &self.shared), set.name());
+            self.compare::<f32>(on_cpu::<f32>(&self.program, set, &self.rows, &self.shared), set.name());
+        }
+    }
+
+    fn check_on<T: Real>(&self, card: &Card) {
+        let lanes = self.rows.len() / self.program.lane_input_size();
+        let mut batch = CardBatch::<T>::new(card, &self.program, lanes).unwrap();
+        batch.share(&card.upload(&narrow(&self.shared)).unwrap()).unwrap();
+        let [first, second] = [(); 2].map(|()| {
+            batch.run(&narrow(&self.rows)).unwrap();
+            (widen(batch.outputs.read().unwrap()), widen(batch.sums.read().unwrap()))
+        });
+        self.compare::<T>(first.clone(), &card.capacity().name);
+        assert!(first == second, "seed {}: two runs differ", self.seed);
     }
 }
 
@@ -55,18 +103,64 @@ fn with_gradients(function: &Function) -> Function {
     })
 }
 
-#[test]
-fn random_graphs_match_the_reference() {
-    for seed in 0..300 {
-        check(&random_function(seed, true), 3, seed);
-    }
+/// The gradient of two passes through a network, over one row or over several.
+fn network(width: usize, rows: usize, lanes: &[usize]) -> Case {
+    let shapes =
+        [Shape::new(rows, 6), Shape::new(6, width), Shape::row(width), Shape::new(width, width), Shape::new(width, 6)];
+    let shrink = (width as f64).sqrt().recip();
+    let function = Function::build(&shapes, |_, x| {
+        vec![(0..2).fold(x[0], |u, _| ((u.dot(x[1]) + x[2]).tanh().dot(x[3]) * shrink).tanh().dot(x[4]) * shrink)]
+    });
+    Case::new(&with_gradients(&function), 1, (1000 + width + rows) as u64, lanes)
 }
 
 #[test]
-fn summed_gradients_of_random_graphs_match_the_reference() {
-    for seed in 300..500 {
-        check(&with_gradients(&random_function(seed, true)), 1, seed);
-    }
+fn random_graphs_and_their_summed_gradients_match_the_reference() {
+    (0..500).for_each(|seed| Case::random(seed, &LANES).check_on_cpu());
+}
+
+/// The types take turns.
+fn check_card(card: &Card, cases: impl IndexedParallelIterator<Item = Case>) {
+    cases
+        .enumerate()
+        .for_each(|(k, case)| if k % 2 == 0 { case.check_on::<f64>(card) } else { case.check_on::<f32>(card) });
+}
+
+#[test]
+fn an_emulated_card_matches_the_reference() {
+    let card = saltus_emulator::card();
+    let count: u32 = std::env::var("COUNT").map_or(12, |t| t.parse().unwrap());
+    check_card(&card, (300 - count..300 + count).into_par_iter().map(|seed| Case::random(seed.into(), &LANES)));
+    check_card(
+        &card,
+        [(36, 1, 70), (33, 11, 3)].into_par_iter().map(|(width, rows, lanes)| network(width, rows, &[lanes])),
+    );
+}
+
+fn check_networks(card: &Card) {
+    let sizes = [(200, 1, 200), (64, 1, 9000), (100, 50, 140), (257, 3, 5)];
+    sizes.into_par_iter().map(|(width, rows, lanes)| network(width, rows, &[lanes])).for_each(|case| {
+        rayon::join(|| case.check_on::<f64>(card), || case.check_on::<f32>(card));
+    });
+}
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn a_card_matches_the_reference_on_random_graphs() {
+    let cases = (0..500_u32).into_par_iter().map(|seed| Case::random(seed.into(), &[1, 2, 19, 300, 1100, 4500]));
+    check_card(&Card::open(0).unwrap(), cases);
+}
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn a_card_matches_the_reference_on_networks() {
+    check_networks(&Card::open(0).unwrap());
+}
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn a_card_runs_the_code_for_older_ones() {
+    [75, 80].into_par_iter().for_each(|older| check_networks(&Card::new(Nvidia::open(0, Some(older)).unwrap())));
 }
 
 #[test]
@@ -166,13 +260,13 @@ fn dependent_and_zero_rows_are_left_out_of_a_gram_solve() {
 #[test]
 fn generated_c_matches_the_reference() {
     let (mut text, mut calls, mut want) =
-        (format!("#include <stdio.h>\n{}", source::PRELUDE), String::new(), Vec::new());
+        (format!("#include <stdio.h>\n{}", source::prelude::<f64>()), String::new(), Vec::new());
     for seed in 600..660 {
         let function = random_function(seed, true);
         let function = if seed % 2 == 0 { function } else { with_gradients(&function) };
         let (program, inputs) = (Program::new(function.clone(), 1), Random::new(seed).numbers(input_size(&function)));
         want.push((seed, reference::evaluate(&function, &inputs)));
-        text += &source::routine(&format!("f{seed}"), &program);
+        text += &source::routine::<f64>(&format!("f{seed}"), &program);
         let (size, count) = (program.lane_input_size(), program.lane_output_size());
         calls += &format!(
             "{{ static double in[] = {{{}}}, out[{count}]; f{seed}(in, in + {size}, out); fwrite(out, 8, {count}, stdout); }}\n",

@@ -37,11 +37,13 @@ impl Bookmark {
     }
 
     /// Saves now and then, and at the end of a training that took a while. A save that fails costs only time.
-    pub fn keep<S: Serialize>(&mut self, is_end: bool, state: impl FnOnce() -> S) {
+    pub fn keep<S: Serialize>(&mut self, is_end: bool, state: impl FnOnce() -> Option<S>) {
         let is_due =
             if is_end { self.began.elapsed() > BETWEEN_SAVES / 8 } else { self.saved.elapsed() > BETWEEN_SAVES };
-        if let Some(path) = self.path.as_ref().filter(|_| is_due) {
-            _ = saltus_data::write_atomically(path, |out| out.write_all(&bytes(&state())));
+        if let Some(path) = self.path.as_ref().filter(|_| is_due)
+            && let Some(state) = state()
+        {
+            _ = saltus_data::write_atomically(path, |out| out.write_all(&bytes(&state)));
             self.saved = Instant::now();
         }
     }

@@ -21,6 +21,7 @@ mod scaling;
 mod shooting;
 mod split;
 pub mod statistics;
+mod summing;
 mod survey;
 pub mod symbolic;
 mod system;

@@ -1,9 +1,12 @@
 //! Progress, interruption and the clock, for work that comes in stages.
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
+
+use saltus_engine::cuda::{self, Card, Fault};
 
 /// The whole work's progress, which does not go back, and whether it was told to stop.
 pub struct Watch<'a> {
@@ -12,6 +15,9 @@ pub struct Watch<'a> {
     budget: Option<Duration>,
     /// The folder in which trainings keep their progress.
     pub journal: Option<&'a Path>,
+    /// Where networks are trained, if not on the CPU, and what went wrong there. That ends the work, with no result.
+    pub card: Option<&'a Card>,
+    pub fault: OnceLock<Fault>,
     /// The bits of a number that is not negative, which are in its order.
     done: AtomicU64,
     interrupted: AtomicBool,
@@ -32,6 +38,8 @@ impl<'a> Watch<'a> {
             began: Instant::now(),
             budget,
             journal: None,
+            card: None,
+            fault: OnceLock::new(),
             done: AtomicU64::new(0),
             interrupted: AtomicBool::new(false),
         }
@@ -50,6 +58,19 @@ impl<'a> Pace<'a> {
     /// Under a budget or after an interruption, the stages are not those that a resumed fit would meet.
     pub(crate) fn journal(self) -> Option<&'a Path> {
         self.watch.journal.filter(|_| self.watch.budget.is_none() && !self.watch.is_interrupted())
+    }
+
+    pub(crate) fn card(self) -> Option<&'a Card> {
+        self.watch.card
+    }
+
+    /// Does work on the card unless that has failed. A fault interrupts all that follows.
+    pub(crate) fn unless_failed<R>(self, work: impl FnOnce() -> cuda::Result<R>) -> Option<R> {
+        let fail = |fault| {
+            _ = self.watch.fault.set(fault);
+            self.watch.interrupted.store(true, Relaxed);
+        };
+        self.watch.fault.get().is_none().then(work)?.map_err(fail).ok()
     }
 
     /// The part of this stage between two shares of it.

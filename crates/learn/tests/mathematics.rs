@@ -77,18 +77,23 @@ fn adams_first_step_is_the_rate_and_soap_gets_further_than_adam() {
     let (system, weights) = (design.system().unwrap(), design.initial_weights(&mut random));
     let objective = Objective { system: &system, projection: Projection::None, loss: Loss::Squared };
     let samples = samples(12, 4, &mut random);
+    let (gradient, shapes) = (objective.gradient(SCHEME, 1.0 / 12.0), system.weight_shapes());
+    let trainer = |card, optimizer| Trainer::<f64>::new(card, &gradient, &shapes, 12, optimizer, &weights).unwrap();
+    let apart = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+    let card = saltus_emulator::card();
     let [adam, soap] = [Optimizer::Adam, Optimizer::Soap].map(|optimizer| {
-        let mut trainer = Trainer::<f64>::new(
-            &objective.gradient(SCHEME, 1.0 / 12.0),
-            &system.weight_shapes(),
-            12,
-            optimizer,
-            &weights,
-        );
-        trainer.step(&samples, 0.01);
-        let moved = trainer.weights.iter().zip(&weights).map(|(now, before)| (now - before).abs()).fold(0.0, f64::max);
-        assert!(optimizer == Optimizer::Soap || (moved - 0.01).abs() < 1e-6);
-        (0..600).map(|_| trainer.step(&samples, 0.01).unwrap()).last().unwrap()
+        let [mut own, mut on_card] = [None, Some(&card)].map(|card| trainer(card, optimizer));
+        for step in 0..3 {
+            let [want, got] = [&mut own, &mut on_card].map(|trainer| {
+                assert_eq!(trainer.step(&vec![f64::NAN; samples.len()], 0.01).unwrap(), None);
+                let loss = trainer.step(&samples, 0.01).unwrap().unwrap();
+                trainer.decay(1e-3 * f64::from(step)).unwrap();
+                [vec![loss], trainer.weights().unwrap()].concat()
+            });
+            assert!(apart(&got, &want) < 1e-9, "{optimizer:?} on a card, step {step}");
+            assert!(step > 0 || optimizer == Optimizer::Soap || (apart(&want[1..], &weights) - 0.01).abs() < 1e-6);
+        }
+        (0..600).map(|_| own.step(&samples, 0.01).unwrap().unwrap()).last().unwrap()
     });
     assert!(soap < 0.5 * adam, "{soap} and {adam}");
 }

@@ -24,15 +24,17 @@ pub fn fit(
     data: Data<'_>,
     model: Option<&Model>,
     words: Vec<String>,
+    is_on_card: bool,
     call: &str,
     attendant: Attendant,
 ) -> PyResult<Learned> {
+    let card = is_on_card.then(saltus::cuda).transpose().map_err(refusal)?;
     let (arguments, sources) = (parse::<arguments::Fit>(words)?, data.sources()?);
     let study = attendant.attend(py, false, |progress| {
         let reading = arguments.data.options();
         let data = read(sources, model.map_or(reading.clone(), |model| model.0.reading(&reading, true)))?;
         let notes = data.notes().to_vec();
-        let study = arguments.study(data, model.map(|model| &model.0), None, call, progress)?;
+        let study = arguments.study(data, model.map(|model| &model.0), None, card, call, progress)?;
         Ok(Study { doubts: [notes, study.doubts.clone()].concat(), ..study })
     });
     study.map(parts)

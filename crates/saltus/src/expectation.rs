@@ -144,6 +144,7 @@ impl Model {
 
     /// Prepares to sample the reward of a model file that has one, in `options.runs` runs at a time.
     pub fn expectation(&self, options: &SimulateOptions, estimator: Estimator) -> Result<Expectation> {
+        self.require_cpu("an expected reward")?;
         let plan = self.plan(options, false)?;
         let advice = "the model has no reward; give it a [reward] table, or an event a `reward`";
         let (file, reward) = self
@@ -153,7 +154,7 @@ impl Model {
         let is_process = self.system.events.iter().any(|event| event.chance.random_countdown().is_some());
         let replays = estimator == Estimator::Reinforce && is_process;
         Ok(Expectation {
-            solver: self.solver(&plan.requests(), plan.settings)?,
+            solver: Solver::new(&self.system, &self.weights, Self::sufficient(&plan.requests(), plan.settings)?),
             given: self.with_values(&options.set)?.1,
             kicks: Vec::new(),
             replay: replays.then(|| Likelihood::new(self, plan.settings)).transpose()?,

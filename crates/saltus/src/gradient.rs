@@ -36,7 +36,7 @@ impl Model {
     ) -> Result<WeightGradient> {
         let plan = self.plan(options, true)?;
         let requests = plan.requests();
-        let (solutions, mut gradient) = plan.model.solver(&requests, plan.settings)?.gradient(&requests, slopes);
+        let (solutions, mut gradient) = plan.model.solver(&requests, plan.settings)?.gradient(&requests, slopes)?;
         add_through_starts(&plan.starts, &mut gradient);
         Ok(WeightGradient { solutions, weights: gradient.weights, starts: gradient.starts })
     }
@@ -57,17 +57,18 @@ impl Plan<'_> {
         let parameters: Vec<String> =
             model.written().iter().flat_map(|file| &file.parameters).map(|p| p.name.clone()).collect();
         let states = model.system.state_shape().cols;
-        let solver = model.solver(&requests, self.settings)?;
+        let mut solver = model.solver(&requests, self.settings)?;
+        let axes: Vec<Vec<f64>> = (0..1 + states + parameters.len()).map(|axis| solver.axis(axis)).collect();
         let directions = |run: usize| {
             let through_start = self.starts[run][1..].iter().enumerate().map(|(parameter, slopes)| {
-                let mut direction = solver.axis(1 + states + parameter);
+                let mut direction = axes[1 + states + parameter].clone();
                 direction[1..=states].copy_from_slice(slopes);
                 direction
             });
-            through_start.chain((0..=model.columns().len()).map(|axis| solver.axis(axis))).collect()
+            through_start.chain(axes[..=model.columns().len()].iter().cloned()).collect()
         };
         let mut prediction = Prediction { runs: Runs::of(model.columns().to_vec()), outcomes: Vec::new() };
-        for (run, (solution, changes)) in solver.forward(&requests, directions).into_iter().enumerate() {
+        for (run, (solution, changes)) in solver.forward(&requests, directions)?.into_iter().enumerate() {
             let (mut changes, own) = (changes.into_iter(), model.columns.iter().map(|column| column.name.clone()));
             let parameters = parameters.iter().cloned().zip(&mut changes).collect();
             let start = ["t".to_owned()].into_iter().chain(own).zip(changes).collect();

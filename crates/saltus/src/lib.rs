@@ -64,6 +64,7 @@ pub use process::{Contender, ProcessFit, ProcessKind, ProcessOptions, ProcessSco
 #[doc(hidden)]
 pub use process::{Likelihood, Track};
 pub use saltus_data::{Column, DateOrder, Decimal, Events, ReadOptions, Run, Runs, Sequence, write_csv};
+pub use saltus_engine::cuda::Card;
 pub use saltus_learn::process::Rescaling;
 pub use saltus_learn::{Base, Kind};
 pub use saltus_solve::{Method, Occurrence, Projection, Solution, Status, Variation};
@@ -84,6 +85,12 @@ impl From<saltus_data::Error> for Error {
     }
 }
 
+impl From<saltus_engine::cuda::Fault> for Error {
+    fn from(fault: saltus_engine::cuda::Fault) -> Self {
+        Error(fault.to_string())
+    }
+}
+
 impl From<String> for Error {
     fn from(message: String) -> Self {
         Error(message)
@@ -100,6 +107,11 @@ pub type Progress<'a> = &'a (dyn Fn(f64) -> bool + Sync);
 /// The [`Progress`] that shows nothing and never stops.
 pub fn quiet(_done: f64) -> bool {
     true
+}
+
+/// The first CUDA card, for [`FitOptions::card`] and [`Model::on`].
+pub fn cuda() -> Result<Card> {
+    Ok(Card::open(0)?)
 }
 
 /// Reads tables from files, each of which holds one run or several.

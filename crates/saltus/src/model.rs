@@ -2,12 +2,11 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
 use saltus_data::{Column, Expected, Origin, ReadOptions, Runs};
-use saltus_engine::cuda::{Card, Launcher};
+use saltus_engine::cuda::Card;
 use saltus_learn::{Design, Scaling, Smoother, Solving};
-use saltus_solve::{Method, Occurrence, Projection, Settings, Solver, Stepping, System};
+use saltus_solve::{DeviceSolver, Method, Occurrence, Projection, Settings, Stepping, System};
 use serde::{Deserialize, Serialize};
 
 use crate::completion::Completion;
@@ -35,9 +34,9 @@ pub struct Model {
     pub(crate) invariants: Vec<(String, Option<String>)>,
     pub(crate) kind: Kind,
     /// What solves its runs, if not the CPU.
-    pub(crate) card: Option<Arc<dyn Launcher>>,
+    pub(crate) card: Option<Card>,
     /// Solvers, each with its settings and weights.
-    pub(crate) compiled: Shelf<(Settings, Vec<f64>, Solver<f64>)>,
+    pub(crate) compiled: Shelf<(Settings, Vec<f64>, DeviceSolver<f64>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -106,12 +105,12 @@ impl Model {
 
     /// The model with its predictions and simulations solved on the first CUDA card.
     pub fn on_cuda(self) -> Result<Self> {
-        Ok(self.on(Arc::new(Card::open()?)))
+        Ok(self.on(Some(crate::cuda()?)))
     }
 
-    #[doc(hidden)]
-    pub fn on(self, launcher: Arc<dyn Launcher>) -> Self {
-        Model { card: Some(launcher), ..self }
+    /// The same on a given card, or with none on the CPU.
+    pub fn on(self, card: Option<Card>) -> Self {
+        Model { card, compiled: Shelf::default(), ..self }
     }
 
     pub(crate) fn require_cpu(&self, work: &str) -> Result<()> {

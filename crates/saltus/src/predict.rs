@@ -47,7 +47,6 @@ impl Model {
             "each run needs rising times that begin with its first row's",
         )?;
         if let Some(file) = self.observed() {
-            self.require_cpu("predicting from data that shows the state in part, or drives it,")?;
             return self.predict_observed(file, &data, times, given, progress);
         }
         let (starts, drives) = (self.starts(&data, given)?, Drives::new(&self.inputs(), &data));

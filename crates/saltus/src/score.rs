@@ -96,7 +96,7 @@ impl Model {
         let mut steps = (0..data.len()).flat_map(|run| data.rows_of(run).skip(1).map(move |row| (run, row)));
         let duration = |&(_, row): &(usize, usize)| data.times()[row] - data.times()[row - 1];
         let longest = [0.0, steps.clone().map(|step| duration(&step)).fold(0.0, f64::max)];
-        let solver = &self.solver(&[Request::new(&[], &longest)], settings)?;
+        let solver = &mut self.solver(&[Request::new(&[], &longest)], settings)?;
         let (mut squares, measured) = (vec![0.0; data.len()], data.width() - self.inputs().len());
         loop {
             let chunk: Vec<(usize, usize)> = steps.by_ref().take(STEPS_AT_A_TIME).collect();

@@ -140,9 +140,6 @@ impl Model {
 
     pub(crate) fn plan(&self, options: &SimulateOptions, differentiates: bool) -> Result<Plan<'_>> {
         options.check()?;
-        if differentiates {
-            self.require_cpu("a gradient")?;
-        }
         let grid = Grid::new(options.t0, options.until, options.every.unwrap_or(options.until - options.t0))?;
         check_size(grid.rows() * options.runs as f64, self.columns.len())?;
         let (model, given) = self.with_values(&options.set)?;

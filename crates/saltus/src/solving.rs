@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use saltus_data::Runs;
 use saltus_learn::Scaling;
-use saltus_solve::{Drive, Request, Settings, Solution, Solver, Stepping};
+use saltus_solve::{DeviceSolver, Drive, Request, Settings, Solution, Stepping};
 
 use crate::model::DEFAULT_MAX_STEPS;
 use crate::{Model, Prediction, Progress, Result, require};
@@ -15,12 +15,12 @@ const MOST_FIXED_STEPS: f64 = 1e9;
 const NUMBERS_AT_A_TIME: usize = 1 << 23;
 
 impl Model {
-    pub(crate) fn solver(&self, requests: &[Request<'_>], settings: Settings) -> Result<Solver<f64>> {
-        Ok(Solver::new(&self.system, &self.weights, Self::sufficient(requests, settings)?))
+    pub(crate) fn solver(&self, requests: &[Request<'_>], settings: Settings) -> Result<DeviceSolver<f64>> {
+        Ok(DeviceSolver::new(self.card.as_ref(), &self.system, &self.weights, Self::sufficient(requests, settings)?)?)
     }
 
     /// The settings, with enough fixed steps allowed.
-    fn sufficient(requests: &[Request<'_>], mut settings: Settings) -> Result<Settings> {
+    pub(crate) fn sufficient(requests: &[Request<'_>], mut settings: Settings) -> Result<Settings> {
         if let Stepping::Fixed { step, .. } = settings.stepping {
             let longest =
                 requests.iter().map(|Request { times, .. }| times[times.len() - 1] - times[0]).fold(0.0, f64::max);
@@ -37,7 +37,7 @@ impl Model {
     /// Solves in the standardised state, and answers in the data's units.
     pub(crate) fn solve_with(
         &self,
-        solver: &Solver<f64>,
+        solver: &mut DeviceSolver<f64>,
         requests: &[Request<'_>],
         progress: &(dyn Fn(usize) -> bool + Sync),
     ) -> Result<Vec<Solution>> {
@@ -52,10 +52,7 @@ impl Model {
             Request { start, drive: request.drive.map(|drive| Drive { values, ..drive }), ..*request }
         });
         let standardised: Vec<_> = standardised.collect();
-        let mut solutions = match &self.card {
-            Some(card) => solver.solve_on(&**card, &standardised)?,
-            None => solver.solve(&standardised, progress),
-        };
+        let mut solutions = solver.solve(&standardised, progress)?;
         for (Solution { samples, state, .. }, request) in solutions.iter_mut().zip(requests) {
             self.scaling.restore(samples);
             self.scaling.restore(state);
@@ -71,7 +68,7 @@ impl Model {
     /// A guard within one region of a flow switches nothing where it is crossed in another.
     fn drop_idle_switches(
         &self,
-        solver: &Solver<f64>,
+        solver: &mut DeviceSolver<f64>,
         requests: &[Request<'_>],
         solutions: &mut [Solution],
     ) -> Result<()> {
@@ -111,13 +108,15 @@ impl Model {
     ) -> Result<Prediction> {
         let (settings, width) = (Self::sufficient(requests, settings)?, self.columns.len());
         let is_same = |(known, weights, _): &(Settings, Vec<f64>, _)| *known == settings && *weights == self.weights;
-        let compile = || (settings, self.weights.clone(), Solver::new(&self.system, &self.weights, settings));
-        let compiled = self.compiled.take(is_same).unwrap_or_else(compile);
-        let solver = &compiled.2;
+        let compile = || self.solver(&[], settings).map(|solver| (settings, self.weights.clone(), solver));
+        let mut compiled = self.compiled.take(is_same).map_or_else(compile, Ok)?;
+        let solver = &mut compiled.2;
         let (rows, done) = (requests.iter().map(|request| request.times.len()).sum::<usize>(), AtomicUsize::new(0));
         let report = |count: usize| progress((done.fetch_add(count, Ordering::Relaxed) + count) as f64 / rows as f64);
-        let group = (NUMBERS_AT_A_TIME * requests.len() / (rows * width))
-            .max(saltus_engine::TILE_LANES * rayon::current_num_threads());
+        let group = (NUMBERS_AT_A_TIME * requests.len() / (rows * width)).max(
+            saltus_engine::TILE_LANES
+                * self.card.as_ref().map_or(rayon::current_num_threads(), |card| card.capacity().processors),
+        );
         let mut prediction = Prediction { runs: Runs::of(self.columns().to_vec()), outcomes: Vec::new() };
         for requests in requests.chunks(group) {
             let mut solutions = self.solve_with(solver, requests, &report)?;

@@ -43,8 +43,8 @@ impl Model {
             Projection::Discrete => Projection::Continuous,
             other => other,
         };
-        let solver = backwards.solver(&requests, Settings { projection, ..self.settings() })?;
-        let solutions = backwards.solve_with(&solver, &requests, &|_| true)?;
+        let mut solver = backwards.solver(&requests, Settings { projection, ..self.settings() })?;
+        let solutions = backwards.solve_with(&mut solver, &requests, &|_| true)?;
         for ((start, solution), run) in starts.chunks_mut(width).zip(solutions).zip(leading.iter()) {
             if solution.status == Status::Ok {
                 start[estimated.clone()].copy_from_slice(&solution.state[estimated.clone()]);

@@ -5,6 +5,7 @@ mod common;
 use std::collections::BTreeMap;
 
 use common::Bench;
+use rayon::prelude::*;
 use serde::Deserialize;
 
 type Numbers = BTreeMap<String, f64>;
@@ -24,11 +25,11 @@ struct Case {
 }
 
 impl Case {
-    fn faults(&self) -> Vec<String> {
+    fn faults(&self, device: &str) -> Vec<String> {
         let bench = Bench::new();
         bench.write("case.toml", self.model.to_string());
         let ran = bench.run(&format!(
-            "simulate case.toml --t0 {:?} --until {:?} --gradient",
+            "simulate case.toml --t0 {:?} --until {:?} --gradient --device {device}",
             self.start,
             self.start + self.span
         ));
@@ -66,14 +67,24 @@ impl Case {
     }
 }
 
-#[test]
-fn every_case_holds() {
+fn check_cases(device: &str) {
     let cases: BTreeMap<String, Case> = toml::from_str(include_str!("solver_cases.toml")).unwrap();
     let faults: Vec<String> = cases
-        .iter()
-        .flat_map(|(name, case)| case.faults().into_iter().map(move |fault| format!("{name}: {fault}")))
+        .par_iter()
+        .flat_map_iter(|(name, case)| case.faults(device).into_iter().map(move |fault| format!("{name}: {fault}")))
         .collect();
     assert!(cases.len() > 40 && faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn every_case_holds() {
+    check_cases("cpu");
+}
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn every_case_holds_on_a_card() {
+    check_cases("cuda");
 }
 
 #[test]

@@ -4,8 +4,10 @@
 //! and the guards' sides, and says which program it needs next. [`services`] runs those programs for many lanes
 //! together, compiling each when it is first asked for.
 
+pub mod card;
 mod chance;
 mod dense;
+mod device;
 mod hybrid;
 mod lane;
 mod method;
@@ -26,8 +28,9 @@ mod system;
 mod tape;
 
 pub use chance::{Chance, Draw};
+pub use device::DeviceSolver;
 pub use method::{Method, Tableau};
-pub use portable::status_source;
+pub use portable::{source, status_source};
 pub use recording::Recording;
 pub use sensitivity::{Gradient, Variation};
 pub use settings::{Projection, Scheme, Settings, Stepping};

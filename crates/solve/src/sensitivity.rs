@@ -47,7 +47,7 @@ impl<T: Real> Solver<T> {
     /// The direction of [`forward`](Self::forward) in which one number moves: the start's time, a state, or one of the
     /// scalars that come first among the weights, counted in that order.
     pub fn axis(&self, axis: usize) -> Vec<f64> {
-        (0..1 + self.problem.states + self.problem.parameters).map(|at| f64::from(at == axis)).collect()
+        self.problem.axis(axis)
     }
 
     /// Each solution with its derivatives in the directions that `directions` gives for its index. A direction is a

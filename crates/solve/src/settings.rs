@@ -39,6 +39,21 @@ pub enum Stepping {
 }
 
 impl Stepping {
+    /// The fixed step, or else the first one or zero.
+    pub fn first_step(self) -> f64 {
+        match self {
+            Stepping::Fixed { step, .. } => step,
+            Stepping::Adaptive { first_step, .. } => first_step.unwrap_or(0.0),
+        }
+    }
+
+    pub fn set_step(&mut self, size: f64) {
+        match self {
+            Stepping::Fixed { step, .. } => *step = size,
+            Stepping::Adaptive { first_step, .. } => *first_step = Some(size),
+        }
+    }
+
     pub fn scheme(self) -> Scheme {
         match self {
             Stepping::Fixed { scheme, .. } => scheme,

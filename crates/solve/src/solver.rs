@@ -9,7 +9,7 @@ use saltus_engine::{Real, TILE_LANES};
 use crate::lane::Lane;
 use crate::programs::Problem;
 use crate::services::{Kernels, Services, Shared};
-use crate::{Request, Settings, Solution, Stepping, System};
+use crate::{Request, Settings, Solution, System};
 
 /// Trajectories that one thread takes at a time. Several tiles' worth keeps them full as the lanes drift apart.
 pub(crate) const GROUP: usize = 4 * TILE_LANES;
@@ -67,10 +67,7 @@ impl<T: Real> Solver<T> {
 
     /// Changes the fixed step or the first one. Nothing that is compiled depends on it.
     pub fn set_step(&mut self, size: f64) {
-        match &mut self.problem.settings.stepping {
-            Stepping::Fixed { step, .. } => *step = size,
-            Stepping::Adaptive { first_step, .. } => *first_step = Some(size),
-        }
+        self.problem.settings.stepping.set_step(size);
     }
 
     /// Keeps to the given method however stiff the problem is, for a state too large for implicit steps.

@@ -1,14 +1,28 @@
-//! Programs as source text for one lane, in f64. The text is both C and CUDA C.
+//! Programs as source text for one lane. The text is both C and CUDA C.
+
+mod strides;
 
 use std::fmt::Write;
 
-use saltus_graph::{Axis, Binary, Node, Op, Shape, Unary};
+use saltus_graph::{Binary, Node, Op, Shape, Unary};
 
-use crate::Program;
+pub(crate) use strides::Strides;
+
 use crate::rewrite::rewrite;
+use crate::{Program, Real};
 
-/// It must come once, before any routine.
-pub const PRELUDE: &str = include_str!("prelude.c");
+/// It must come once, before any routine, and makes `T` the type that they call `real`.
+pub fn prelude<T: Real>() -> String {
+    let (name, is_single) = if T::IS_SINGLE { ("float", 1) } else { ("double", 0) };
+    let facts =
+        format!("typedef {name} real;\n#define IS_SINGLE {is_single}\n#define ROUNDOFF {}\n", real::<T>(T::EPSILON));
+    facts + include_str!("prelude.c")
+}
+
+/// A literal of the type `real`.
+pub(crate) fn real<T: Real>(value: f64) -> String {
+    if T::IS_SINGLE { format!("(real){}", literal(T::of(value).wide())) } else { literal(value) }
+}
 
 /// A number that reads back exactly.
 pub fn literal(value: f64) -> String {
@@ -31,46 +45,27 @@ pub fn literals(values: impl IntoIterator<Item = f64>) -> String {
     }
 }
 
-/// Where a matrix's elements are. Slices, transposes and broadcasts are views, and copy nothing.
 #[derive(Clone)]
 enum View {
     Scalar(String),
-    /// An array's name, the first element's index, and the steps between rows and between columns.
-    Array(String, usize, [usize; 2]),
+    Array(String, Strides),
 }
 
 impl View {
     fn whole(name: String, first: usize, shape: Shape) -> Self {
-        View::Array(name, first, [if shape.rows > 1 { shape.cols } else { 0 }, usize::from(shape.cols > 1)])
+        View::Array(name, Strides::new(first, shape, shape.cols))
     }
 
-    /// The element at two loop variables. An empty one stands for zero.
     fn at(&self, indices: [&str; 2]) -> String {
         match self {
             View::Scalar(text) => text.clone(),
-            View::Array(name, first, steps) => {
-                let terms = indices.iter().zip(steps).filter(|(index, step)| !index.is_empty() && **step > 0);
-                format!(
-                    "{name}[{first}{}]",
-                    terms.map(|(index, step)| format!(" + {step} * {index}")).collect::<String>()
-                )
-            }
+            View::Array(name, strides) => format!("{name}[{}]", strides.index(indices)),
         }
     }
 
-    fn moved(&self, change: impl Fn(usize, [usize; 2]) -> (usize, [usize; 2])) -> Self {
-        let View::Array(name, first, steps) = self else { return self.clone() };
-        let (first, steps) = change(*first, *steps);
-        View::Array(name.clone(), first, steps)
-    }
-
-    fn along(&self, axis: Axis, start: usize, shape: Shape) -> Self {
-        let kept = |steps: [usize; 2]| [steps[0] * usize::from(shape.rows > 1), steps[1] * usize::from(shape.cols > 1)];
-        self.moved(|first, steps| (first + start * steps[usize::from(axis == Axis::Cols)], kept(steps)))
-    }
-
-    fn transposed(&self) -> Self {
-        self.moved(|first, [row, col]| (first, [col, row]))
+    fn moved(&self, change: impl Fn(Strides) -> Strides) -> Self {
+        let View::Array(name, strides) = self else { return self.clone() };
+        View::Array(name.clone(), change(*strides))
     }
 }
 
@@ -97,13 +92,13 @@ impl Writer {
     }
 
     fn array(&mut self, name: String, shape: Shape) -> View {
-        self.line(format_args!("double {name}[{}];", shape.size()));
+        self.line(format_args!("real {name}[{}];", shape.size()));
         View::whole(name, 0, shape)
     }
 
     fn computed(&mut self, name: String, shape: Shape, element: impl Fn([&str; 2]) -> String) -> View {
         if shape == Shape::SCALAR {
-            self.line(format_args!("const double {name} = {};", element(["", ""])));
+            self.line(format_args!("const real {name} = {};", element(["", ""])));
             return View::Scalar(name);
         }
         let view = self.array(name, shape);
@@ -111,30 +106,28 @@ impl Writer {
         view
     }
 
-    fn node(&mut self, name: String, node: &Node, args: &[(&View, Shape)]) -> View {
+    fn node<T: Real>(&mut self, name: String, node: &Node, args: &[(&View, Shape)]) -> View {
         let (shape, arg) = (node.shape, |index: usize, at: [&str; 2]| args[index].0.at(at));
         match node.op {
             Op::Input(_) | Op::Sum(_) => unreachable!("inputs come first, and sums have been rewritten"),
-            Op::Constant(ref values) if values.len() == 1 => View::Scalar(literal(values[0].0)),
+            Op::Constant(ref values) if values.len() == 1 => View::Scalar(real::<T>(values[0].0)),
             Op::Constant(ref values) => {
                 self.line(format_args!(
-                    "static const double {name}[] = {{{}}};",
-                    literals(values.iter().map(|value| value.0))
+                    "static const real {name}[] = {{{}}};",
+                    literals(values.iter().map(|value| T::of(value.0).wide()))
                 ));
                 View::whole(name, 0, shape)
             }
             Op::Broadcast => args[0].0.clone(),
-            Op::Transpose => args[0].0.transposed(),
-            Op::Slice(axis, start) => args[0].0.along(axis, start, shape),
-            Op::Unary(op) => self.computed(name, shape, |at| unary(op, arg(0, at))),
-            Op::Binary(op) => self.computed(name, shape, |at| binary(op, arg(0, at), arg(1, at))),
-            Op::Select => {
-                self.computed(name, shape, |at| format!("{} != 0 ? {} : {}", arg(0, at), arg(1, at), arg(2, at)))
+            Op::Transpose => args[0].0.moved(Strides::transposed),
+            Op::Slice(axis, start) => args[0].0.moved(|at| at.along(axis, start, shape)),
+            Op::Unary(_) | Op::Binary(_) | Op::Select => {
+                self.computed(name, shape, |at| elementwise(&node.op, |index| arg(index, at)))
             }
             Op::Concat(axis) => {
                 let (whole, mut start) = (self.array(name, shape), 0);
                 for &(part, own) in args {
-                    self.copy(&whole.along(axis, start, own), part, own);
+                    self.copy(&whole.moved(|at| at.along(axis, start, own)), part, own);
                     start += own.along(axis);
                 }
                 whole
@@ -154,18 +147,27 @@ impl Writer {
                 let matrix = self.array(format!("{name}m"), args[0].1);
                 self.copy(&x, args[1].0, shape);
                 if node.op == Op::Solve {
-                    self.copy(&matrix, &args[0].0.transposed(), args[0].1);
+                    self.copy(&matrix, &args[0].0.moved(Strides::transposed), args[0].1);
                     self.line(format_args!("square_solve({name}m, {rows}, {name});"));
                 } else {
                     self.copy(&matrix, args[0].0, args[0].1);
                     self.line(format_args!(
-                        "{{ double triangle[{}]; gram_solve({name}m, {rows}, {cols}, {name}, triangle); }}",
+                        "{{ real triangle[{}]; gram_solve({name}m, {rows}, {cols}, 1, {name}, triangle); }}",
                         rows * rows
                     ));
                 }
                 x
             }
         }
+    }
+}
+
+/// The expression for one element of a unary or binary operation, or of a selection.
+pub(crate) fn elementwise(op: &Op, mut arg: impl FnMut(usize) -> String) -> String {
+    match *op {
+        Op::Unary(op) => unary(op, arg(0)),
+        Op::Binary(op) => binary(op, arg(0), arg(1)),
+        _ => format!("{} != 0 ? {} : {}", arg(0), arg(1), arg(2)),
     }
 }
 
@@ -199,8 +201,8 @@ fn binary(op: Binary, a: String, b: String) -> String {
     format!("{a} {symbol} {b}")
 }
 
-/// `void name(const double *in, const double *shared, double *out)`, which writes all the outputs of one lane.
-pub fn routine(name: &str, program: &Program) -> String {
+/// `void name(const double *in, const real *shared, double *out)`, which writes all the outputs of one lane.
+pub fn routine<T: Real>(name: &str, program: &Program) -> String {
     let (function, mut writer) = (rewrite(&program.function), Writer(String::new()));
     let (nodes, mut views, mut ends) = (function.nodes(), Vec::<View>::new(), [0; 3]);
     let mut next = |array: usize, shape: Shape| {
@@ -210,8 +212,13 @@ pub fn routine(name: &str, program: &Program) -> String {
     for (index, node) in nodes.iter().enumerate() {
         let args: Vec<_> = node.args.iter().map(|&arg| (&views[arg], nodes[arg].shape)).collect();
         let view = match node.op {
-            Op::Input(_) => next(usize::from(index >= program.lane_inputs), node.shape),
-            _ => writer.node(format!("v{index}"), node, &args),
+            Op::Input(_) if index >= program.lane_inputs => next(1, node.shape),
+            Op::Input(_) if T::IS_SINGLE => {
+                let wide = next(0, node.shape);
+                writer.computed(format!("v{index}"), node.shape, |at| format!("(real){}", wide.at(at)))
+            }
+            Op::Input(_) => next(0, node.shape),
+            _ => writer.node::<T>(format!("v{index}"), node, &args),
         };
         views.push(view);
     }
@@ -219,7 +226,7 @@ pub fn routine(name: &str, program: &Program) -> String {
         writer.copy(&next(2, nodes[output].shape), &views[output], nodes[output].shape);
     }
     format!(
-        "ROUTINE void {name}(const double *in, const double *shared, double *out) {{\n    (void)in, (void)shared;\n{}}}\n",
+        "ROUTINE void {name}(const double *in, const real *shared, double *out) {{\n    (void)in, (void)shared;\n{}}}\n",
         writer.0
     )
 }

@@ -6,7 +6,8 @@ use saltus_graph::{Function, Shape, Var, reverse};
 
 use super::passage::Passage;
 use super::updates::Jumps;
-use crate::{Evidence, Network, Pace, Random, Recipe, Span, Trainer};
+use crate::trainer::Schooling;
+use crate::{Evidence, Network, Pace, Random, Recipe, Span};
 
 pub const HIDDEN: [usize; 2] = [32, 32];
 const BATCH: usize = 128;
@@ -43,9 +44,15 @@ fn train(
         let loss = loss(network.apply(x[0], &x[2..]), x[1]);
         [vec![loss], reverse(&[(loss, graph.number(1.0 / BATCH as f64))], &x[2..])].concat()
     });
-    let (program, recipe) = (Program::new(function, 2).summing_from(0), Recipe::standard(64, steps));
-    let trainer =
-        Trainer::<f32>::new(&program, &shapes[2..], BATCH, recipe.optimizer, &network.initial_weights(random));
+    let (gradient, recipe) =
+        (&Program::new(function, 2).summing_from(0), &Recipe { batch: BATCH, ..Recipe::standard(64, steps) });
+    let schooling = Schooling {
+        gradient,
+        shapes: &shapes[2..],
+        weights: &network.initial_weights(random),
+        recipe,
+        most_decay: 0.1,
+    };
     let draw = |random: &mut Random| {
         pools
             .iter()
@@ -55,7 +62,7 @@ fn train(
             .map(|&value| value as f32)
             .collect()
     };
-    Learned { outputs, weights: trainer.follow(&recipe, 0.1, random, pace, draw) }
+    Learned { outputs, weights: schooling.follow(random, pace, draw) }
 }
 
 /// It is negative at every row of the data, positive where the flow would have gone on to, and zero at the events.

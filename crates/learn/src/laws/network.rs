@@ -11,7 +11,8 @@ use super::search::rigid_tolerance;
 use super::start::{Comparisons, RowPair};
 use super::verdict::{Claim, EXACT, Verdict};
 use super::{Doubt, Finder};
-use crate::{Design, Form, Layers, Pace, Random, Recipe, Trainer};
+use crate::trainer::Schooling;
+use crate::{Design, Form, Layers, Pace, Random, Recipe};
 
 /// A network is believed if it strays by less than this share of the states' motion.
 const TOLERANCE: f64 = 5e-4;
@@ -151,9 +152,9 @@ fn train(design: &Design, weights: &[f64], lesson: &Lesson<'_>, random: &mut Ran
         let loss = (1.0 + miss.sqrt()).log();
         [vec![loss], reverse(&[(loss, bound.graph.number(1.0 / batch as f64))], bound.weights)].concat()
     });
-    let (program, recipe) = (Program::new(function, shapes.len()).summing_from(0), Recipe::standard(64, steps));
+    let (gradient, recipe) =
+        (&Program::new(function, shapes.len()).summing_from(0), &Recipe { batch, ..Recipe::standard(64, steps) });
     let draw =
         |random: &mut Random| (0..batch).flat_map(|_| &pool[random.random_range(0..pool.len())]).copied().collect();
-    Trainer::<f32>::new(&program, &system.weight_shapes(), batch, recipe.optimizer, weights)
-        .follow(&recipe, 0.0, random, pace, draw)
+    Schooling { gradient, shapes: &system.weight_shapes(), weights, recipe, most_decay: 0.0 }.follow(random, pace, draw)
 }

@@ -22,6 +22,14 @@ impl<T: Real> Moments<T> {
         Moments { first_gain: T::of(1.0 - first), second_gain: T::of(1.0 - second), size, floor: T::of(floor * root) }
     }
 
+    pub fn of_adam(step: i32, rate: f64) -> Self {
+        Self::new(step, [0.9, 0.999], 1e-8, rate)
+    }
+
+    pub fn numbers(self) -> [T; 4] {
+        [self.first_gain, self.second_gain, self.size, self.floor]
+    }
+
     /// Updates the running means of the gradient and of its square, and adds the step downhill to `weights`.
     pub fn step(self, weights: &mut [T], gradient: &[T], mean: &mut [T], square: &mut [T]) {
         InstructionSet::best().vectorize(
@@ -56,7 +64,7 @@ impl<T: Real> Update<T> for Adam<T> {
 
     fn update(&mut self, weights: &mut [T], gradient: &[T], rate: f64) {
         self.steps = self.steps.saturating_add(1);
-        let moments = Moments::new(self.steps, [0.9, 0.999], 1e-8, rate);
+        let moments = Moments::of_adam(self.steps, rate);
         let means = (self.mean.par_chunks_mut(CHUNK), self.square.par_chunks_mut(CHUNK));
         (weights.par_chunks_mut(CHUNK), gradient.par_chunks(CHUNK), means)
             .into_par_iter()

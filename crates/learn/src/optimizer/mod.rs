@@ -7,6 +7,7 @@ mod soap;
 use saltus_engine::Real;
 use saltus_graph::Shape;
 
+pub use adam::Moments;
 pub use lbfgs::minimise;
 
 /// `f32` or `f64`.

@@ -24,12 +24,14 @@ pub fn fit(arguments: &Fit, common: &Common, line: &str) -> Result<Ending> {
     let choose =
         |force: bool| folder::choose(arguments.out.as_deref(), &paths[0], "fit", &Common { force, ..common.clone() });
     let folder = choose(common.force || arguments.resume)?;
+    let card = common.device.card()?;
     let model = arguments.model.as_ref().map(Model::load).transpose()?;
     let data =
         model.as_ref().map_or_else(|| crate::read(paths, &reading), |model| model.read_to_fit(paths, &reading))?;
     data.notes().iter().for_each(output::tell);
 
-    let (own, progress) = (fingerprint(&data, model.as_ref(), &arguments.options()), folder.join(PROGRESS));
+    let options = FitOptions { card: card.clone(), ..arguments.options() };
+    let (own, progress) = (fingerprint(&data, model.as_ref(), &options), folder.join(PROGRESS));
     let journal = progress.join(&own);
     let earlier = std::fs::read(folder.join(Study::SUMMARY))
         .ok()
@@ -47,7 +49,7 @@ pub fn fit(arguments: &Fit, common: &Common, line: &str) -> Result<Ending> {
             _ = std::fs::remove_dir_all(&journal);
         }
         let is_kept = std::fs::create_dir_all(&journal).is_ok();
-        let study = arguments.study(data, model.as_ref(), is_kept.then(|| journal.clone()), line, report);
+        let study = arguments.study(data, model.as_ref(), is_kept.then(|| journal.clone()), card, line, report);
         let mut study =
             study.inspect_err(|_| _ = std::fs::remove_dir(&journal).and_then(|()| std::fs::remove_dir(&progress)))?;
         study.summary["fingerprint"] = own.into();

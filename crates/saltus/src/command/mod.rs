@@ -43,11 +43,10 @@ pub fn main(words: Vec<OsString>) -> u8 {
 }
 
 fn run(Arguments { command, common }: Arguments, line: &str) -> Result<Ending> {
-    if common.device == Device::Cuda
-        && !matches!(command, Command::Predict(_) | Command::Score(_) | Command::Simulate(_))
-    {
-        saltus_engine::cuda::Card::open()?;
-        return Err(Error("only predict, score and simulate run on a card; pass --device cpu".to_owned()));
+    let takes_a_card =
+        matches!(command, Command::Fit(_) | Command::Predict(_) | Command::Score(_) | Command::Simulate(_));
+    if common.device == Device::Cuda && !takes_a_card {
+        return Err(Error("only fit, predict, score and simulate run on a card; pass --device cpu".to_owned()));
     }
     // This thread joins the pool, so that parallel work never has to wake it.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(common.threads.unwrap_or(0).into()).use_current_thread();

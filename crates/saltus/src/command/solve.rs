@@ -6,14 +6,13 @@ use std::path::Path;
 use crate::{Drift, Model, Result, Runs, explain};
 use serde_json::Map;
 
-use super::arguments::{Common, Device, Export, Invariants, ModelAndData, Predict, Score, Simulate, sources_of};
+use super::arguments::{Common, Export, Invariants, ModelAndData, Predict, Score, Simulate, sources_of};
 use super::progress::showing;
 use super::report::{list_failures, report};
 use super::{Ending, output};
 
 fn load(path: &Path, common: &Common) -> Result<Model> {
-    let model = Model::load(path)?;
-    if common.device == Device::Cuda { model.on_cuda() } else { Ok(model) }
+    Ok(Model::load(path)?.on(common.device.card()?))
 }
 
 fn open(input: &ModelAndData, common: &Common) -> Result<(Model, Runs)> {

@@ -56,7 +56,7 @@ impl Model {
 
     /// One file of C99 that predicts as this model does, from whole states. Its first lines say how to call it.
     pub fn to_c(&self) -> Result<String> {
-        let (solver, inputs) = (self.solver(&[], self.settings())?, self.inputs());
+        let (settings, inputs) = (self.settings(), self.inputs());
         let columns = self.columns().iter().chain(&self.measured()[self.measured().len() - inputs.len()..]);
         let angle = |state: usize| {
             self.angles()
@@ -81,10 +81,14 @@ impl Model {
                 columns.map(|column| string(&column.name) + ", ").collect::<String>()
             ),
             status_source(),
-            solver.source()?,
-            format!("#define STEP {}\n#define MAX_STEPS {}", literal(solver.first_step()), self.settings().max_steps),
+            saltus_solve::source(&self.system, settings)?,
+            format!(
+                "#define STEP {}\n#define MAX_STEPS {}",
+                literal(settings.stepping.first_step()),
+                settings.max_steps
+            ),
             arrays.map(|(name, values)| format!("static const double {name}[] = {{{}}};\n", literals(values))).concat(),
-            routine("complete", &Program::new(self.completion(), 1 + self.columns().len())),
+            routine::<f64>("complete", &Program::new(self.completion(), 1 + self.columns().len())),
             self.event_names_in_c(),
             include_str!("predict.c").to_owned(),
         ];

@@ -31,6 +31,12 @@ HELPER void take_knot(Lane *lane) {
     }
 }
 
+HELPER void put_link(Lane *lane, int link, double first, double second, int output, int advances) {
+    (void)lane, (void)link, (void)first, (void)second, (void)output, (void)advances;
+}
+
+HELPER int is_wanted(const Lane *lane) { return (void)lane, 1; }
+
 saltus_outcome saltus_predict(const double *start, const double *times, long long count, const double *inputs,
                               double *states, saltus_event *events, long long room) {
     saltus_outcome outcome = {SALTUS_UNDEFINED, 0, 0, 0};

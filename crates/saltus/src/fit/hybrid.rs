@@ -101,8 +101,8 @@ impl Context<'_> {
         model: &Model,
         mut windows: Vec<(usize, Span)>,
         parameters: usize,
-        mut improve: impl FnMut(&mut Comparison<'_>, &mut Guess, Window, usize) -> T,
-    ) -> Option<T> {
+        mut improve: impl FnMut(&mut Comparison<'_>, &mut Guess, Window, usize) -> Result<T>,
+    ) -> Result<Option<T>> {
         let (evidence, mut weights, mut result) = (&self.evidence.as_measured(), model.weights.clone(), None);
         let mut starts: Vec<Vec<f64>> =
             windows.iter().map(|(_, span)| evidence.runs.row(span.rows.start).to_vec()).collect();
@@ -113,14 +113,20 @@ impl Context<'_> {
         for round in 0..ROUNDS * usize::from(!windows.is_empty()) {
             let parts = windows.iter().map(|(_, span)| self.measured.part(span.run, span.rows.clone()));
             let data = self.measured.excerpt(parts);
-            let mut comparison =
-                Comparison::new(model, model.written()?, &data, (0..parameters).collect(), evidence.uncertain());
+            let mut comparison = Comparison::new(
+                model,
+                model.written().expect("events make a model file"),
+                &data,
+                (0..parameters).collect(),
+                evidence.uncertain(),
+            )?;
             comparison.units.clone_from(&units);
-            let (mut guess, all) = (Guess { weights, starts }, Window { runs: data.len(), rows: usize::MAX });
-            result = Some(improve(&mut comparison, &mut guess, all, round));
+            let (mut guess, all) =
+                (Guess { weights, starts, masked: Default::default() }, Window { runs: data.len(), rows: usize::MAX });
+            result = Some(improve(&mut comparison, &mut guess, all, round)?);
             let cost =
                 |(_, misses): &(_, Vec<f64>)| misses.iter().map(|miss| miss * miss).sum::<f64>() / misses.len() as f64;
-            let residuals = comparison.residuals(&guess, all);
+            let residuals = comparison.residuals(&guess, all)?;
             let costs: Vec<f64> = residuals.iter().map(cost).collect();
             // A column that the model fits badly must not outweigh one that it fits well.
             for (column, unit) in units.iter_mut().enumerate().filter(|_| evidence.is_noisy()) {
@@ -136,7 +142,7 @@ impl Context<'_> {
             let kept = windows.into_iter().zip(guess.starts).zip(is_usual).filter(|&(_, is_usual)| is_usual);
             (weights, (windows, starts)) = (guess.weights, kept.map(|(kept, _)| kept).unzip());
         }
-        result
+        Ok(result)
     }
 
     /// Fits the formulas' numbers through the events, and rounds them.
@@ -152,22 +158,23 @@ impl Context<'_> {
         self.compare(&model, self.windows(hybrid), count, |comparison, guess, all, round| {
             // The starts come first, or the windows that begin badly would drag the numbers along.
             comparison.parameters.truncate(if round == 0 { 0 } else { count });
-            let cost = comparison.descend(guess, all, if round == 0 { 2 } else { 5 }, 0.0);
+            let cost = comparison.descend(&mut [guess], all, if round == 0 { 2 } else { 5 }, 0.0)?[0];
             if round + 1 < ROUNDS {
-                return;
+                return Ok(());
             }
             let freedom =
                 (comparison.data.times().len() * measured).saturating_sub(all.runs * comparison.states.len()).max(1);
-            let misses: Vec<_> = comparison.residuals(guess, all).into_iter().map(|(_, misses)| misses).collect();
+            let misses: Vec<_> = comparison.residuals(guess, all)?.into_iter().map(|(_, misses)| misses).collect();
             let ending = Ending {
                 is_white: is_white(&misses, comparison.units.len()),
                 factors: &guess.weights,
-                normals: &comparison.linearise(guess, all),
+                normals: &comparison.linearise(&[guess], all)?[0],
                 cost,
                 freedom: freedom as f64,
             };
             ending.settle(&self.evidence.as_measured(), hybrid.coefficients());
-        });
+            Ok(())
+        })?;
         Ok(())
     }
 
@@ -201,9 +208,9 @@ impl Context<'_> {
         }
         let mut steps = 0..NETWORK_STEPS;
         let weights = self.compare(&before, self.windows(hybrid), 0, |comparison, guess, all, round| {
-            comparison.train(guess, all, || round == 1 && steps.next().is_some() && pace.carry_on(0.5));
-            guess.weights.clone()
-        });
+            comparison.train(guess, all, || round == 1 && steps.next().is_some() && pace.carry_on(0.5))?;
+            Ok(guess.weights.clone())
+        })?;
         let after = Model { weights: weights.unwrap_or(before.weights.clone()), ..before.clone() };
         let [old, new] =
             [&before, &after].map(|model| model.score(self.judged, 0, &quiet).map_or(0.0, |score| score.vpt));
@@ -216,7 +223,7 @@ impl Context<'_> {
         let runs = self.evidence.runs;
         let requests: Vec<_> =
             breaks.iter().map(|at| Request::new(runs.row(at.before), &runs.times()[at.before..=at.after])).collect();
-        let solutions = model.solve_with(&model.solver(&requests, model.settings())?, &requests, &|_| true)?;
+        let solutions = model.solve_with(&mut model.solver(&requests, model.settings())?, &requests, &|_| true)?;
         let across = |(solution, at): (Solution, &Break)| {
             let mut misses =
                 solution.state.iter().zip(runs.row(at.after)).zip(&self.tolerance).take(self.measured.width());

@@ -48,7 +48,7 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
         format!("there are {} columns, and a fit takes {MOST_STATES}; choose some with --columns", data.width());
     require(data.width() <= MOST_STATES, &advice)?;
     let mut watch = Watch::new(progress, crate::seconds(options.budget));
-    watch.journal = options.journal.as_deref();
+    (watch.journal, watch.card) = (options.journal.as_deref(), options.card.as_ref());
     let mut random = Random::seed_from_u64(options.seed);
     let split = Split::new(&data, options.holdout, &mut random);
     let intervals = split.intervals();
@@ -67,13 +67,15 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     let mut fitting =
         Fitting { given, split: if rests { &moving } else { &split }, judged, deviation, random, watch: &watch };
     let spare = rests.then(|| data.clone());
-    let mut best = fitting.fit(data, &breaks)?;
+    // Whatever follows a card's fault is made of untrained weights.
+    let sound = |fit: Result<Fit>| watch.fault.get().map_or(fit, |fault| Err(fault.clone().into()));
+    let mut best = sound(fitting.fit(data, &breaks))?;
     // Events or friction bring a model to rest by themselves. If this one has neither, it must learn the rest too.
     let is_noisy = best.summary.training.as_ref().is_some_and(|training| training.noisy);
     let is_settled = best.summary.validation.vpt >= GOOD_VPT || is_noisy && best.summary.is_explained();
     if let Some(data) = spare.filter(|_| !is_settled && watch.pace().carry_on(0.0)) {
         fitting.split = &split;
-        let other = fitting.fit(data, &breaks)?;
+        let other = sound(fitting.fit(data, &breaks))?;
         best = if other.summary.validation.vpt > best.summary.validation.vpt { other } else { best };
     }
     (best.summary.interrupted, best.summary.seconds) = (watch.is_interrupted(), began.elapsed().as_secs_f64());

@@ -73,6 +73,11 @@ pub struct FitOptions {
     pub depth: Option<usize>,
     /// A folder in which networks' training keeps its progress. The same fit, given it again, goes on from there.
     pub journal: Option<std::path::PathBuf>,
+    /// For a model file without networks: how many guesses at its parameters to improve side by side. By default a few
+    /// are tried, until one fits.
+    pub starts: Option<usize>,
+    /// The card that trains the networks, or solves a model file's runs.
+    pub card: Option<crate::Card>,
 }
 
 impl Default for FitOptions {
@@ -98,6 +103,8 @@ impl Default for FitOptions {
             width: None,
             depth: None,
             journal: None,
+            starts: None,
+            card: None,
         }
     }
 }
@@ -107,6 +114,7 @@ impl FitOptions {
         require((0.0..1.0).contains(&self.holdout), "--holdout must be from 0 to below 1")?;
         require_positive("--budget", self.budget)?;
         require(self.steps != Some(0), "--steps must be at least 1")?;
+        require(self.starts.is_none(), "--starts needs --model")?;
         require(self.depth != Some(0), "--depth must be at least 1")?;
         let hidden = vec![self.width.unwrap_or(1); self.depth.unwrap_or(3).min(1000)];
         Network::new(1, &hidden, 1).check().map_err(|limits| format!("{limits}; change --width or --depth"))?;

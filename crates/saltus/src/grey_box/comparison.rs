@@ -1,12 +1,14 @@
 //! The residuals of a model file on the leading rows of measured runs, and their derivatives.
 
+use std::sync::Arc;
+
 use rand::SeedableRng;
 use saltus_data::Runs;
-use saltus_engine::{Batch, Program};
+use saltus_engine::{Batch, Program, cuda};
 use saltus_graph::{Function, Shape, forward, reverse};
 use saltus_learn::least_squares::Normal;
 use saltus_learn::{Random, Scaling};
-use saltus_solve::{Request, Settings, Solution, Solver, Variation};
+use saltus_solve::{DeviceSolver, Request, Settings, Solution, Variation};
 
 use crate::inputs::Drives;
 use crate::model_file::Written;
@@ -24,6 +26,15 @@ const ROWS_TO_SPARE: usize = 10;
 pub struct Guess {
     pub weights: Vec<f64>,
     pub starts: Vec<Vec<f64>>,
+    /// For each of the first runs, the residuals that are left out for now.
+    pub masked: Arc<[Vec<usize>]>,
+}
+
+impl Guess {
+    fn mask(&self, run: usize, values: &mut [f64]) {
+        let count = values.len();
+        self.masked.get(run).into_iter().flatten().filter(|&&at| at < count).for_each(|&at| values[at] = 0.0);
+    }
 }
 
 /// The first `rows` rows of the first `runs` runs.
@@ -42,10 +53,8 @@ pub struct Comparison<'a> {
     /// The unit in which each observed column's residuals are measured.
     pub units: Vec<f64>,
     jumping_columns: Vec<usize>,
-    /// For each run, the residuals that are left out for now.
-    masked: Vec<Vec<usize>>,
     drives: Drives<'a>,
-    solver: Solver<f64>,
+    solver: DeviceSolver<f64>,
     /// The observed columns; their tangents; and the cotangents of the state and of the weights.
     observe: [Batch<f64>; 3],
 }
@@ -84,12 +93,12 @@ impl<'a> Comparison<'a> {
         data: &'a Runs,
         parameters: Vec<usize>,
         states: Vec<usize>,
-    ) -> Self {
+    ) -> Result<Self> {
         let longest = data.iter().map(|run| run.times.len()).max().unwrap_or(0);
         let settings = Settings { max_steps: MOST_STEPS_PER_ROW * (longest + 100), ..model.settings() };
         let mut units = Scaling::moments(data).1;
         units.truncate(data.width() - file.inputs.len());
-        Comparison {
+        Ok(Comparison {
             file,
             data,
             parameters,
@@ -101,11 +110,10 @@ impl<'a> Comparison<'a> {
                 .zip(0..)
                 .filter_map(|(jumps, column)| jumps.then_some(column))
                 .collect(),
-            masked: vec![Vec::new(); data.len()],
             drives: Drives::new(&model.inputs(), data),
-            solver: Solver::new(&model.system, &model.weights, settings),
+            solver: DeviceSolver::new(model.card.as_ref(), &model.system, &model.weights, settings)?,
             observe: observation_programs(&file.observe, file.parameters.len()).map(|program| Batch::new(&program, 64)),
-        }
+        })
     }
 
     /// The file's weights and start values, but for the states that the data has.
@@ -120,7 +128,7 @@ impl<'a> Comparison<'a> {
             self.file.starts.draw(self.data.iter().map(known), (&model.weights, 0), &mut Random::seed_from_u64(0))?;
         let inputs = vec![0.0; model.system.state_shape().cols - model.columns.len()];
         let starts = rows.chunks(model.columns.len()).map(|row| [row, &inputs].concat()).collect();
-        Ok(Guess { weights: model.weights.clone(), starts })
+        Ok(Guess { weights: model.weights.clone(), starts, masked: Arc::default() })
     }
 
     fn times(&self, run: usize, window: Window) -> &'a [f64] {
@@ -134,12 +142,27 @@ impl<'a> Comparison<'a> {
     }
 
     fn take(&mut self, guess: &Guess) {
-        self.solver.set_weights(&guess.weights);
         self.observe.iter_mut().for_each(|batch| batch.share(&guess.weights));
     }
 
-    fn requests<'r>(&'r self, guess: &'r Guess, window: Window) -> Vec<Request<'r>> {
-        (0..window.runs).map(|run| self.drives.request(run, &guess.starts[run], self.times(run, window))).collect()
+    /// Has the solver do some work on the window's runs under each guess, and gives each guess's results.
+    fn solving<R>(
+        &mut self,
+        guesses: &[&Guess],
+        window: Window,
+        work: impl Fn(&mut DeviceSolver<f64>, &[Request<'_>]) -> cuda::Result<Vec<R>>,
+    ) -> Result<Vec<Vec<R>>> {
+        let times: Vec<&[f64]> = (0..window.runs).map(|run| self.times(run, window)).collect();
+        let runs = guesses.iter().flat_map(|guess| guess.starts.iter().zip(&times).enumerate());
+        let requests: Vec<_> = runs.map(|(run, (start, times))| self.drives.request(run, start, times)).collect();
+        let sets: Vec<&[f64]> = guesses.iter().map(|guess| &guess.weights[..]).collect();
+        let mut all = self.solver.with_each(&sets, &requests, work)?.into_iter();
+        let each = all.len() / guesses.len().max(1);
+        Ok(guesses.iter().map(|_| all.by_ref().take(each).collect()).collect())
+    }
+
+    fn solutions(&mut self, guesses: &[&Guess], window: Window) -> Result<Vec<Vec<Solution>>> {
+        self.solving(guesses, window, |solver, requests| solver.solve(requests, &|_| true))
     }
 
     /// The inputs of an observation program: for each row its time, its state, and whatever `more` adds.
@@ -159,7 +182,7 @@ impl<'a> Comparison<'a> {
         inputs
     }
 
-    fn residuals_of(&mut self, run: usize, window: Window, solution: &Solution) -> Vec<f64> {
+    fn residuals_of(&mut self, guess: &Guess, run: usize, window: Window, solution: &Solution) -> Vec<f64> {
         let (inputs, width) = (self.rows(run, window, solution, |_, _| ()), self.units.len());
         let mut residuals = vec![0.0; self.times(run, window).len() * width];
         self.observe[0].run(&inputs, &mut residuals, &mut []);
@@ -169,94 +192,113 @@ impl<'a> Comparison<'a> {
                 *value = if residual.abs() < LARGEST_RESIDUAL { residual } else { LARGEST_RESIDUAL };
             }
         }
-        self.mask(run, &mut residuals);
+        guess.mask(run, &mut residuals);
         residuals
-    }
-
-    fn mask(&self, run: usize, values: &mut [f64]) {
-        let count = values.len();
-        self.masked[run].iter().filter(|&&at| at < count).for_each(|&at| values[at] = 0.0);
     }
 
     /// Leaves out the columns that jump, in the two rows around each of a guess's events. There a slight change of the
     /// event's time makes the cost jump, and the gradient does not see it coming.
-    pub fn mask_jumps(&mut self, guess: &Guess, window: Window) {
+    pub fn mask_jumps(&mut self, guesses: &mut [&mut Guess], window: Window) -> Result<()> {
         if self.jumping_columns.is_empty() {
-            return;
+            return Ok(());
         }
-        for (run, (solution, _)) in self.residuals(guess, window).into_iter().enumerate() {
-            let times = self.data.run(run).times;
-            let after = solution.events.iter().map(|event| times.partition_point(|&time| time <= event.time));
-            let mut rows: Vec<usize> =
-                after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
-            // An event may be just about to happen as the window ends.
-            rows.extend(Some(window.rows.min(times.len()) - 1).filter(|&last| last >= ROWS_TO_SPARE));
-            rows.sort_unstable();
-            rows.dedup();
-            // A guess that fires all the time must not mask all of the data.
-            rows.truncate(if 2 * rows.len() > window.rows.min(times.len()) { 0 } else { rows.len() });
-            let width = self.units.len();
-            self.masked[run] = rows
-                .iter()
-                .flat_map(|row| self.jumping_columns.iter().map(move |column| row * width + column))
-                .collect();
+        let solved = self.solutions(&guesses.iter().map(|guess| &**guess).collect::<Vec<_>>(), window)?;
+        for (guess, solutions) in guesses.iter_mut().zip(solved) {
+            guess.masked = solutions.iter().enumerate().map(|(run, own)| self.around_jumps(run, window, own)).collect();
         }
+        Ok(())
     }
 
-    /// Each run's solution and residuals.
-    pub fn residuals(&mut self, guess: &Guess, window: Window) -> Vec<(Solution, Vec<f64>)> {
+    fn around_jumps(&self, run: usize, window: Window, solution: &Solution) -> Vec<usize> {
+        let (times, width) = (self.data.run(run).times, self.units.len());
+        let after = solution.events.iter().map(|event| times.partition_point(|&time| time <= event.time));
+        let mut rows: Vec<usize> =
+            after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
+        // An event may be just about to happen as the window ends.
+        rows.extend(Some(window.rows.min(times.len()) - 1).filter(|&last| last >= ROWS_TO_SPARE));
+        rows.sort_unstable();
+        rows.dedup();
+        // A guess that fires all the time must not mask all of the data.
+        rows.truncate(if 2 * rows.len() > window.rows.min(times.len()) { 0 } else { rows.len() });
+        rows.iter().flat_map(|row| self.jumping_columns.iter().map(move |column| row * width + column)).collect()
+    }
+
+    fn with_residuals(&mut self, guess: &Guess, window: Window, solutions: Vec<Solution>) -> Vec<(Solution, Vec<f64>)> {
         self.take(guess);
-        let solutions = self.solver.solve(&self.requests(guess, window), &|_| true);
         let with_residuals = |(run, solution)| {
-            let residuals = self.residuals_of(run, window, &solution);
+            let residuals = self.residuals_of(guess, run, window, &solution);
             (solution, residuals)
         };
         solutions.into_iter().enumerate().map(with_residuals).collect()
     }
 
-    /// The sum of the squared residuals.
-    pub fn cost(&mut self, guess: &Guess, window: Window) -> f64 {
-        self.residuals(guess, window).iter().flat_map(|(_, residuals)| residuals).map(|r| r * r).sum()
+    /// Each run's solution and residuals.
+    pub fn residuals(&mut self, guess: &Guess, window: Window) -> Result<Vec<(Solution, Vec<f64>)>> {
+        let solutions = self.solutions(&[guess], window)?.remove(0);
+        Ok(self.with_residuals(guess, window, solutions))
     }
 
-    /// Each run's normal equations, by forward mode.
-    pub fn linearise(&mut self, guess: &Guess, window: Window) -> Vec<Normal> {
-        self.take(guess);
-        let (states, width) = (guess.starts[0].len(), self.units.len());
+    /// Each guess's sum of squared residuals.
+    pub fn costs(&mut self, guesses: &[&Guess], window: Window) -> Result<Vec<f64>> {
+        let solved = self.solutions(guesses, window)?;
+        let cost = |(guess, solutions): (&&Guess, _)| {
+            self.with_residuals(guess, window, solutions)
+                .iter()
+                .flat_map(|(_, residuals)| residuals)
+                .map(|r| r * r)
+                .sum()
+        };
+        Ok(guesses.iter().zip(solved).map(cost).collect())
+    }
+
+    /// For each guess, each run's normal equations, by forward mode.
+    pub fn linearise(&mut self, guesses: &[&Guess], window: Window) -> Result<Vec<Vec<Normal>>> {
+        let states = guesses.first().map_or(0, |guess| guess.starts[0].len());
         let axes = self
             .parameters
             .iter()
             .map(|parameter| 1 + states + parameter)
             .chain(self.states.iter().map(|state| 1 + state));
         let directions: Vec<Vec<f64>> = axes.map(|axis| self.solver.axis(axis)).collect();
-        let solved = self.solver.forward(&self.requests(guess, window), |_| directions.clone());
-        let normal = |(run, (solution, changes)): (usize, (Solution, Vec<Variation>))| {
-            let residuals = self.residuals_of(run, window, &solution);
-            let mut slopes = vec![0.0; residuals.len() * changes.len()];
-            for ((change, direction), slopes) in changes.iter().zip(&directions).zip(slopes.chunks_mut(residuals.len()))
-            {
-                let tangents = |row: usize, inputs: &mut Vec<f64>| {
-                    inputs
-                        .extend(row_or_end(&change.samples, &change.state, row).iter().chain(&direction[1 + states..]))
-                };
-                let inputs = self.rows(run, window, &solution, tangents);
-                self.observe[1].run(&inputs, slopes, &mut []);
-                slopes
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(at, slope)| *slope = finite_or_zero(*slope / self.units[at % width]));
-                self.mask(run, slopes);
-            }
-            Normal::new(&residuals, &slopes)
+        let solved =
+            self.solving(guesses, window, |solver, requests| solver.forward(requests, |_| directions.clone()))?;
+        let normals = |(guess, runs): (&&Guess, Vec<_>)| {
+            self.take(guess);
+            runs.into_iter().enumerate().map(|(run, own)| self.normal(guess, (run, window), own, &directions)).collect()
         };
-        solved.into_iter().enumerate().map(normal).collect()
+        Ok(guesses.iter().zip(solved).map(normals).collect())
     }
 
-    /// The cost, and its gradient in every weight and start value, by reverse mode.
-    pub fn gradient(&mut self, guess: &Guess, window: Window) -> (f64, Guess) {
+    fn normal(
+        &mut self,
+        guess: &Guess,
+        (run, window): (usize, Window),
+        (solution, changes): (Solution, Vec<Variation>),
+        directions: &[Vec<f64>],
+    ) -> Normal {
+        let (residuals, states, width) =
+            (self.residuals_of(guess, run, window, &solution), solution.state.len(), self.units.len());
+        let mut slopes = vec![0.0; residuals.len() * changes.len()];
+        for ((change, direction), slopes) in changes.iter().zip(directions).zip(slopes.chunks_mut(residuals.len())) {
+            let tangents = |row: usize, inputs: &mut Vec<f64>| {
+                inputs.extend(row_or_end(&change.samples, &change.state, row).iter().chain(&direction[1 + states..]))
+            };
+            let inputs = self.rows(run, window, &solution, tangents);
+            self.observe[1].run(&inputs, slopes, &mut []);
+            slopes
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, slope)| *slope = finite_or_zero(*slope / self.units[at % width]));
+            guess.mask(run, slopes);
+        }
+        Normal::new(&residuals, &slopes)
+    }
+
+    /// The cost, and its gradient in every weight and then in every start value, by reverse mode.
+    pub fn gradient(&mut self, guess: &Guess, window: Window) -> Result<(f64, Vec<f64>)> {
         let (mut cost, mut slopes, width) = (0.0, Vec::new(), self.units.len());
         let (mut direct, mut part) = (vec![0.0; guess.weights.len()], vec![0.0; guess.weights.len()]);
-        for (run, (solution, residuals)) in self.residuals(guess, window).into_iter().enumerate() {
+        for (run, (solution, residuals)) in self.residuals(guess, window)?.into_iter().enumerate() {
             cost += residuals.iter().map(|r| r * r).sum::<f64>();
             let pulls = |row: usize, inputs: &mut Vec<f64>| {
                 inputs.extend(residuals[row * width..].iter().zip(&self.units).map(|(r, unit)| 2.0 * r / unit))
@@ -267,18 +309,12 @@ impl<'a> Comparison<'a> {
             direct.iter_mut().zip(&part).for_each(|(sum, part)| *sum += part);
             slopes.push(Variation { samples, ..Default::default() });
         }
-        let (_, gradient) = self.solver.reverse(&self.requests(guess, window), |run, _| slopes[run].clone());
-        let weights = gradient.weights.iter().zip(direct).map(|(a, b)| finite_or_zero(a + b)).collect();
-        (
-            cost,
-            Guess {
-                weights,
-                starts: gradient
-                    .starts
-                    .iter()
-                    .map(|own| own[1..].iter().copied().map(finite_or_zero).collect())
-                    .collect(),
-            },
-        )
+        let reverse = |solver: &mut DeviceSolver<f64>, requests: &[Request<'_>]| {
+            Ok(vec![solver.reverse(requests, |run, _| slopes[run].clone())?.1])
+        };
+        let gradient = self.solving(&[guess], window, reverse)?.remove(0).remove(0);
+        let weights = gradient.weights.iter().zip(direct).map(|(a, b)| a + b);
+        let starts = gradient.starts.iter().flat_map(|own| &own[1..]).copied();
+        Ok((cost, weights.chain(starts).map(finite_or_zero).collect()))
     }
 }

@@ -8,20 +8,25 @@ use saltus_learn::{Random, least_squares};
 use serde_json::json;
 
 use super::comparison::{Comparison, Guess, Window};
-use super::search::{SEARCHED, noise_share, search, with_networks};
+use super::search::{GUESSES, SEARCHED, noise_share, search, with_networks};
 use crate::{Error, Fit, FitOptions, Model, Progress, Result, Summary, Validation, require, require_positive};
 
+const MOST_STARTS: usize = 1_000_000;
 const NETWORK_STEPS: usize = 1000;
 pub const NOTHING_TO_LEARN: &str =
     "the model file has nothing to learn; mark a parameter as in `k = { start = 1, learn = true }`";
 
 /// Learns a model file's marked parameters and its networks, and each run's start. The data has the file's observed
-/// columns and inputs. Of the options, `seed`, `steps` (for networks) and `budget` apply.
+/// columns and inputs. Of the options, `seed`, `steps` (for networks), `starts`, `budget` and `card` apply.
 pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     require_positive("--budget", options.budget)?;
     require(!model.is_random(), "the model's events are random, so no run can be followed; use `process fit --model`")?;
-    let mut model = model.clone();
+    require(
+        options.starts.is_none_or(|starts| (1..=MOST_STARTS).contains(&starts)),
+        &format!("--starts must be from 1 to {MOST_STARTS}"),
+    )?;
+    let mut model = model.clone().on(options.card.clone());
     model.quieten_networks();
     let model = model.observing(data)?;
     let data = model.align(data)?;
@@ -29,11 +34,12 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     let parameters: Vec<usize> = (0..file.parameters.len()).filter(|&k| file.parameters[k].learn).collect();
     let has_networks = model.weights.len() > file.parameters.len();
     require(has_networks || !parameters.is_empty(), NOTHING_TO_LEARN)?;
+    require(!has_networks || options.starts.is_none(), "--starts is for a model file without networks")?;
     let states =
         (0..model.columns.len()).filter(|&k| file.rates[k].is_some() || file.observed_as[k].is_some()).collect();
     let pieces = (!file.observed_as.contains(&None)).then(|| pieces(&data)).flatten();
     let fitted = pieces.as_ref().unwrap_or(&data);
-    let mut comparison = Comparison::new(&model, file, fitted, parameters, states);
+    let mut comparison = Comparison::new(&model, file, fitted, parameters, states)?;
     let (values, unknowns) = (
         fitted.times().len() * comparison.units.len(),
         comparison.parameters.len() + fitted.len() * comparison.states.len(),
@@ -50,19 +56,21 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     };
     let first = comparison.first_guess(&model)?;
     let mut guess = if has_networks {
-        with_networks(&mut comparison, first, options.steps.unwrap_or(NETWORK_STEPS), &mut carry_on)
+        with_networks(&mut comparison, first, options.steps.unwrap_or(NETWORK_STEPS), &mut carry_on)?
     } else {
-        search(&mut comparison, &first, &mut Random::seed_from_u64(options.seed), &mut carry_on)
+        // A card takes the usual guesses in the time of one.
+        let together = options.starts.or(options.card.as_ref().map(|_| GUESSES));
+        search(&mut comparison, &first, together, &mut Random::seed_from_u64(options.seed), &mut carry_on)?
     };
     let all = Window { runs: fitted.len(), rows: usize::MAX };
     // Maximum likelihood: each column's residuals are weighed by their own size.
     for round in 0..3 {
         if carry_on(0.9 + 0.03 * f64::from(round)) {
-            comparison.descend(&mut guess, all, 30, 0.0);
+            comparison.descend(&mut [&mut guess], all, 30, 0.0)?;
         }
-        reweigh(&mut comparison, &guess, all, values - unknowns);
+        reweigh(&mut comparison, &guess, all, values - unknowns)?;
     }
-    let mut summary = summarise(&model, &mut comparison, &guess, all);
+    let mut summary = summarise(&model, &mut comparison, &guess, all)?;
     // The units are now the residuals' sizes.
     summary.misfit = Some(noise_share(&comparison).recip());
     let model = Model { weights: guess.weights, ..model.clone() };
@@ -70,7 +78,7 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     summary.validation = Validation { one_step: score.one_step, vpt: score.vpt, held_out: false };
     (summary.invariants, summary.interrupted, summary.seconds) =
         (score.invariants.into_iter().map(Into::into).collect(), interrupted, began.elapsed().as_secs_f64());
-    Ok(Fit { model, summary, judged: data.into_owned() })
+    Ok(Fit { model: model.on(None), summary, judged: data.into_owned() })
 }
 
 /// Very long runs in pieces that share their end rows. From one start, the solver's own error would outgrow the noise.
@@ -85,20 +93,22 @@ fn pieces(data: &Runs) -> Option<Runs> {
 }
 
 /// Makes each column's unit the standard deviation of its residuals, which have `freedom` degrees in all.
-fn reweigh(comparison: &mut Comparison<'_>, guess: &Guess, all: Window, freedom: usize) {
-    let (residuals, width) = (comparison.residuals(guess, all), comparison.units.len());
+fn reweigh(comparison: &mut Comparison<'_>, guess: &Guess, all: Window, freedom: usize) -> Result<()> {
+    let (residuals, width) = (comparison.residuals(guess, all)?, comparison.units.len());
     let deviation = saltus_learn::Scaling::moments(comparison.data).1;
     for (column, unit) in comparison.units.iter_mut().enumerate() {
         let squares: f64 =
             residuals.iter().flat_map(|(_, run)| run.iter().skip(column).step_by(width)).map(|r| r * r).sum();
         *unit = (*unit * (squares * width as f64 / freedom as f64).sqrt()).max(1e-8 * deviation[column]);
     }
+    Ok(())
 }
 
-fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all: Window) -> Summary {
+fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all: Window) -> Result<Summary> {
     let (file, data) = (comparison.file, comparison.data);
-    let (errors, groups) = least_squares::uncertainty(&comparison.linearise(guess, all), comparison.parameters.len());
-    let solutions: Vec<_> = comparison.residuals(guess, all).into_iter().map(|(solution, _)| solution).collect();
+    let (errors, groups) =
+        least_squares::uncertainty(&comparison.linearise(&[guess], all)?[0], comparison.parameters.len());
+    let solutions: Vec<_> = comparison.residuals(guess, all)?.into_iter().map(|(solution, _)| solution).collect();
     let name = |k: usize| file.parameters[comparison.parameters[k]].name.clone();
     let parameter = |(k, error): (usize, Option<f64>)| {
         (name(k), json!({ "value": guess.weights[comparison.parameters[k]], "stderr": error }))
@@ -118,7 +128,7 @@ fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all:
     };
     let goes_on = |a: Run<'_>, b: Run<'_>| a.label == b.label && a.times.last() == b.times.first();
     let pieces: Vec<usize> = (0..data.len()).collect();
-    Summary {
+    Ok(Summary {
         events: model.event_names().into_iter().enumerate().map(event).collect(),
         flow: names().zip(&file.rates).map(|(name, rate)| (name, json!(rate.as_deref().unwrap_or("0")))).collect(),
         parameters: errors.into_iter().enumerate().map(parameter).collect(),
@@ -132,5 +142,5 @@ fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all:
         runs: pieces.chunk_by(|&a, &b| goes_on(data.run(a), data.run(b))).map(run).collect(),
         broke_down: solutions.iter().any(|solution| !solution.status.is_complete()),
         ..Default::default()
-    }
+    })
 }

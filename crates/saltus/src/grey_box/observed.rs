@@ -53,10 +53,10 @@ impl Model {
             )));
         }
         let leading = data.leading(rows);
-        let mut comparison = Comparison::new(self, file, &leading, Vec::new(), moving);
+        let mut comparison = Comparison::new(self, file, &leading, Vec::new(), moving)?;
         let mut guess = comparison.first_guess(self)?;
         for rows in std::iter::successors(Some(fewest + 1), |&shorter| (shorter < rows).then_some(2 * shorter)) {
-            comparison.descend(&mut guess, Window { runs: data.len(), rows }, 30, 0.0);
+            comparison.descend(&mut [&mut guess], Window { runs: data.len(), rows }, 30, 0.0)?;
         }
 
         let drives = Drives::new(&self.inputs(), data);
@@ -78,7 +78,7 @@ impl Model {
                 .collect::<Vec<f64>>()
         };
         for (run, solution) in
-            self.solver(&requests, self.settings())?.solve(&requests, &|_| progress(0.0)).into_iter().enumerate()
+            self.solver(&requests, self.settings())?.solve(&requests, &|_| progress(0.0))?.into_iter().enumerate()
         {
             let width = solution.state.len();
             let (samples, state) =

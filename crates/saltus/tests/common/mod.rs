@@ -116,3 +116,7 @@ impl Bench {
         );
     }
 }
+
+pub fn is_close(got: &[f64], want: &[f64]) -> bool {
+    got.len() == want.len() && got.iter().zip(want).all(|(a, b)| (a - b).abs() <= 1e-6 * (1.0 + b.abs()))
+}

@@ -51,7 +51,7 @@ pub struct Last {
 /// A guard's error as a share of its distance from zero, below which that distance is trusted.
 pub const SAFE_ERROR: f64 = 0.02;
 /// A stiff trajectory stops short of a root this many times, each time by this share of the way.
-const APPROACHES: usize = 2;
+pub const APPROACHES: usize = 2;
 pub const NEARNESS: f64 = 0.01;
 
 /// Within this share of its size, a guard cannot be told from zero: the errors of some tens of steps add up to that.

@@ -16,9 +16,10 @@ use crate::services::{Client, Need, Regimes};
 use crate::tape::{Entry, Output, Tape};
 use crate::{Kick, Request, Solution, Status, Stepping};
 pub use clock::FIRST_SHARE;
-pub use crossing::{SAFE_ERROR, guard_tolerance, touch_share};
+pub use crossing::{APPROACHES, NEARNESS, SAFE_ERROR, guard_tolerance, touch_share};
 pub use instant::{HOLD_REACH, MOST_STANDSTILL};
 pub use projecting::MOST_ITERATIONS;
+pub use stepping::{FEWEST_STIFF_STEPS, MISFITS, stiffness_limit};
 
 use clock::Clock;
 use crossing::Guard;

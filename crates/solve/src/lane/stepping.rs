@@ -3,15 +3,20 @@
 use super::Lane;
 use super::crossing::NEARNESS;
 use super::projecting::Point;
-use crate::programs::{ACCEPTED, END, GROWTH, Link, Role, STIFFNESS, guard_terms};
+use crate::programs::{ACCEPTED, END, GROWTH, Link, Role, STIFFNESS};
 use crate::services::Regimes;
 use crate::tape::Output;
 use crate::{Method, Status, dense};
 
 /// After this many more steps that suit the other kind of method than this one, the method changes.
-const MISFITS: usize = 25;
+pub const MISFITS: usize = 25;
 /// An explicit method that has fewer steps than this left, to the end or to a kick, is not worth replacing.
-const FEWEST_STIFF_STEPS: f64 = 500.0;
+pub const FEWEST_STIFF_STEPS: f64 = 500.0;
+
+/// About a third of an explicit method's stable length, which accurate steps of a smooth problem stay below.
+pub fn stiffness_limit(explicit: Method) -> f64 {
+    if explicit == Method::Dop853 { 2.0 } else { 1.1 }
+}
 
 impl Lane<'_> {
     /// Asks for the next step, unless the trajectory has ended.
@@ -43,7 +48,7 @@ impl Lane<'_> {
         let (states, scheme) = (self.state.len(), self.problem.scheme(regimes.get(self.regime).is_stiff));
         let (end, rest) = outputs[END..].split_at(states);
         let (carried, rest) = rest.split_at(self.carried.len());
-        let (polynomials, coefficients) = rest.split_at(self.guards.len() * (guard_terms(scheme.method) + 2));
+        let (polynomials, coefficients) = rest.split_at(self.guards.len() * (self.problem.guard_terms() + 2));
         self.clock.attempts += 1;
         let (was_homing, is_stiff) = (self.is_homing, scheme.method == Method::Rodas4);
         let verdict = if outputs[ACCEPTED] == 0.0 {
@@ -120,12 +125,10 @@ impl Lane<'_> {
 
     /// Changes between the explicit method and the implicit one, given the step times the largest eigenvalue.
     fn weigh_stiffness(&mut self, stiffness: f64, method: Method, regimes: &mut Regimes) {
-        let explicit = self.problem.settings.stepping.scheme().method;
-        if self.clock.is_fixed() || explicit == Method::Rodas4 || self.problem.stays_explicit {
+        if !self.problem.may_stiffen() {
             return;
         }
-        // About a third of the method's stable length, which accurate steps of a smooth problem stay below.
-        let limit = if explicit == Method::Dop853 { 2.0 } else { 1.1 };
+        let limit = stiffness_limit(self.problem.scheme(false).method);
         let is_misfit = match method {
             Method::Rodas4 => stiffness < limit,
             _ => stiffness > limit && self.clock.steps_until(self.next_kick()) > FEWEST_STIFF_STEPS,

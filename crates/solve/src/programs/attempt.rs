@@ -27,11 +27,6 @@ const MOST_GROWTH: f64 = 10.0;
 /// The probe is there to catch instability, not to set the step, so its tolerance is this much wider.
 const PROBE_SLACK: f64 = 10.0;
 
-/// A guard's polynomial is two degrees above the dense output, so that a linear guard shows no error.
-pub fn guard_terms(method: Method) -> usize {
-    if method == Method::Dop853 { roots::MOST_TERMS } else { 7 }
-}
-
 /// The mean square of a row in units of the tolerance.
 fn norm<'g>(row: Var<'g>, tolerance: Var<'g>) -> Var<'g> {
     row.select(row / tolerance, row.graph().number(0.0)).powf(2.0).mean()
@@ -118,7 +113,7 @@ impl<'g> At<'_, 'g> {
         if self.problem.guards == 0 {
             return Vec::new();
         }
-        let (graph, terms) = (self.t.graph(), guard_terms(self.scheme.method));
+        let (graph, terms) = (self.t.graph(), self.problem.guard_terms());
         let point = |x: f64| {
             (self.t + size * x, self.u + dense::increment(|row| dense[row], dense.len(), self.scheme.substeps, x))
         };

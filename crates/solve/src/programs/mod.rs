@@ -6,13 +6,13 @@ mod links;
 use saltus_engine::Program;
 use saltus_graph::{Axis, Shape, Var};
 
-pub use attempt::{ACCEPTED, END, GROWTH, PEAK_SHARE, STIFFNESS, guard_terms};
+pub use attempt::{ACCEPTED, END, GROWTH, PEAK_SHARE, STIFFNESS};
 pub use links::Link;
 
 use crate::hybrid::{Hybrid, Regime, along};
 use crate::step::Stepper;
 use crate::switches::{Switches, is_finite};
-use crate::{Method, Scheme, Settings, System};
+use crate::{Method, Scheme, Settings, Stepping, System};
 
 /// A margin on the first-order bound of rounding.
 const ROUNDINGS: f64 = 4.0;
@@ -77,6 +77,25 @@ impl Problem {
 
     pub fn scheme(&self, is_stiff: bool) -> Scheme {
         if is_stiff { Scheme::new(Method::Rodas4, 1) } else { self.settings.stepping.scheme() }
+    }
+
+    pub fn may_stiffen(&self) -> bool {
+        !self.stays_explicit
+            && matches!(self.settings.stepping, Stepping::Adaptive { method, .. } if method != Method::Rodas4)
+    }
+
+    /// A guard's polynomial is two degrees above the dense output, so that a linear guard shows no error.
+    pub fn guard_terms(&self) -> usize {
+        if self.scheme(false).method == Method::Dop853 { crate::roots::MOST_TERMS } else { 7 }
+    }
+
+    /// The numbers in a direction of forward mode: of the time, the state and the parameters.
+    pub fn direction_size(&self) -> usize {
+        1 + self.states + self.parameters
+    }
+
+    pub fn axis(&self, axis: usize) -> Vec<f64> {
+        (0..self.direction_size()).map(|at| f64::from(at == axis)).collect()
     }
 
     pub fn program(&self, regime: &Regime, role: Role) -> Program {

@@ -2,10 +2,11 @@
 
 use saltus_graph::{Axis, Op, Shape};
 
-use super::fuse::{Operand, Step};
+use super::fuse::Step;
 use super::values::Values;
 use super::{Form, View};
 use crate::cpu::instruction::{Count, Gemm, Instruction, Linear, LinearOp, ScalarOp, Space, Term, VectorOp};
+use crate::dataflow::Operand;
 
 pub fn emit(values: &mut Values<'_>, node: usize, step: &Step) {
     let plan = values.plan;

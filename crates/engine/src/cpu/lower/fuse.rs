@@ -2,27 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use saltus_graph::{Binary, Function, Node, Op, Shape, Unary};
+use saltus_graph::{Binary, Node, Op, Shape, Unary};
 
 use crate::Program;
 use crate::cpu::instruction::Map;
-use crate::rewrite::rewrite;
+use crate::dataflow::Dataflow;
 
 /// Layers at least this wide are vectorised over their width, and everything else over lanes.
 const WIDE: usize = 12;
-
-/// A node or its transpose. Transposes cost nothing, as they only change how an operand is read.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Operand {
-    pub node: usize,
-    pub transposed: bool,
-}
-
-impl Operand {
-    pub fn t(self) -> Self {
-        Operand { transposed: !self.transposed, ..self }
-    }
-}
 
 pub enum Step {
     /// The node's own operation.
@@ -36,107 +23,37 @@ pub enum Step {
     },
 }
 
-/// One of the terms that a summed output adds up.
-#[derive(Clone, Copy)]
-pub enum Summand {
-    /// Never formed for one lane: all stages and lanes of a tile go into one large product.
-    Product(Operand, Operand),
-    Value(Operand),
+pub struct Plan {
+    flow: Dataflow,
+    pub steps: Vec<(usize, Step)>,
+    wide: BTreeSet<usize>,
 }
 
-pub struct Plan {
-    pub function: Function,
-    pub lane_inputs: usize,
-    lane_outputs: usize,
-    pub varies: Vec<bool>,
-    pub steps: Vec<(usize, Step)>,
-    pub totals: Vec<(Shape, Vec<Summand>)>,
-    wide: BTreeSet<usize>,
-    uses: Vec<usize>,
+impl std::ops::Deref for Plan {
+    type Target = Dataflow;
+
+    fn deref(&self) -> &Dataflow {
+        &self.flow
+    }
 }
 
 impl Plan {
     pub fn new(program: &Program) -> Self {
-        let function = rewrite(&program.function);
-        let Program { lane_inputs, lane_outputs, .. } = *program;
-        let count = function.nodes().len();
-        let (mut varies, mut uses, mut wide) = (vec![false; count], vec![0; count], BTreeSet::new());
-        for (index, node) in function.nodes().iter().enumerate() {
-            varies[index] = index < lane_inputs || node.args.iter().any(|&arg| varies[arg]);
-            node.args.iter().for_each(|&arg| uses[arg] += 1);
-            if node.op == Op::Product && varies[index] && !varies[node.args[1]] {
-                let weights = function.nodes()[node.args[1]].shape;
-                wide.extend([weights.cols].into_iter().filter(|&width| width >= WIDE));
-            }
-        }
-        function.outputs().iter().for_each(|&output| uses[output] += 1);
-        let mut plan = Plan { function, lane_inputs, lane_outputs, varies, steps: vec![], totals: vec![], wide, uses };
-        let summed = &plan.function.outputs()[lane_outputs..];
-        plan.totals = summed.iter().map(|&output| (plan.node(output).shape, plan.summands(output))).collect();
+        let flow = Dataflow::new(program);
+        let layers = (flow.function.nodes().iter().zip(&flow.varies))
+            .filter(|&(node, &varies)| node.op == Op::Product && varies && !flow.varies[node.args[1]]);
+        let wide = layers.map(|(node, _)| node.shape.cols).filter(|&width| width >= WIDE).collect();
+        let mut plan = Plan { flow, steps: Vec::new(), wide };
         plan.steps = plan.needed_steps();
         plan
-    }
-
-    pub fn node(&self, index: usize) -> &Node {
-        &self.function.nodes()[index]
-    }
-
-    pub fn lane_outputs(&self) -> &[usize] {
-        &self.function.outputs()[..self.lane_outputs]
-    }
-
-    pub fn operand(&self, node: usize) -> Operand {
-        match self.node(node) {
-            Node { op: Op::Transpose, args, .. } => Operand { node: args[0], transposed: true },
-            _ => Operand { node, transposed: false },
-        }
-    }
-
-    pub fn shape(&self, operand: Operand) -> Shape {
-        let shape = self.node(operand.node).shape;
-        if operand.transposed { shape.transposed() } else { shape }
     }
 
     pub fn is_wide(&self, cols: usize) -> bool {
         self.wide.contains(&cols)
     }
 
-    fn is_zero(&self, index: usize) -> bool {
-        let node = self.node(index);
-        self.node(if node.op == Op::Broadcast { node.args[0] } else { index }).number() == Some(0.0)
-    }
-
-    fn summands(&self, output: usize) -> Vec<Summand> {
-        let (mut summands, mut pending) = (Vec::new(), vec![self.operand(output)]);
-        while let Some(operand) = pending.pop() {
-            let node = self.node(operand.node);
-            let arg = |index: usize| self.operand(node.args[index]);
-            let turned = |arg: Operand| if operand.transposed { arg.t() } else { arg };
-            let whole = node.args.iter().all(|&arg| self.node(arg).shape == node.shape);
-            match node.op {
-                _ if self.is_zero(operand.node) => {}
-                _ if !self.varies[operand.node] => summands.push(Summand::Value(operand)),
-                // A sum that is used again is formed anyway.
-                Op::Binary(Binary::Add) if whole && self.uses[operand.node] == 1 => {
-                    pending.extend([turned(arg(1)), turned(arg(0))]);
-                }
-                Op::Product if operand.transposed => summands.push(Summand::Product(arg(1).t(), arg(0).t())),
-                Op::Product => summands.push(Summand::Product(arg(0), arg(1))),
-                _ => summands.push(Summand::Value(operand)),
-            }
-        }
-        summands
-    }
-
     fn needed_steps(&self) -> Vec<(usize, Step)> {
-        let mut needed = vec![false; self.varies.len()];
-        self.lane_outputs().iter().for_each(|&output| needed[output] = true);
-        for summand in self.totals.iter().flat_map(|(_, summands)| summands) {
-            match summand {
-                Summand::Product(a, b) => (needed[a.node], needed[b.node]) = (true, true),
-                Summand::Value(value) => needed[value.node] = true,
-            }
-        }
+        let mut needed = self.results();
         let mut steps = Vec::new();
         for node in (self.lane_inputs..needed.len()).rev() {
             if needed[node] && self.varies[node] {

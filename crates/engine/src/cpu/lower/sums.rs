@@ -2,10 +2,10 @@
 
 use saltus_graph::Shape;
 
-use super::fuse::{Operand, Summand};
 use super::values::Values;
 use super::{Form, Total, View};
 use crate::cpu::instruction::{Count, Gemm, Instruction, Place, Space, Term};
+use crate::dataflow::{Operand, Summand};
 
 pub fn accumulate(values: &mut Values<'_>, shape: Shape, summands: &[Summand]) -> Total {
     // The longer side is vectorised, so a tall output is summed as its transpose.

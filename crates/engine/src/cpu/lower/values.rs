@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use saltus_graph::{Function, Op, Shape};
 
-use super::fuse::Operand;
 use super::nest::nest;
 use super::{Code, Form, Geometry, Placement, Plan, Source, Total, View, memory};
 use crate::cpu::instruction::{Count, Instruction, Map, Place, ScalarOp, Space, VectorOp};
+use crate::dataflow::Operand;
 
 pub struct Values<'p> {
     pub plan: &'p Plan,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Auto, Data, named, named_or_auto};
-use crate::{Base, Dtype, FitOptions, Model, Order, Progress, Projection, Runs, Study};
+use crate::{Base, Card, Dtype, FitOptions, Model, Order, Progress, Projection, Runs, Study};
 
 #[derive(Args)]
 pub struct Fit {
@@ -74,6 +74,9 @@ pub struct Fit {
     /// Hidden layers [default: 3]
     #[arg(long, value_name = "N")]
     depth: Option<usize>,
+    /// Guesses at a model file's parameters to improve side by side [default: up to 12, until one fits]
+    #[arg(long, value_name = "N")]
+    starts: Option<usize>,
 }
 
 impl Fit {
@@ -83,10 +86,11 @@ impl Fit {
         data: Runs,
         model: Option<&Model>,
         journal: Option<PathBuf>,
+        card: Option<Card>,
         line: &str,
         progress: Progress<'_>,
     ) -> crate::Result<Study> {
-        let options = FitOptions { journal, ..self.options() };
+        let options = FitOptions { journal, card, ..self.options() };
         let fit = match model {
             Some(model) => crate::fit_model(model, &data, &options, progress),
             None => crate::fit(data, &options, progress),
@@ -119,6 +123,8 @@ impl Fit {
             width,
             depth,
             journal: None,
+            starts: self.starts,
+            card: None,
         }
     }
 }

@@ -69,7 +69,7 @@ pub struct Common {
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
-    /// Where predict, score and simulate solve their runs
+    /// Where fit trains, and where predict, score and simulate solve their runs
     #[arg(long, global = true, default_value = "cpu")]
     pub device: Device,
 }
@@ -78,6 +78,12 @@ pub struct Common {
 pub enum Device {
     Cpu,
     Cuda,
+}
+
+impl Device {
+    pub fn card(self) -> crate::Result<Option<crate::Card>> {
+        (self == Device::Cuda).then(crate::cuda).transpose()
+    }
 }
 
 /// A choice, under the name that it has in JSON too.
