@@ -1,5 +1,6 @@
 """Models, and the functions that make them."""
 
+import functools
 import html
 import json
 import os
@@ -16,6 +17,10 @@ from ._progress import Attendant
 from ._result import Result, padded
 
 FILES = ("model.safetensors", "summary.json", "report.html")
+
+
+def _takes_card(options: dict[str, Any]) -> bool:
+    return options.get("device") == "cuda" and bool(options.pop("device"))
 
 
 class Model:
@@ -69,10 +74,14 @@ class Model:
             return Result(native.predict_from(leading, clock, drive, attendant), clock.shape[1])
 
     def _on_device(self, options: dict[str, Any]) -> _native.Model:
-        if options.get("device") != "cuda":
-            return self._native
-        del options["device"]
+        return self._on_card if _takes_card(options) else self._native
+
+    @functools.cached_property
+    def _on_card(self) -> _native.Model:
         return self._native.on_cuda()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_on_card"}
 
     def _drive(self, inputs: ArrayLike | None, shape: tuple[int, int]) -> NDArray[np.float64]:
         if inputs is None or not self._inputs:
@@ -195,12 +204,17 @@ def fit(
     `data` is a path, a data frame or a dict of columns, a list of any of those, an array [run, time, state], or a list
     of arrays [time, state]. An array needs `dt` or `times`, and may have `names` for its columns.
     """
+    is_on_card = _takes_card(options)
     with Attendant("training", options) as attendant:
         file = None if model is None else opened(model)
         names = names or (file._measured + file._inputs if file else None)
-        call = _options.call("fit", data, options | {"model": model if _data.is_path(model) else None})
+        call = _options.call(
+            "fit",
+            data,
+            options | ({"device": "cuda"} if is_on_card else {}) | {"model": model if _data.is_path(model) else None},
+        )
         words, native = _options.words("fit", options), file._native if file else None
-        return learned(_native.fit(_data.table(data, names, times), native, words, call, attendant))
+        return learned(_native.fit(_data.table(data, names, times), native, words, is_on_card, call, attendant))
 
 
 def simulate(model: Source, **options: Any) -> Result:

@@ -17,7 +17,7 @@ class Attendant:
         if self.threads is not None and not (isinstance(self.threads, int) and 1 <= self.threads <= 1024):
             raise ValueError(f"threads must be a whole number from 1 to 1024, not {self.threads!r}")
         if options.pop("device", "cpu") != "cpu":
-            raise ValueError("device must be 'cpu' here; only predict, score and simulate take 'cuda'")
+            raise ValueError("device must be 'cpu' here; only fit, predict, score and simulate take 'cuda'")
 
     def __enter__(self) -> tuple[int | None, Callable[[float], None]]:
         return self.threads, self.show

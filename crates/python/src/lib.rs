@@ -2,6 +2,7 @@
 //! the same names, defaults and checks.
 
 mod attend;
+mod card;
 mod data;
 mod learn;
 mod model;
@@ -63,6 +64,10 @@ fn command(py: Python<'_>, words: Vec<std::ffi::OsString>) -> u8 {
 
 #[pymodule(name = "_native")]
 mod native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::card::{CardProgram, CardRun};
     #[pymodule_export]
     use super::learn::{control, fit, fit_process, save};
     #[pymodule_export]
@@ -74,4 +79,12 @@ mod native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// NVRTC is looked for among this interpreter's packages, and not those of another on the path.
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        let folders = module.py().import("sys")?.getattr("path")?.try_iter()?;
+        saltus_engine::cuda::search_packages_in(folders.filter_map(|folder| folder.ok()?.extract().ok()).collect());
+        Ok(())
+    }
 }

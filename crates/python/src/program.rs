@@ -9,8 +9,8 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use saltus_engine::{Real, reference};
 use saltus_solve::{
-    Drive, Gradient, Method, Projection, Recording, Request, Scheme, Settings, Solution, Solver, Stepping, System,
-    Variation,
+    Drive, Gradient, Method, Projection, Recording, Request, Scheme, Settings, Solution, Solver, Status, Stepping,
+    System, Variation,
 };
 
 use crate::attend::Attendant;
@@ -18,7 +18,7 @@ use crate::traced::Traced;
 use crate::{json, refusal};
 
 /// Implicit steps for a larger state take longer to compile than most solutions take.
-const MOST_STIFF_STATES: usize = 24;
+pub const MOST_STIFF_STATES: usize = 24;
 
 #[derive(FromPyObject)]
 enum Numbers<'py> {
@@ -99,13 +99,14 @@ impl<T: Real> Engine for Loaded<T> {
 
 #[pyclass(frozen, module = "saltus._native")]
 pub struct Program {
-    system: System,
+    pub system: System,
+    pub settings: Settings,
+    pub is_single: bool,
     engine: Mutex<Box<dyn Engine>>,
-    is_fixed: bool,
-    width: usize,
+    pub width: usize,
     /// Which of a call's numbers each lane starts from, and which are the weights.
-    starts: Vec<usize>,
-    weights: Vec<usize>,
+    pub starts: Vec<usize>,
+    pub weights: Vec<usize>,
     /// Where each of the state's tensors begins among them, and where the last ends.
     bounds: Vec<usize>,
 }
@@ -119,6 +120,14 @@ pub struct Run {
     weights: Vec<f64>,
     rows: usize,
     numbers: usize,
+}
+
+/// The first lane that failed, with its status, that in words, and its last time.
+pub type Failure = (usize, &'static str, &'static str, f64);
+
+pub fn failure(endings: impl Iterator<Item = (Status, f64)>) -> Option<Failure> {
+    let (lane, (status, time)) = endings.enumerate().find(|(_, (status, _))| !status.is_complete())?;
+    Some((lane, status.name(), saltus::explain(status), time))
 }
 
 fn picked(numbers: &[f64], indices: &[usize]) -> Vec<f64> {
@@ -144,6 +153,10 @@ impl Program {
             let (first, end) = (self.bounds[next - 1], *self.bounds.get(next)?);
             Some((rows * first + index - first, end - first))
         })
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.settings.stepping, Stepping::Fixed { .. })
     }
 
     fn is_lone(&self) -> bool {
@@ -183,7 +196,8 @@ impl Program {
         Ok(Program {
             system,
             engine: Mutex::new(engine),
-            is_fixed: tolerances.is_none(),
+            settings,
+            is_single,
             width: traced.width,
             starts,
             weights,
@@ -208,9 +222,7 @@ impl Program {
             .collect()
     }
 
-    /// Gives the run, its path, and the first lane that failed, with its status, that in words, and its last time.
-    /// A lane that has ended stays as it ended.
-    #[allow(clippy::type_complexity, reason = "a tuple costs Python less than an object")]
+    /// Gives the run, its path, and its failure. A lane that has ended stays as it ended.
     fn solve<'py>(
         this: Bound<'py, Self>,
         arrays: Vec<Numbers<'py>>,
@@ -219,7 +231,7 @@ impl Program {
         step: f64,
         max_steps: usize,
         records: bool,
-    ) -> PyResult<(Run, Bound<'py, PyArray1<f64>>, Option<(usize, &'static str, &'static str, f64)>)> {
+    ) -> PyResult<(Run, Bound<'py, PyArray1<f64>>, Option<Failure>)> {
         let (program, mut numbers) = (this.get(), flatten(&arrays));
         let size = program.bounds[program.bounds.len() - 1];
         if !numbers[..size].iter().all(|value| value.is_finite()) {
@@ -228,7 +240,7 @@ impl Program {
         numbers.extend(floats);
         let (starts, weights) = (picked(&numbers, &program.starts), picked(&numbers, &program.weights));
         let (solutions, recording, path) = Attendant::default().attend(this.py(), program.is_lone(), |progress| {
-            let drive = program.is_fixed.then_some(Drive { times: &times, values: &[] });
+            let drive = program.is_fixed().then_some(Drive { times: &times, values: &[] });
             let requests: Vec<_> =
                 starts.chunks(program.width).map(|start| Request { drive, ..Request::new(start, &times) }).collect();
             let mut engine = program.engine();
@@ -244,9 +256,7 @@ impl Program {
             }
             Ok((solutions, recording, path))
         })?;
-        let failed = solutions.iter().enumerate().find(|(_, solution)| !solution.status.is_complete());
-        let failure = failed
-            .map(|(lane, solution)| (lane, solution.status.name(), saltus::explain(solution.status), solution.time));
+        let failure = failure(solutions.iter().map(|solution| (solution.status, solution.time)));
         let (py, rows) = (this.py(), times.len());
         Ok((
             Run { program: this.unbind(), solutions, recording, weights, rows, numbers: numbers.len() },

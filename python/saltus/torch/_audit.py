@@ -41,16 +41,17 @@ class _Watch(TorchDispatchMode):
             return func(*args, **(kwargs or {}))
 
 
-def _generators() -> Any:
-    return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().numpy().tobytes()
+def _generators(device: torch.device) -> Any:
+    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state(device)] if device.type == "cuda" else [])]
+    return random.getstate(), pickle.dumps(np.random.get_state()), [state.numpy().tobytes() for state in states]
 
 
 def _evaluate(tape: Tape, functions: Functions, axis: int | None) -> list[Tensor]:
     """What the functions give, if they do nothing else that a solution depends on."""
-    before = _generators()
+    before = _generators(tape.device)
     with _Watch(tape) as watch:
         rows = [by_lane(result, axis).clone() for result in tape.record(functions)]
-    if _generators() != before:
+    if _generators(tape.device) != before:
         raise Untraceable("it is random, and would not give the same values twice")
     if watch.has_leaked:
         raise Untraceable("it makes a new tensor from the value of t or y")
@@ -65,10 +66,13 @@ def _evaluate(tape: Tape, functions: Functions, axis: int | None) -> list[Tensor
 
 def audit(program: _native.Program, tape: Tape, functions: Functions, form: Form, axis: int | None) -> None:
     """Runs the functions under watch at another point, and compares the program with them there."""
-    generator, time = torch.Generator().manual_seed(0), tape.time + 0.013 * form.sign
+    generator, time = torch.Generator("cpu").manual_seed(0), tape.time + 0.013 * form.sign
     with torch.no_grad():
         nudged = [
-            part + 0.02 * (part.abs() + 0.1) * torch.rand(part.shape, generator=generator, dtype=part.dtype)
+            part
+            + 0.02
+            * (part.abs() + 0.1)
+            * torch.rand(part.shape, generator=generator, dtype=part.dtype, device="cpu").to(part.device)
             for part in tape.state.parts
         ]
         time = float(torch.tensor(time, dtype=nudged[0].dtype))

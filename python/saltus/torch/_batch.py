@@ -97,7 +97,7 @@ def solve(
         lane, _, cause, time = call.failure
         raise SolverError(f"trajectory {lane} ends at t = {time}: {cause.replace('--max-steps', 'max_steps')}")
     *parts, clock = call.outputs((lanes, -1), t.dtype)
-    kinds = torch.from_numpy(call.run.kinds()).reshape(lanes, clock.shape[1] - 1)
+    kinds = call.run.kinds().reshape(lanes, clock.shape[1] - 1)
     return Solution(state.pack(parts), clock[:, 0], clock[:, 1:], kinds, call.run.statuses())
 
 

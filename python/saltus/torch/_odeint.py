@@ -187,7 +187,7 @@ class Problem:
         max_steps = self.options.get("max_num_steps", MOST_FIXED_STEPS_TO_EVENT if self.is_fixed else MOST_STEPS)
         call = self.compiled(start, sign, event_fn)
         # A start on the event is the event.
-        if call and t0.is_cpu and 0 not in call.results[1][0].reshape(-1).tolist():
+        if call and 0 not in call.results[1][0].reshape(-1).tolist():
             for horizon in HORIZONS:
                 call.solve(
                     [start, start + horizon + abs(start)],
@@ -197,9 +197,9 @@ class Problem:
                 )
                 if call.failure:
                     raise _failure(call)
-                if call.run.kinds().size:
+                if call.run.kinds().numel():
                     *parts, time = call.outputs((), t0.dtype)
-                    return time, self.state.pack(parts)
+                    return time.to(t0.device), self.state.pack(parts)
             raise SolverError(f"event_fn does not reach zero within a time of {HORIZONS[-1]}")
         stepper = self.stepper(sign)
         time, end = _callback.until_event(stepper, event_fn, sign * t0.reshape(()), max_steps)
@@ -221,7 +221,7 @@ def _failure(call: Call) -> SolverError:
 
 def _between(rows: Tensor, grid: list[float], times: list[float]) -> Tensor:
     """Linear interpolation along the first axis."""
-    known, wanted = torch.tensor(grid, dtype=torch.float64), torch.tensor(times, dtype=torch.float64)
+    known, wanted = (torch.tensor(own, dtype=torch.float64, device=rows.device) for own in (grid, times))
     after = torch.searchsorted(known, wanted).clamp(min=1)
     shares = (wanted - known[after - 1]) / (known[after] - known[after - 1])
     return torch.lerp(rows[after - 1], rows[after], shares.to(rows.dtype).reshape(-1, *[1] * (rows.ndim - 1)))

@@ -16,7 +16,7 @@ MOVES = """view reshape flatten unflatten squeeze unsqueeze expand expand_as vie
 transpose swapaxes movedim t T mT split chunk unbind narrow select index_select flip roll repeat repeat_interleave tile
 clone contiguous diagonal""".split()
 JOINS = "cat concat concatenate stack hstack vstack column_stack".split()
-CONVERSIONS = {"to", "type", "type_as", "float", "double", "cpu", "expand_as", "view_as", "reshape_as"}
+CONVERSIONS = {"to", "type", "type_as", "float", "double", "cpu", "cuda", "expand_as", "view_as", "reshape_as"}
 
 
 def _exp(x: E) -> E:

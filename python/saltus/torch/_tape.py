@@ -46,7 +46,7 @@ def _has_symbol(value: Any) -> bool:
 
 class Tape:
     def __init__(self, state: State, time: float) -> None:
-        self.state, self.time = state, time
+        self.state, self.time, self.device = state, time, state.parts[0].device
         self.entries: list[tuple[Any, ...]] = []
         self.captured: list[Tensor] = []
         self.floats: list[float] = []
@@ -63,14 +63,14 @@ class Tape:
         _active.tape, parts, is_tuple = self, self.state.parts, self.state.is_tuple
         results: list[Sequence[Tensor]] = []
         # PyTorch's threads would go on spinning after a large operation, and take cores from the engine's.
-        threads = torch.get_num_threads() if parts[0].numel() > 64 else 1
+        threads = torch.get_num_threads() if parts[0].numel() > 64 and parts[0].is_cpu else 1
         try:
             if threads > 1:
                 torch.set_num_threads(1)
             for function, name in functions:
                 if self.has_written:
                     self.entries.append((INPUTS,))
-                    time = self.mark(torch.full((), self.time, dtype=parts[0].dtype))
+                    time = self.mark(torch.full((), self.time, dtype=parts[0].dtype, device=self.device))
                     y, self.has_written = self.state.pack([self.mark(part.data.clone()) for part in parts]), False
                 value = function(time, y)
                 with DisableTorchFunctionSubclass():
@@ -85,6 +85,9 @@ class Tape:
             for symbol in self.symbols:
                 object.__setattr__(symbol, "__class__", Tensor)
         return results
+
+    def is_near(self, tensor: Tensor) -> bool:
+        return tensor.is_cpu or tensor.device == self.device
 
     def mark(self, tensor: Tensor) -> Tensor:
         self.codes[id(tensor)] = (SLOT, len(self.symbols))
@@ -110,7 +113,7 @@ class Tape:
             return SLICE, value.start, value.stop, value.step
         if kind is bool:
             return BOOL, value
-        if kind in PLAIN and value.is_cpu and value.layout is torch.strided:
+        if kind in PLAIN and self.is_near(value) and value.layout is torch.strided:
             if value.dtype in FLOATS:
                 self.codes[id(value)] = (CAPTURED, len(self.captured))
                 self.captured.append(value)
@@ -148,7 +151,7 @@ class Tape:
         # What changes a tensor, or gives the same one back, makes no new symbol.
         outputs = () if result is None or type(result) is Symbol else result if isinstance(result, tuple) else (result,)
         for output in outputs:
-            if type(output) is not Tensor or not output.is_cpu or id(output) in self.codes:
+            if type(output) is not Tensor or not self.is_near(output) or id(output) in self.codes:
                 raise Untraceable(f"{name} gives what is no new tensor")
             if output.dtype not in FLOATS and (output.dtype is not torch.bool or name in CONVERSIONS):
                 raise Untraceable(f"{name} gives a tensor of {output.dtype}")

@@ -39,13 +39,21 @@ class Form(NamedTuple):
     has_invariants: bool = False
 
 
+class Translation(NamedTuple):
+    program: _native.Program
+    # Which of a call's numbers each lane starts from, and which are the weights.
+    starts: Integers
+    weights: Integers
+    is_single: bool
+
+
 def by_lane(parts: Sequence[Tensor], axis: int | None) -> Tensor:
     """A row for each lane, of its elements in all the tensors."""
     rows = [part[None] if axis is None else part.movedim(axis, 0) for part in parts]
     return torch.cat([row.reshape(len(row), -1) for row in rows], 1)
 
 
-def translate(tape: Tape, form: Form, axis: int | None) -> _native.Program:
+def translate(tape: Tape, form: Form, axis: int | None) -> Translation:
     parts = tape.state.parts
     if axis is not None and any(part.ndim < 1 or part.shape[axis] != parts[0].shape[axis] for part in parts):
         raise Untraceable("its state has no such batch")
@@ -88,7 +96,7 @@ def _program(
     invariants: int | None,
     bounds: Integers,
     is_single: bool,
-) -> _native.Program:
+) -> Translation:
     if sum(weight.size for weight in graph.weights) > MOST_WEIGHTS:
         raise Untraceable("it is large enough for PyTorch's own kernels")
     still = len(graph.starts) - flow.width
@@ -118,5 +126,7 @@ def _program(
     is_single = (
         is_single and not events and any(min(weight.shape) > 1 and weight.size > 256 for weight in graph.weights)
     )
-    indices = [np.stack(graph.starts, 1).reshape(-1), weights, bounds]
-    return _native.Program(json.dumps(description), form.method, form.tolerances, is_single, indices)
+    starts = np.stack(graph.starts, 1)
+    indices = [starts.reshape(-1), weights, bounds]
+    program = _native.Program(json.dumps(description), form.method, form.tolerances, is_single, indices)
+    return Translation(program, starts, weights, is_single)

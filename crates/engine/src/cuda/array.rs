@@ -70,6 +70,12 @@ impl<T: Pod> Array<T> {
         self.card.driver.upload(self.address, bytemuck::cast_slice(values))
     }
 
+    /// Copies the first numbers to another library's memory on this card.
+    pub fn copy_to(&self, to: Address, count: usize) -> Result<()> {
+        assert!(count <= self.len);
+        self.card.driver.copy(to, self.address, count * size_of::<T>())
+    }
+
     pub fn read(&self) -> Result<Vec<T>> {
         self.read_part(0..self.len)
     }

@@ -65,6 +65,10 @@ impl Course {
         })
     }
 
+    pub fn lanes(&self) -> usize {
+        self.lanes
+    }
+
     pub(super) fn words(&self) -> [u64; 6] {
         let (are_alike, [first_run, runs_per_set]) =
             (self.records.len() == RECORD, self.sets.map(|count| count as u64));

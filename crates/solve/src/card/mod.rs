@@ -8,7 +8,7 @@ mod requests;
 mod source;
 
 use saltus_engine::Real;
-use saltus_engine::cuda::{Array, Card, Fault, Kernels, Result};
+use saltus_engine::cuda::{Address, Array, Card, Fault, Kernels, Result};
 
 pub use course::Course;
 
@@ -98,9 +98,10 @@ impl<T: Real> CardSolver<T> {
         })
     }
 
-    pub fn set_weights(&mut self, weights: Array<T>) {
-        assert_eq!(weights.len() * self.sets, self.weights.len());
-        (self.weights, self.sets) = (weights, 1);
+    /// Takes weights that are on the card already.
+    pub fn copy_weights(&mut self, from: Address) -> Result<()> {
+        (self.weights, self.sets) = (self.card.copy(from, self.weights.len() / self.sets)?, 1);
+        Ok(())
     }
 
     /// Changes the fixed step or the first one, and the most steps. Nothing that is compiled depends on them.

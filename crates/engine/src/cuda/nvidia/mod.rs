@@ -84,10 +84,19 @@ impl Nvidia {
         Ok(Nvidia { context, capacity, compiler, has_pool })
     }
 
-    /// Makes a call of the driver with this card's context as the thread's.
     fn call<R>(&self, call: impl FnOnce() -> std::result::Result<R, DriverError>) -> Result<R> {
-        self.context.bind_to_thread()?;
-        Ok(call()?)
+        within(&self.context, call)
+    }
+}
+
+/// Makes calls of the driver in a card's context, and leaves the thread's own as it was, for another library's sake.
+fn within<R>(context: &CudaContext, call: impl FnOnce() -> std::result::Result<R, DriverError>) -> Result<R> {
+    // SAFETY: the context is alive, and what is pushed is popped.
+    unsafe {
+        sys::cuCtxPushCurrent_v2(context.cu_ctx()).result()?;
+        let result = call();
+        sys::cuCtxPopCurrent_v2(&mut null_mut()).result()?;
+        Ok(result?)
     }
 }
 
@@ -175,7 +184,7 @@ struct Loaded {
 }
 
 impl Loaded {
-    fn kernel(&self, name: &str, near_bytes: usize) -> Result<usize> {
+    fn kernel(&self, name: &str, near_bytes: usize) -> std::result::Result<usize, DriverError> {
         let mut kernels = self.kernels.lock().expect("no thread has panicked");
         if let Some(&kernel) = kernels.get(name) {
             return Ok(kernel);
@@ -194,21 +203,24 @@ impl Loaded {
 
 impl Module for Loaded {
     fn launch(&self, kernel: &str, Grid { blocks, threads, near_bytes }: Grid, words: &[u64]) -> Result<()> {
-        self.context.bind_to_thread()?;
-        let (kernel, [blocks, threads]) =
-            (self.kernel(kernel, near_bytes)?, [blocks, threads].map(|count| (count as u32, 1, 1)));
+        let [blocks, threads] = [blocks, threads].map(|count| (count as u32, 1, 1));
         // The driver reads as many bytes as the kernel's argument has, which are at most 4,096.
         let mut argument = [0; 512];
         argument[..words.len()].copy_from_slice(words);
         let arguments = &mut [argument.as_mut_ptr().cast::<c_void>()];
-        // SAFETY: the kernel is of this module, and has one argument.
-        Ok(unsafe { result::launch_kernel(kernel as _, blocks, threads, near_bytes as u32, null_mut(), arguments) }?)
+        within(&self.context, || {
+            let kernel = self.kernel(kernel, near_bytes)?;
+            // SAFETY: the kernel is of this module, and has one argument.
+            unsafe { result::launch_kernel(kernel as _, blocks, threads, near_bytes as u32, null_mut(), arguments) }
+        })
     }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
         // SAFETY: its launches have ended, and nothing else has the handle.
-        _ = self.context.synchronize().and_then(|()| unsafe { result::module::unload(self.module as _) });
+        _ = within(&self.context, || {
+            result::ctx::synchronize().and_then(|()| unsafe { result::module::unload(self.module as _) })
+        });
     }
 }

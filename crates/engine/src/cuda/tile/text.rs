@@ -74,7 +74,10 @@ impl Body<'_> {
     fn share_out(&mut self, count: usize, sharers: usize) {
         let threads = count * sharers;
         self.threads = threads;
-        self.line(format_args!("UNROLL(1) for (unsigned at = thread; at < {}; at += WORKERS) {{", threads.next_multiple_of(WARP)));
+        self.line(format_args!(
+            "UNROLL(1) for (unsigned at = thread; at < {}; at += WORKERS) {{",
+            threads.next_multiple_of(WARP)
+        ));
         self.line(format_args!("const unsigned e = at < {threads} ? at / {sharers} : 0, part = at % {sharers};"));
         self.line(format_args!("const bool writes = part == 0 && at < {threads};"));
     }
@@ -190,7 +193,9 @@ impl<T: Real> Text<T> {
                 let (sum, out) = (Self::dot(operands, sharers, body), body.element::<T>(*target, ["i", "j"]));
                 body.share_out(lanes * target.shape.size(), sharers);
                 body.line(place_of("e", target.shape));
-                body.line(format_args!("real sum = 0; {sum} sum = shared_sum<{sharers}>(sum); if (writes) {out} = sum; }}"));
+                body.line(format_args!(
+                    "real sum = 0; {sum} sum = shared_sum<{sharers}>(sum); if (writes) {out} = sum; }}"
+                ));
             }
             Work::Dense(packed) => self.dense(*target, operands[0], packed, body),
             Work::Solve(ref op) => Self::solve(op, *target, operands, lanes, body),
@@ -257,10 +262,17 @@ impl<T: Real> Text<T> {
         let matrix = if *op == Op::Solve { operands[0].t() } else { operands[0] };
         let Shape { rows, cols } = matrix.shape;
         let sharers = if *op == Op::Solve { 1 } else { (cols / 2).next_power_of_two().min(WARP) };
-        let ([m, y, x], own) = ([matrix, operands[1], target].map(|view| body.element::<T>(view, ["i", "j"])), cols.div_ceil(sharers));
+        let ([m, y, x], own) =
+            ([matrix, operands[1], target].map(|view| body.element::<T>(view, ["i", "j"])), cols.div_ceil(sharers));
         body.share_out(lanes, sharers);
-        body.line(format_args!("const unsigned lane = e; real m[{}], x[{rows}], triangle[{}];", rows * own, rows * rows));
-        body.line(format_args!("UNROLL(8) for (unsigned i = 0; i < {rows}; i++) UNROLL(8) for (unsigned k = 0; k < {own}; k++) {{"));
+        body.line(format_args!(
+            "const unsigned lane = e; real m[{}], x[{rows}], triangle[{}];",
+            rows * own,
+            rows * rows
+        ));
+        body.line(format_args!(
+            "UNROLL(8) for (unsigned i = 0; i < {rows}; i++) UNROLL(8) for (unsigned k = 0; k < {own}; k++) {{"
+        ));
         body.line(format_args!("const unsigned j = part + k * {sharers}; m[i * {own} + k] = j < {cols} ? {m} : 0; }}"));
         body.line(format_args!("UNROLL(8) for (unsigned j = 0; j < {rows}; j++) x[j] = {y};"));
         body.line(match op {
@@ -328,8 +340,7 @@ impl<T: Real> Text<T> {
         let Team { lanes, neighbours, .. } = self.team;
         let [inputs, outputs] =
             room.mailbox.map(|(address, step)| format!("({} + {step} * (lane))", pointer(located(address, 0))));
-        let cases: String =
-            (0..self.programs).map(|k| format!("    if (program == {k}) program{k}();\n")).collect();
+        let cases: String = (0..self.programs).map(|k| format!("    if (program == {k}) program{k}();\n")).collect();
         format!(
             "#define LANES {lanes}\n#define WORKERS {}\n#define NEIGHBOURS {neighbours}\n#define FAR_SIZE {}\n\
              #define INPUTS(lane) {inputs}\n#define OUTPUTS(lane) {outputs}\n{}TABLE Term terms[] = {{{}{{}}}};\n{}\
