@@ -6,10 +6,10 @@ use pyo3::prelude::*;
 use saltus_engine::Real;
 use saltus_engine::cuda::{Address, Card, Result};
 use saltus_solve::card::{CardSolver, Course, Solved, Variations};
-use saltus_solve::{Drive, Request};
+use saltus_solve::{Drive, MOST_STIFF_STATES, Request};
 
 use crate::attend::Attendant;
-use crate::program::{Failure, MOST_STIFF_STATES, Program, failure};
+use crate::program::{Failure, Program, failure};
 use crate::refusal;
 
 /// A solver in either precision. Weights, and their gradient, are in that precision.

@@ -9,16 +9,13 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use saltus_engine::{Real, reference};
 use saltus_solve::{
-    Drive, Gradient, Method, Projection, Recording, Request, Scheme, Settings, Solution, Solver, Status, Stepping,
+    Drive, Gradient, MOST_STIFF_STATES, Method, Projection, Recording, Request, Scheme, Settings, Solution, Solver, Status, Stepping,
     System, Variation,
 };
 
 use crate::attend::Attendant;
 use crate::traced::Traced;
 use crate::{json, refusal};
-
-/// Implicit steps for a larger state take longer to compile than most solutions take.
-pub const MOST_STIFF_STATES: usize = 24;
 
 #[derive(FromPyObject)]
 enum Numbers<'py> {

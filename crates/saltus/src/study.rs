@@ -52,7 +52,7 @@ impl Study {
         let plain = |fault: Error| Report { body: maud::html! { p { "No plots: " (fault) } }, files: Vec::new() };
         let report = ("What the system does", report::fit(&fit).unwrap_or_else(plain));
         let words = (findings::fit(&fit.summary), findings::doubts(&fit.summary));
-        Self::new(fit.model, &fit.summary, words, report, command)
+        Self::new(fit.model.on(None), &fit.summary, words, report, command)
     }
 
     /// Of a point process, and the events that it was fitted to.

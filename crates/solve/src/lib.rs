@@ -35,5 +35,5 @@ pub use recording::Recording;
 pub use sensitivity::{Gradient, Variation};
 pub use settings::{Projection, Scheme, Settings, Stepping};
 pub use solution::{Drive, Kick, Occurrence, Request, Solution, Status};
-pub use solver::Solver;
+pub use solver::{MOST_STIFF_STATES, Solver};
 pub use system::{Bound, Direction, Event, System};

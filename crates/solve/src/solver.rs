@@ -13,6 +13,8 @@ use crate::{Request, Settings, Solution, System};
 
 /// Trajectories that one thread takes at a time. Several tiles' worth keeps them full as the lanes drift apart.
 pub(crate) const GROUP: usize = 4 * TILE_LANES;
+/// Implicit steps for a larger state take longer to compile than most solutions take.
+pub const MOST_STIFF_STATES: usize = 24;
 /// Programs that are run for lanes between reports of progress.
 const REPORT_EVERY: usize = 1024;
 

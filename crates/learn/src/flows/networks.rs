@@ -151,7 +151,8 @@ impl<'a> School<'a> {
         let scheme = Some(Scheme::new(trained.scheme.method, trained.scheme.substeps.div_ceil(self.lag)));
         let solving = crate::Solving { projection, step: split.step, scheme };
         let model = Candidate { design, weights: trained.weights, solving };
-        let error = self.judge.error(&model);
+        // The paper's recipe has no rival to be judged against.
+        let error = if recipe.is_paper { f64::NAN } else { self.judge.error(&model) };
         Outcome {
             model,
             draft: None,

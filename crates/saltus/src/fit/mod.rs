@@ -32,7 +32,7 @@ const VALIDATION_NUMBERS: usize = 500_000;
 /// The result of [`fit`].
 #[derive(Clone, Debug)]
 pub struct Fit {
-    /// The best model that training found.
+    /// The best model that training found. After a fit on a card it may still be [`on`](Model::on) that.
     pub model: Model,
     /// What was found, and how well it predicts.
     pub summary: Summary,

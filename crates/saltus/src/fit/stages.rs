@@ -200,7 +200,8 @@ impl Fitting<'_> {
             let model = Model::of(learned.clone(), outcome.model.weights.clone())?;
             learned.constraints = model.find_constraints(evidence.runs, smoother.window);
         }
-        let model = Model::of(learned, outcome.model.weights)?;
+        let card = options.card.clone().filter(|_| !outcome.model.weights.is_empty());
+        let model = Model::of(learned, outcome.model.weights)?.on(card);
         let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
         let mut summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
         if options.order == Order::Auto && evidence.couplings.is_empty() && evidence.path() < ONE_PASS {

@@ -78,7 +78,7 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     summary.validation = Validation { one_step: score.one_step, vpt: score.vpt, held_out: false };
     (summary.invariants, summary.interrupted, summary.seconds) =
         (score.invariants.into_iter().map(Into::into).collect(), interrupted, began.elapsed().as_secs_f64());
-    Ok(Fit { model: model.on(None), summary, judged: data.into_owned() })
+    Ok(Fit { model, summary, judged: data.into_owned() })
 }
 
 /// Very long runs in pieces that share their end rows. From one start, the solver's own error would outgrow the noise.

@@ -15,7 +15,7 @@ pub use course::Course;
 use crate::hybrid::Regime;
 use crate::portable::{STATUSES, refuse_chance};
 use crate::programs::Problem;
-use crate::{Settings, Status, System};
+use crate::{MOST_STIFF_STATES, Settings, Status, System};
 use source::Task;
 
 /// Each new regime compiles all the earlier ones again.
@@ -86,9 +86,11 @@ fn status(code: f64) -> Status {
 impl<T: Real> CardSolver<T> {
     pub fn new(card: &Card, system: &System, weights: &[f64], settings: Settings) -> Result<Self> {
         refuse_chance(system)?;
+        let mut problem = Problem::new(system, settings, T::EPSILON);
+        problem.stays_explicit = problem.states > MOST_STIFF_STATES && weights.len() > problem.parameters;
         Ok(CardSolver {
             card: card.clone(),
-            problem: Problem::new(system, settings, T::EPSILON),
+            problem,
             weights: card.upload(&weights.iter().map(|&weight| T::of(weight)).collect::<Vec<_>>())?,
             sets: 1,
             regimes: vec![Regime::default()],
