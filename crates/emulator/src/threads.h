@@ -99,3 +99,11 @@ template <bool IS_CACHED> INLINE void load_fragment(real (&a)[4], const real *at
 
 template <class Number> INLINE Number atomicAdd(Number *at, Number more) { return (*at += more) - more; }
 template <class Number> INLINE void atomicMax(Number *at, Number other) { *at = other > *at ? other : *at; }
+
+INLINE double rough_inverse(double x) { return (float)(1 / x); }
+
+INLINE double power_in(double x) {
+    int low;
+    memcpy(&low, &x, sizeof low);
+    return __builtin_ldexp(1.0, low);
+}

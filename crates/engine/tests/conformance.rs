@@ -129,8 +129,7 @@ fn check_card(card: &Card, cases: impl IndexedParallelIterator<Item = Case>) {
 #[test]
 fn an_emulated_card_matches_the_reference() {
     let card = saltus_emulator::card();
-    let count: u32 = std::env::var("COUNT").map_or(12, |t| t.parse().unwrap());
-    check_card(&card, (300 - count..300 + count).into_par_iter().map(|seed| Case::random(seed.into(), &LANES)));
+    check_card(&card, (280..320_u32).into_par_iter().map(|seed| Case::random(seed.into(), &LANES)));
     check_card(
         &card,
         [(36, 1, 70), (33, 11, 3)].into_par_iter().map(|(width, rows, lanes)| network(width, rows, &[lanes])),
@@ -222,25 +221,49 @@ fn sums_have_the_same_bits_at_any_thread_count() {
     assert!(one == two && one == five);
 }
 
-fn check_elementary<T: Real>(op: Unary, smallest_normal: f64) {
+/// `run` gives a program's result at each of some points.
+fn check_elementary<T: Real>(op: Unary, device: &str, run: impl Fn(&Program, &[f64]) -> Vec<f64>) {
     let program = Program::new(Function::build(&[Shape::SCALAR], |_, x| vec![x[0].unary(op)]), 1);
     let mut points = vec![0.0, f64::INFINITY, f64::NAN, 1e30, 88.5, 89.0, 709.5, 710.0, 745.0, 1e-30];
     points.extend((0..6000).map(|step| 1e-9 * 1.0047_f64.powi(step)));
     let points: Vec<f64> = points.iter().flat_map(|&x| [T::of(x).wide(), -T::of(x).wide()]).collect();
-    for set in InstructionSet::available() {
-        for (got, &x) in on_cpu::<T>(&program, set, &points, &[]).0.into_iter().zip(&points) {
-            let want = T::of(op.apply(x)).wide();
-            let close = (got - want).abs() <= 4.0 * T::EPSILON * want.abs().max(smallest_normal) && want.is_finite();
-            assert!(close || got == want || got.is_nan() && want.is_nan(), "{op:?}({x}) is {got} on {}", set.name());
-        }
+    let (results, smallest_normal) =
+        (run(&program, &points), if T::IS_SINGLE { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE });
+    assert_eq!(results.len(), points.len());
+    for (got, &x) in results.into_iter().zip(&points) {
+        let want = T::of(op.apply(x)).wide();
+        let close = (got - want).abs() <= 4.0 * T::EPSILON * want.abs().max(smallest_normal) && want.is_finite();
+        assert!(close || got == want || got.is_nan() && want.is_nan(), "{op:?}({x}) is {got} on {device}");
     }
+}
+
+const ELEMENTARY: [Unary; 6] = [Unary::Tanh, Unary::Exp, Unary::Log, Unary::Sin, Unary::Cos, Unary::Sign];
+
+fn check_elementary_on<T: Real>(op: Unary, card: &Card) {
+    check_elementary::<T>(op, &card.capacity().name, |program, points| {
+        let mut batch = CardBatch::<T>::new(card, program, points.len()).unwrap();
+        batch.run(&narrow(points)).unwrap();
+        widen(batch.outputs.read().unwrap())
+    });
 }
 
 #[test]
 fn elementary_functions_are_right_to_a_few_units_in_the_last_place() {
-    for op in [Unary::Tanh, Unary::Exp, Unary::Log, Unary::Sin, Unary::Cos, Unary::Sign] {
-        check_elementary::<f32>(op, f32::MIN_POSITIVE.into());
-        check_elementary::<f64>(op, f64::MIN_POSITIVE);
+    for (op, set) in
+        ELEMENTARY.into_iter().flat_map(|op| InstructionSet::available().into_iter().map(move |set| (op, set)))
+    {
+        check_elementary::<f32>(op, set.name(), |program, points| on_cpu::<f32>(program, set, points, &[]).0);
+        check_elementary::<f64>(op, set.name(), |program, points| on_cpu::<f64>(program, set, points, &[]).0);
+    }
+    check_elementary_on::<f64>(Unary::Tanh, &saltus_emulator::card());
+}
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn a_card_has_the_elementary_functions_right() {
+    for op in ELEMENTARY {
+        check_elementary_on::<f32>(op, &Card::open(0).unwrap());
+        check_elementary_on::<f64>(op, &Card::open(0).unwrap());
     }
 }
 

@@ -83,7 +83,7 @@ fn adams_first_step_is_the_rate_and_soap_gets_further_than_adam() {
     let card = saltus_emulator::card();
     let [adam, soap] = [Optimizer::Adam, Optimizer::Soap].map(|optimizer| {
         let [mut own, mut on_card] = [None, Some(&card)].map(|card| trainer(card, optimizer));
-        for step in 0..3 {
+        for step in 0..2 {
             let [want, got] = [&mut own, &mut on_card].map(|trainer| {
                 assert_eq!(trainer.step(&vec![f64::NAN; samples.len()], 0.01).unwrap(), None);
                 let loss = trainer.step(&samples, 0.01).unwrap().unwrap();

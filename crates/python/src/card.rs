@@ -102,7 +102,7 @@ impl CardProgram {
     fn solve(
         this: Bound<'_, Self>,
         starts: Address,
- weights: Address,
+        weights: Address,
         times: Vec<f64>,
         step: f64,
         max_steps: usize,

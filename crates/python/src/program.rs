@@ -9,8 +9,8 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use saltus_engine::{Real, reference};
 use saltus_solve::{
-    Drive, Gradient, MOST_STIFF_STATES, Method, Projection, Recording, Request, Scheme, Settings, Solution, Solver, Status, Stepping,
-    System, Variation,
+    Drive, Gradient, MOST_STIFF_STATES, Method, Projection, Recording, Request, Scheme, Settings, Solution, Solver,
+    Status, Stepping, System, Variation,
 };
 
 use crate::attend::Attendant;

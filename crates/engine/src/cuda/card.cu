@@ -13,6 +13,11 @@ INLINE void meet_all() { asm volatile("barrier.sync 0;" ::: "memory"); }
 INLINE void meet_first(int threads) { asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory"); }
 template <class Number> INLINE Number from_thread(Number own, int thread) { return __shfl_sync(~0u, own, thread); }
 
+/* To 20 bits. */
+INLINE double rough_inverse(double x) { asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(x)); return x; }
+/* Two to the power that a number's lowest bits hold. */
+INLINE double power_in(double x) { return __hiloint2double((__double2loint(x) + 1023) << 20, 0); }
+
 template <bool IS_CACHED> INLINE void load_fragment(real (&a)[4], const real *at) {
 #if IS_SINGLE
 #define LOAD(hint) asm("ld.global.nc" hint ".v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(a[0]), "=f"(a[1]), "=f"(a[2]), "=f"(a[3]) : "l"(at))
@@ -60,3 +65,18 @@ template <int THREADS, class Number> INLINE Number shared_sum(Number sum) {
     UNROLL(5) for (int apart = THREADS / 2; apart > 0; apart /= 2) sum += OF_THREAD_APART(sum, apart);
     return sum;
 }
+
+#if !IS_SINGLE
+/* In the Pade form of the CPU's. NVIDIA's own has two branches, and a warp takes both. */
+INLINE double branchless_tanh(double x) {
+    const double ROUNDER = 6755399441055744.0, size = fabs(x) > 20 ? 20 : fabs(x);
+    const double rounded = fma(size, 2.8853900817779268, ROUNDER), power = power_in(rounded);
+    const double r = fma(rounded - ROUNDER, -0.34657359027997264, size), square = r * r;
+    const double even = fma(fma(fma(square, 1.0 / 10395, 2.0 / 99), square, 5.0 / 11), square, 1.0);
+    const double odd = fma(fma(square, 1.0 / 495, 4.0 / 33), square, 1.0) * r;
+    const double above = fma(power - 1, even, (power + 1) * odd), below = fma(power + 1, even, (power - 1) * odd);
+    const double rough = rough_inverse(below), error = fma(-below, rough, 1.0);
+    return copysign(above * fma(fma(error, error, error), rough, rough), x);
+}
+#define tanh branchless_tanh
+#endif

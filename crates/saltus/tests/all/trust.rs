@@ -1,11 +1,10 @@
 //! What must hold when a fit is killed, a disk is full, or the input is huge, damaged or made to mislead.
 
-mod common;
-
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use common::{Bench, example};
+use crate::common::{Bench, example};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use saltus::{Model, SimulateOptions};
@@ -41,6 +40,25 @@ fn a_killed_fit_resumes_to_the_same_model() {
     bench.run(&format!("{line} --out cut --resume")).ok();
     assert!(bench.read("whole/model.safetensors") == bench.read("cut/model.safetensors") && bookmarks() == 0);
     bench.refuses(&format!("{line} --out cut --resume --seed 1"), "not those of the fit here");
+}
+
+#[test]
+fn a_resumed_fit_does_not_take_its_steps_again() {
+    const STEPS: usize = 300;
+    let (data, folder) = (crate::common::swings(6, 2.0, 0), tempfile::tempdir().unwrap());
+    let (steps, width, journal) = (Some(STEPS), Some(8), Some(folder.path().to_owned()));
+    let options = saltus::FitOptions { paper: true, steps, width, journal, ..Default::default() };
+    let [first, second] = [(); 2].map(|()| {
+        let reports = AtomicUsize::new(0);
+        // A training that is over at once leaves no bookmark.
+        let slowly = |_| {
+            std::thread::sleep(Duration::from_millis(1));
+            reports.fetch_add(1, Ordering::Relaxed);
+            true
+        };
+        (saltus::fit(data.clone(), &options, &slowly).unwrap().model.to_bytes(), reports.into_inner())
+    });
+    assert!(first.0 == second.0 && first.1 >= second.1 + STEPS, "{} reports, and then {}", first.1, second.1);
 }
 
 #[test]
@@ -155,7 +173,7 @@ fn damaged_model_files_and_formulas_never_panic() {
 
 #[test]
 fn damaged_descriptions_of_saved_models_never_panic() {
-    let saved = common::fixture("").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let saved = crate::common::fixture("").read_dir().unwrap().map(|entry| entry.unwrap().path());
     for path in saved.filter(|path| path.extension().is_some_and(|ending| ending == "safetensors")) {
         let bytes = std::fs::read(&path).unwrap();
         let (size, rest) = bytes.split_first_chunk().unwrap();
@@ -175,7 +193,7 @@ fn damaged_descriptions_of_saved_models_never_panic() {
 
 #[test]
 fn a_saved_law_that_reads_the_time_is_refused() {
-    let mut bytes = std::fs::read(common::fixture("v2-formulas.safetensors")).unwrap();
+    let mut bytes = std::fs::read(crate::common::fixture("v2-formulas.safetensors")).unwrap();
     let at = bytes.windows(3).position(|text| text == b"w^2").unwrap();
     bytes[at + 2] = b't';
     assert!(Model::from_bytes(&bytes).unwrap_err().0.contains("damaged"));

@@ -1,8 +1,6 @@
 //! Fits of networks, through the Rust API.
 
-mod common;
-
-use common::{example, noisy, simulated, swings, system};
+use crate::common::{example, noisy, simulated, swings, system};
 use rand::{RngExt, SeedableRng};
 use saltus::{Base, Dtype, FitOptions, Model, Order, PredictOptions, Projection, Runs, Status, fit, quiet};
 

@@ -1,11 +1,9 @@
 //! A card against the processor. Each check runs on the emulator, and with `--ignored` on a real card.
 
-mod common;
-
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use common::{Bench, example, is_close};
+use crate::common::{Bench, example, is_close};
 use rayon::prelude::*;
 use saltus::{Card, FitOptions, Model, Prediction, SimulateOptions, Solution, Status, Variation, quiet};
 use saltus_engine::Real;

@@ -1,8 +1,6 @@
 //! What the default fit finds of jumps and switches, and what it must not.
 
-mod common;
-
-use common::{Bench, example, noisy, simulated, swings, system};
+use crate::common::{Bench, example, noisy, simulated, swings, system};
 use saltus::{Fit, FitOptions, Model, PredictOptions, Runs, Status, fit, quiet};
 use serde_json::json;
 

@@ -1,11 +1,9 @@
 //! Exported C against Saltus's own solver.
 
-mod common;
-
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use common::{Bench, example, is_close};
+use crate::common::{Bench, example, is_close};
 
 fn compile(folder: &Path, source: &str, flags: &[&str]) {
     std::fs::write(folder.join("model.c"), source).unwrap();
@@ -22,14 +20,14 @@ fn exported_agrees(bench: &Bench, model: &str, table: &str, inputs: usize) -> St
     compile(&bench.path(""), &String::from_utf8(bench.read("exported.c")).unwrap(), &flags);
     let first_run = |rows: Vec<Vec<f64>>| rows.into_iter().filter(|row| row[0] == 0.0).map(|row| row[1..].to_vec());
     let want: Vec<_> = first_run(bench.run(&format!("predict {model} {table} --given 1")).ok().rows()).collect();
-    let given = first_run(common::rows(&String::from_utf8(bench.read(table)).unwrap()));
+    let given = first_run(crate::common::rows(&String::from_utf8(bench.read(table)).unwrap()));
     let schedule = given.flat_map(|row| [&row[..1], &row[row.len() - inputs..]].concat());
     bench.write("given", want[0][1..].iter().copied().chain(schedule).map(|x| format!("{x:e} ")).collect::<String>());
     let given = Stdio::from(std::fs::File::open(bench.path("given")).unwrap());
     let ran = Command::new(bench.path("model")).stdin(given).env("ASAN_OPTIONS", "detect_leaks=0").output().unwrap();
     let [out, err] = [ran.stdout, ran.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(
-        ran.status.success() && is_close(&common::rows(&format!("\n{out}")).concat(), &want.concat()),
+        ran.status.success() && is_close(&crate::common::rows(&format!("\n{out}")).concat(), &want.concat()),
         "{model}: {err}"
     );
     err

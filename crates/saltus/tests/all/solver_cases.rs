@@ -1,10 +1,8 @@
 //! Runs each problem of `solver_cases.toml` through `simulate --gradient`, with default settings.
 
-mod common;
-
 use std::collections::BTreeMap;
 
-use common::Bench;
+use crate::common::Bench;
 use rayon::prelude::*;
 use serde::Deserialize;
 
@@ -105,7 +103,7 @@ fn endless_events_and_step_limits_name_the_event_and_keep_the_results() {
     );
     assert!(bench.read("events.csv").starts_with(b"run,t,event\n0,"));
 
-    std::fs::copy(common::example("neuron"), bench.path("neuron.toml")).unwrap();
+    std::fs::copy(crate::common::example("neuron"), bench.path("neuron.toml")).unwrap();
     let ran = bench.run("simulate neuron.toml --until 1e6 --every 100 --max-steps 1000");
     assert!(
         ran.code == 3 && ran.rows().len() > 1 && ran.err.contains("step-limit") && ran.err.contains("`spike` at t")

@@ -1,8 +1,6 @@
 //! Threshold events, likelihoods, fits and gradients of point processes.
 
-mod common;
-
-use common::{Bench, example};
+use crate::common::{Bench, example};
 use saltus::{Estimator, Events, Model, ProcessKind, ProcessOptions, SimulateOptions, Status, fit_process, quiet};
 
 fn hawkes() -> Model {

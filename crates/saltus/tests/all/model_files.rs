@@ -1,6 +1,4 @@
-mod common;
-
-use common::{example, simulated};
+use crate::common::{example, simulated};
 use saltus::{Model, SimulateOptions, Status, quiet};
 
 fn end_state(text: &str, options: &SimulateOptions) -> Vec<f64> {

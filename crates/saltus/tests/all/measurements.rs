@@ -1,10 +1,8 @@
 //! What the default fit makes of data as laboratories have it: partial, noisy, wrapped, driven and with gaps.
 
-mod common;
-
 use std::f64::consts::PI;
 
-use common::{Bench, changed, noisy, simulated, swings};
+use crate::common::{Bench, changed, noisy, simulated, swings};
 use rand::{RngExt, SeedableRng};
 use saltus::{Base, FitOptions, Model, PredictOptions, Runs, fit, quiet};
 
@@ -13,7 +11,7 @@ fn positions_alone_get_velocities_and_whole_states_do_not() {
     let fitted = fit(swings(30, 6.0, 0).select(&[0]), &FitOptions::default(), &quiet).unwrap();
     assert_eq!(fitted.summary.training.unwrap().estimated, ["v_angle"]);
     assert!(fitted.model.score(&swings(5, 10.0, 1).select(&[0]), 0, &quiet).unwrap().vpt > 0.95);
-    let whole = fit(common::system("lorenz", 10, 2.0, 0.01), &FitOptions::default(), &quiet).unwrap().summary;
+    let whole = fit(crate::common::system("lorenz", 10, 2.0, 0.01), &FitOptions::default(), &quiet).unwrap().summary;
     assert!(whole.training.unwrap().estimated.is_empty() && whole.flow["z"] == "-8 * z / 3 + x * y");
 }
 

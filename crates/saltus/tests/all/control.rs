@@ -1,8 +1,6 @@
 //! Policies, against problems whose best schedules are known.
 
-mod common;
-
-use common::{Bench, example};
+use crate::common::{Bench, example};
 use saltus::{ControlOptions, ControlSummary, Estimator, Model, control, quiet};
 
 fn learned(text: &str, options: ControlOptions) -> ControlSummary {

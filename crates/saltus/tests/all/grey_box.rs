@@ -1,8 +1,6 @@
 //! Fits of model files.
 
-mod common;
-
-use common::{Bench, example};
+use crate::common::{Bench, example};
 use rand::{RngExt, SeedableRng};
 use saltus::{Fit, FitOptions, Model, PredictOptions, Runs, SimulateOptions, fit_model, quiet};
 

@@ -1,8 +1,6 @@
 //! The command, as a user runs it.
 
-mod common;
-
-use common::Bench;
+use crate::common::Bench;
 
 const QUICK: &str = "--steps 300 --width 16 --depth 2";
 
@@ -174,7 +172,7 @@ fn ctrl_c_keeps_the_best_model_so_far() {
 #[test]
 fn saved_models_still_open_and_give_the_same() {
     let bench = Bench::new();
-    std::fs::copy(common::fixture("start.csv"), bench.path("start.csv")).unwrap();
+    std::fs::copy(crate::common::fixture("start.csv"), bench.path("start.csv")).unwrap();
     let kinds: [(&[&str], &str); 4] = [
         (
             &["second-order", "hamiltonian", "formulas", "model-file"],
@@ -188,8 +186,9 @@ fn saved_models_still_open_and_give_the_same() {
         table.split([',', '\n']).map(|cell| cell.parse::<f64>().map_err(|_| cell.to_owned())).collect::<Vec<_>>()
     };
     for (name, line) in kinds.into_iter().flat_map(|(names, line)| names.iter().map(move |name| (name, line))) {
-        std::fs::copy(common::fixture(&format!("v2-{name}.safetensors")), bench.path("model.safetensors")).unwrap();
-        let then = cells(&std::fs::read_to_string(common::fixture(&format!("v2-{name}.csv"))).unwrap());
+        std::fs::copy(crate::common::fixture(&format!("v2-{name}.safetensors")), bench.path("model.safetensors"))
+            .unwrap();
+        let then = cells(&std::fs::read_to_string(crate::common::fixture(&format!("v2-{name}.csv"))).unwrap());
         let now = cells(&bench.run(line).ok().out);
         let is_same = |pair: (&Result<f64, String>, _)| match pair {
             (Ok(now), &Ok(then)) => f64::abs(now - then) < 1e-7,

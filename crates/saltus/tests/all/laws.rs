@@ -1,8 +1,6 @@
 //! What the default fit finds conserved, and what it must not.
 
-mod common;
-
-use common::{changed, example, noisy, swings, system};
+use crate::common::{changed, example, noisy, swings, system};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use saltus::{Column, FitOptions, Kind, Model, Runs, SimulateOptions, Summary, fit, quiet};

@@ -1,8 +1,6 @@
 //! What the default fit makes of a single noisy record.
 
-mod common;
-
-use common::{changed, simulated};
+use crate::common::{changed, simulated};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use saltus::{Fit, FitOptions, Model, PredictOptions, Runs, fit, quiet};

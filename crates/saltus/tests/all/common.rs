@@ -1,4 +1,4 @@
-#![allow(dead_code, reason = "each test file uses a part")]
+//! What the tests share.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
