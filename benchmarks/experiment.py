@@ -46,6 +46,7 @@ class System:
     test_runs: int = 30
     slack: int = 0
     has_absolute_noise: bool = False
+    device: str = "cpu"
 
     @property
     def name(self) -> str:
@@ -79,8 +80,9 @@ class System:
 
     def trial(self, label: str, seed: int, *options: object, noise: float = 0) -> "Trial":
         folder = WORK / f"{self.name}-{label}-{seed}.fit"
-        summary = saltus("fit", self.training(seed, noise), "--seed", seed, "--out", folder, *options)
-        return Trial(folder, summary, saltus("score", folder, self.test(seed), "--slack", self.slack))
+        device = ["--device", self.device]
+        summary = saltus("fit", self.training(seed, noise), "--seed", seed, "--out", folder, *device, *options)
+        return Trial(folder, summary, saltus("score", folder, self.test(seed), "--slack", self.slack, *device))
 
 
 @dataclass(frozen=True)

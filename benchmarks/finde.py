@@ -15,15 +15,16 @@ class Case:
     system: System
     options: str
     steps: int
-    best: int
+    # The best numbers of invariants under cFINDE and under dFINDE, and the most that were tried.
+    best: tuple[int, int]
     most: int
 
 
 CASES = [
-    Case(System("examples/two-body.toml", 0.01, 10_000), "--base hnn", 100_000, best=2, most=6),
-    Case(System("examples/double-pendulum.toml", 0.1, 5000), "--order 2", 100_000, best=5, most=6),
-    Case(System("examples/fitzhugh-nagumo.toml", 0.1, 2000, slack=5), "--order 1", 30_000, best=2, most=3),
-    Case(System("examples/kdv.toml", 0.001, 10_000), "--base cnn", 30_000, best=4, most=6),
+    Case(System("examples/two-body.toml", 0.01, 10_000), "--base hnn", 100_000, best=(2, 2), most=6),
+    Case(System("examples/double-pendulum.toml", 0.1, 5000), "--order 2", 100_000, best=(5, 5), most=6),
+    Case(System("examples/fitzhugh-nagumo.toml", 0.1, 2000, slack=5), "--order 1", 30_000, best=(2, 2), most=3),
+    Case(System("examples/kdv.toml", 0.001, 10_000), "--base cnn", 30_000, best=(3, 4), most=6),
 ]
 # The double pendulum's rods and their rates.
 CONSTRAINTS = [
@@ -38,10 +39,10 @@ def paper_cells(case: Case, which: str, steps: int | None) -> Iterator[tuple[str
     paper: list[object] = ["--preset", "paper", "--steps", steps or case.steps, *case.options.split()]
     if which != "known":
         yield "base", [*paper, "--invariants", 0]
-    for count in {"table": range(1, case.most + 1), "best": [case.best], "known": []}[which]:
-        if which == "table":
-            yield f"cFINDE-{count}", [*paper, "--invariants", count, "--projection", "continuous"]
-        yield f"dFINDE-{count}", [*paper, "--invariants", count]
+    for count in range(1, case.most + 1):
+        for name, projection, best in zip(["cFINDE", "dFINDE"], ["continuous", "discrete"], case.best):
+            if which == "table" or which == "best" and count == best:
+                yield f"{name}-{count}", [*paper, "--invariants", count, "--projection", projection]
     if which != "best" and case.system.name == "double-pendulum":
         yield "known", [*paper, "--invariants", 0, *(f"--known={formula}" for formula in CONSTRAINTS)]
 
@@ -78,6 +79,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, help="shortens the paper's training")
     parser.add_argument("--test-steps", type=int, help="shortens the test runs")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
     own: dict[str, list[object]] = {"default": [], "networks": ["--library", "off"], "noisy": []}
     noise = 0.01 if arguments.cells == "noisy" else 0
@@ -85,7 +87,7 @@ def main() -> None:
     for case in CASES:
         if arguments.systems and case.system.name not in arguments.systems:
             continue
-        system = replace(case.system, test_steps=arguments.test_steps or case.system.test_steps)
+        system = replace(case.system, test_steps=arguments.test_steps or case.system.test_steps, device=arguments.device)
         is_own = arguments.cells in own
         cells = [(arguments.cells, own[arguments.cells])] if is_own else None
         for label, options in cells or paper_cells(case, arguments.cells, arguments.steps):
