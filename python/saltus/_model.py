@@ -5,7 +5,7 @@ import html
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from . import _data, _native, _options
 from ._progress import Attendant
 from ._result import Result, padded
 
-FILES = ("model.safetensors", "summary.json", "report.html")
+FILES = ("model.safetensors", "summary.json", "report.html", "model.toml", "fitted.csv")
 
 
 def _takes_card(options: dict[str, Any]) -> bool:
@@ -36,9 +36,9 @@ class Model:
         native: _native.Model,
         summary: dict[str, Any] | None = None,
         findings: Sequence[tuple[str, str]] = (),
-        pages: Sequence[tuple[str, str]] = (),
+        pages: Callable[[], list[tuple[str, str]]] = list,
     ) -> None:
-        self._native, self.summary, self._findings, self._pages = native, summary, list(findings), list(pages)
+        self._native, self.summary, self._findings, self._make_pages = native, summary, list(findings), pages
         self._measured, self._inputs, self.columns = native.columns()
 
     def predict(
@@ -48,15 +48,16 @@ class Model:
 
         `starts` is [run, state], or the leading rows [run, time, state], and `times` is [time] or [run, time], from the
         start's own time on. `inputs` is [run, time, input]. Without `times`, `starts` is data as `fit` takes it, and
-        the keywords are those of the command.
+        the keywords are those of the command. With `bands=0.9` the columns go on with `<name>_low` and `<name>_high`.
         """
         native = self._on_device(options)
         with Attendant("predicting", options) as attendant:
             if times is None:
                 data = self._table(starts, options, "starts")
                 return Result(native.predict(data, _options.words("predict", options, 2), attendant))
+            bands = options.pop("bands", None)
             if options:
-                _options.check_names("predict", options, ["inputs", "threads", "progress", "device"])
+                _options.check_names("predict", options, ["inputs", "bands", "threads", "progress", "device"])
             leading, clock = _data.numbers("starts", starts), np.ascontiguousarray(_data.numbers("times", times))
             if not 1 <= leading.ndim <= 3 or leading.shape[-1] != len(self._measured) or leading.size == 0:
                 raise ValueError(
@@ -71,7 +72,7 @@ class Model:
                     f"times must be [time] or [run, time], and cover the rows of starts; it is {np.shape(times)}"
                 )
             drive = self._drive(inputs, (len(leading), clock.shape[1])) if self._inputs or inputs is not None else None
-            return Result(native.predict_from(leading, clock, drive, attendant), clock.shape[1])
+            return Result(native.predict_from(leading, clock, drive, bands, attendant), clock.shape[1])
 
     def _on_device(self, options: dict[str, Any]) -> _native.Model:
         return self._on_card if _takes_card(options) else self._native
@@ -80,8 +81,13 @@ class Model:
     def _on_card(self) -> _native.Model:
         return self._native.on_cuda()
 
+    @functools.cached_property
+    def _pages(self) -> list[tuple[str, str]]:
+        pages, self._make_pages = self._make_pages(), list
+        return pages
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_on_card"}
+        return {"_pages": self._pages} | {name: value for name, value in vars(self).items() if name != "_on_card"}
 
     def _drive(self, inputs: ArrayLike | None, shape: tuple[int, int]) -> NDArray[np.float64]:
         if inputs is None or not self._inputs:
@@ -101,7 +107,7 @@ class Model:
         return _data.table(data, self._measured + self._inputs, times, argument)
 
     def score(self, data: Any, **options: Any) -> dict[str, Any]:
-        """The 1-step error, the valid prediction time and the invariants' drifts, as `score --json` gives them."""
+        """RMSE, R², the 1-step error, the valid prediction time and the invariants' drifts, as `score --json` gives them."""
         native = self._on_device(options)
         with Attendant("scoring", options) as attendant:
             table = self._table(data, options)
@@ -154,6 +160,16 @@ class Model:
         """The text of `report.html`."""
         return dict(self._pages).get("report.html")
 
+    @property
+    def toml(self) -> str | None:
+        """The text of `model.toml`, which simulates the fitted model."""
+        return dict(self._pages).get("model.toml")
+
+    @property
+    def fitted(self) -> str | None:
+        """The text of `fitted.csv`: the fitted curves at the data's rows."""
+        return dict(self._pages).get("fitted.csv")
+
     def _lines(self) -> list[tuple[str, str]]:
         return self._findings or [("states", ", ".join(self.columns))]
 
@@ -175,7 +191,7 @@ def learned(parts: Any) -> Model:
     native, summary, findings, doubts, pages = parts
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
-    return Model(native, json.loads(summary), findings, pages)
+    return Model(native, json.loads(summary), findings, pages.all)
 
 
 def opened(model: Source) -> Model:
@@ -189,11 +205,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     native, folder = _native.Model.load(_data.path(path)), Path(path)
     if not (folder / "summary.json").is_file():
         return Model(native)
-    pages = [
-        (page.name, page.read_text("utf-8")) for page in sorted(folder.iterdir()) if page.suffix in (".html", ".svg")
-    ]
+    files = [page for page in sorted(folder.iterdir()) if page.suffix == ".svg" or page.name in FILES[2:]]
+    pages = [(page.name, page.read_text("utf-8")) for page in files]
     summary = json.loads((folder / "summary.json").read_text("utf-8"))
-    return Model(native, summary, [tuple(line) for line in (summary or {}).get("findings", [])], pages)
+    return Model(native, summary, [tuple(line) for line in (summary or {}).get("findings", [])], pages.copy)
 
 
 def fit(

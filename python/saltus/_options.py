@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import keyword
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,7 +19,8 @@ SWITCHES = {"library": ("off", "on"), "events": ("off", "auto")}
 @functools.cache
 def kinds(command: str) -> dict[str, str]:
     """For each keyword, whether it is a `flag`, a `list` or `one` value."""
-    return {name.replace("-", "_"): kind for name, kind in _native.options(command) if name not in ABOUT_FILES}
+    options = [(name.replace("-", "_"), kind) for name, kind in _native.options(command) if name not in ABOUT_FILES]
+    return {name + "_" * keyword.iskeyword(name): kind for name, kind in options}
 
 
 def is_several(value: object) -> bool:
@@ -41,7 +43,7 @@ def words(command: str, options: Mapping[str, Any], positionals: int = 1) -> lis
     known, result = kinds(command), []
     check_names(command.replace(" ", "."), options, known)
     for name, value in options.items():
-        option = "--" + name.replace("_", "-")
+        option = "--" + name.rstrip("_").replace("_", "-")
         if name in SWITCHES and isinstance(value, bool):
             value = SWITCHES[name][value]
         if value is None or value is False and (known[name] == "flag" or name == "gradient"):

@@ -12,7 +12,9 @@ pub use column::{Column, find_column};
 pub use events::{Events, Sequence};
 pub use file::{Staged, write_atomically};
 pub use panics::without_panic;
-pub use read::{DateOrder, Decimal, Expected, Frame, ReadOptions, Series, Source, parse_time, read, read_events};
+pub use read::{
+    DateOrder, Decimal, Expected, Frame, ReadOptions, Series, Source, TimeUnit, parse_time, read, read_events,
+};
 pub use runs::{Origin, Run, Runs};
 pub use write::{write_csv, write_events};
 

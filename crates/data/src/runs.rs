@@ -1,18 +1,22 @@
 //! Trajectories of the same columns, each with its own times.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Error};
+use crate::{Column, Error, TimeUnit};
 
 /// How a file's rows were timed and grouped, so that its like can be read the same way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Origin {
     pub time: Option<String>,
     pub dt: Option<f64>,
     pub run: Option<String>,
     pub mark: Option<String>,
+    pub long: Option<String>,
+    pub time_unit: Option<TimeUnit>,
 }
 
 /// Trajectories of the same columns. They may differ in length, and be unevenly sampled.
@@ -27,6 +31,8 @@ pub struct Runs {
     pub(crate) origin: Origin,
     pub(crate) form: String,
     pub(crate) notes: Vec<String>,
+    /// By a column that groups runs, and then by a run's label.
+    pub(crate) groups: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 /// One trajectory.
@@ -63,6 +69,7 @@ impl Runs {
             origin: Origin::default(),
             form: String::new(),
             notes: vec![],
+            groups: BTreeMap::new(),
         }
     }
 
@@ -85,6 +92,51 @@ impl Runs {
             return Ok(());
         };
         Err(Error(format!("run {label}: {fault}")))
+    }
+
+    /// Adds measurements for a model file's fit, in which a missing cell is not a number and replicates have one time.
+    pub fn push_partial(&mut self, label: &str, times: &[f64], values: &[f64]) -> Result<(), Error> {
+        let is_sound = times.is_sorted()
+            && times.iter().all(|time| time.is_finite())
+            && !values.iter().any(|value| value.is_infinite());
+        if times.is_empty() || values.len() != times.len() * self.width() || !is_sound {
+            return Err(Error(format!("run {label}: give a row for each time, in order, and nothing infinite")));
+        }
+        self.push_computed(label, times, values);
+        Ok(())
+    }
+
+    /// Puts a run in a group, for the parameters of a model file that are `per` some column.
+    pub fn set_group(&mut self, column: &str, label: &str, group: &str) {
+        self.groups.entry(column.to_owned()).or_default().insert(label.to_owned(), group.to_owned());
+    }
+
+    pub fn group(&self, column: &str, label: &str) -> Option<&str> {
+        self.groups.get(column)?.get(label).map(String::as_str)
+    }
+
+    /// The rows that have every value, and of replicates the first. A run with no such row is left out.
+    pub fn complete(&self) -> std::borrow::Cow<'_, Runs> {
+        if !self.values.iter().any(|value| value.is_nan())
+            && self.iter().all(|run| run.times.is_sorted_by(|a, b| a < b))
+        {
+            return std::borrow::Cow::Borrowed(self);
+        }
+        let mut complete = self.excerpt([]);
+        for run in self.iter() {
+            let mut rows: Vec<_> = run
+                .times
+                .iter()
+                .zip(run.values.chunks(self.width()))
+                .filter(|(_, row)| !row.iter().any(|x| x.is_nan()))
+                .collect();
+            rows.dedup_by_key(|(time, _)| **time);
+            let (times, rows): (Vec<f64>, Vec<&[f64]>) = rows.into_iter().unzip();
+            if !times.is_empty() {
+                complete.push_computed(run.label, &times, &rows.concat());
+            }
+        }
+        std::borrow::Cow::Owned(complete)
     }
 
     /// Adds results, which need not be finite.
@@ -200,7 +252,7 @@ impl Runs {
 
     /// Some [parts](Self::part), as runs of their own.
     pub fn excerpt<'a>(&self, parts: impl IntoIterator<Item = Run<'a>>) -> Runs {
-        let mut excerpt = Runs::of(self.columns.clone());
+        let mut excerpt = Runs { groups: self.groups.clone(), ..Runs::of(self.columns.clone()) };
         parts.into_iter().for_each(|part| excerpt.push_computed(part.label, part.times, part.values));
         excerpt
     }
@@ -220,6 +272,15 @@ impl Runs {
     pub fn with_values(&self, columns: Vec<Column>, values: Vec<f64>) -> Runs {
         assert_eq!(values.len(), self.times.len() * columns.len());
         let (labels, bounds, times) = (self.labels.clone(), self.bounds.clone(), self.times.clone());
-        Runs { columns, labels, bounds, times, values, origin: self.origin.clone(), ..Runs::of(Vec::new()) }
+        Runs {
+            columns,
+            labels,
+            bounds,
+            times,
+            values,
+            origin: self.origin.clone(),
+            groups: self.groups.clone(),
+            ..Runs::of(Vec::new())
+        }
     }
 }

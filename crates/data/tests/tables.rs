@@ -111,7 +111,7 @@ fn options_settle_what_a_file_leaves_open() {
 fn a_models_columns_are_found_by_name() {
     let origin = Origin { dt: Some(2.0), ..Default::default() };
     let options = ReadOptions {
-        expected: Some(Expected { columns: Column::all(&["x", "y"]), optional: 0, origin }),
+        expected: Some(Expected { columns: Column::all(&["x", "y"]), origin, ..Default::default() }),
         ..Default::default()
     };
     let runs = read_all(&[b"Y,note,x\n1,hi,2\n3,ho,4\n"], &options).unwrap();

@@ -11,7 +11,7 @@ mod graph;
 mod op;
 mod simplify;
 
-pub use derive::{discrete_jacobian, forward, jacobian, reverse, rounding};
+pub use derive::{discrete_jacobian, forward, jacobian, reverse, rounding, sensitivities};
 pub use function::{Function, substitute};
 pub use graph::{Graph, Var};
 pub use op::{Axis, Binary, Node, Number, Op, Shape, Unary};

@@ -1,10 +1,11 @@
 //! The part of a flow that is formulas.
 
 use saltus_graph::formula::{self, Error};
-use saltus_graph::{Var, forward, substitute};
+use saltus_graph::{Graph, Shape, Var};
+use saltus_model::accelerations;
 use serde::{Deserialize, Serialize};
 
-use crate::Pair;
+use crate::{Design, Pair};
 
 /// Formulas are of the states' symbols, in the data's units.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,48 +61,27 @@ impl Equations {
     }
 }
 
-/// `motion` has each position with its rate. It gives the accelerations, and a multiplier for each constraint.
-fn accelerations<'g>(
-    motion: &[(Var<'g>, Var<'g>)],
-    velocities: &[Var<'g>],
-    energy: Var<'g>,
-    constraints: &[Var<'g>],
-    friction: Var<'g>,
-) -> Vec<Var<'g>> {
-    let [zero, one] = [0.0, 1.0].map(|value| energy.graph().number(value));
-    let slope = |of: Var<'g>, variable: Var<'g>| forward(&[of], &[(variable, one)])[0];
-    let carried = |of: Var<'g>| forward(&[of], motion)[0];
-    let potential = substitute(&[energy], &velocities.iter().map(|&v| (v, zero)).collect::<Vec<_>>())[0];
-    let rates: Vec<Var<'g>> = constraints.iter().map(|&constraint| carried(constraint)).collect();
-    let mut rows: Vec<Vec<Var<'g>>> = Vec::new();
-    for (&(position, rate), &velocity) in motion.iter().zip(velocities) {
-        let (momentum, pull) = (slope(energy, velocity), slope(potential, position));
-        // The kinetic part of the energy pulls one way, and the potential the other.
-        let force = slope(energy, position) - 2.0 * pull;
-        let force = slope(rate, velocity) * force - carried(momentum) - slope(friction, velocity);
-        let masses = velocities.iter().map(|&other| slope(momentum, other));
-        rows.push(masses.chain(rates.iter().map(|&rate| slope(rate, velocity))).chain([force]).collect());
+impl Design {
+    /// Whether the flow has formulas, beyond a position's rate being its velocity.
+    pub fn has_formulas(&self) -> bool {
+        self.equations.mechanics.is_some()
+            || self.equations.rates.iter().flatten().any(|rate| !self.symbols.contains(rate))
     }
-    for &rate in &rates {
-        let normal = velocities.iter().map(|&velocity| slope(rate, velocity));
-        rows.push(normal.chain(rates.iter().map(|_| zero)).chain([-carried(rate)]).collect());
-    }
-    solve(rows)
-}
 
-/// Gaussian elimination in scalars, so that the answer can be printed. A definite mass matrix needs no pivoting.
-fn solve(mut rows: Vec<Vec<Var<'_>>>) -> Vec<Var<'_>> {
-    let size = rows.len();
-    for pivot in 0..size {
-        let (above, below) = rows.split_at_mut(pivot + 1);
-        for row in below.iter_mut().filter(|row| row[pivot].as_number() != Some(0.0)) {
-            let factor = row[pivot] / above[pivot][pivot];
-            (pivot + 1..=size).for_each(|col| row[col] = row[col] - factor * above[pivot][col]);
-        }
+    /// Each state's rate as a formula, where no network has a part in it and it is short enough to print. With
+    /// `names_pulls`, the force of each constraint is called `pull` and its number, and not written out.
+    pub fn printed_rates(&self, names_pulls: bool) -> Vec<Option<String>> {
+        let (graph, states) = (Graph::new(), self.symbols.len());
+        let names = self.timed_symbols().into_iter();
+        let names: Names<'_> = names.map(|name| (name, graph.input(Shape::SCALAR))).collect();
+        let rates = self.equations.rates(&names, states).unwrap_or_default();
+        let pulls: Vec<Var<'_>> = rates.iter().skip(states).flatten().copied().filter(|_| names_pulls).collect();
+        let names = [names, (1..).map(|number| format!("pull{number}")).zip(pulls.iter().copied()).collect()].concat();
+        let printed = |(state, rate): (usize, Option<Var<'_>>)| match self.equations.rates.get(state) {
+            _ if self.network.as_ref().is_some_and(|network| network.sizes[state] != 0.0) => None,
+            Some(Some(text)) => Some(text.clone()),
+            _ => rate.map_or(Some("0".to_owned()), |rate| formula::print(formula::tidy(rate, &pulls), &names)),
+        };
+        rates.into_iter().take(states - 2 * self.inputs).enumerate().map(printed).collect()
     }
-    let mut unknowns: Vec<Var<'_>> = rows.iter().map(|row| row[size]).collect();
-    for (pivot, row) in rows.iter().enumerate().rev() {
-        unknowns[pivot] = (pivot + 1..size).fold(row[size], |rest, col| rest - row[col] * unknowns[col]) / row[pivot];
-    }
-    unknowns
 }

@@ -1,6 +1,5 @@
 //! States that are fields on a ring of points.
 
-use saltus_graph::{Axis, Var};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,21 +28,6 @@ impl Grid {
     pub fn shifted(&self, state: usize, by: usize) -> usize {
         let (field, point) = self.place(state);
         self.state(field, point + by)
-    }
-
-    /// The state as a row for each point and a column for each field.
-    pub fn fold<'g>(&self, state: Var<'g>) -> Var<'g> {
-        let field = |field| {
-            let points: Vec<_> = (0..self.points).map(|point| state.col(self.state(field, point))).collect();
-            Var::concat(Axis::Cols, &points).t()
-        };
-        Var::concat(Axis::Cols, &(0..self.fields).map(field).collect::<Vec<_>>())
-    }
-
-    pub fn unfold<'g>(&self, folded: Var<'g>) -> Var<'g> {
-        let fields: Vec<Var<'g>> = folded.columns().into_iter().map(Var::t).collect();
-        let states = (0..self.points * self.fields).map(|state| self.place(state));
-        Var::concat(Axis::Cols, &states.map(|(field, point)| fields[field].col(point)).collect::<Vec<_>>())
     }
 
     /// Gives each point of a field that field's mean of `values`.

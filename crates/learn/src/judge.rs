@@ -85,11 +85,11 @@ impl Evidence<'_> {
 
 impl Candidate {
     pub fn shooting(&self, evidence: &Evidence<'_>, parameters: usize, windows: Vec<Window>) -> Shooting {
-        let system = self.design.system_with(parameters, |law| law.is_kept).expect("the formulas have been checked");
+        let system = self.design.system_with(parameters).expect("the formulas have been checked");
         let settings =
             Settings { stepping: self.solving.stepping(), projection: self.solving.projection, max_steps: 0 };
         let weights = [vec![1.0; parameters], self.weights.clone()].concat();
-        Shooting::new(&system, weights, settings, windows, evidence.emphasis())
+        Shooting::new(&system, weights, settings, windows, &evidence.emphasis())
     }
 }
 
@@ -106,7 +106,7 @@ impl<'a> Judge<'a> {
         for (window, rows) in
             windows.iter_mut().zip(candidate.shooting(self.evidence, 0, self.windows.clone()).solutions())
         {
-            window.rows[..rows.len()].copy_from_slice(&rows);
+            window.record.rows.to_mut()[..rows.len()].copy_from_slice(&rows);
         }
         Judge { evidence: self.evidence, windows, free: Vec::new() }
     }
@@ -117,7 +117,7 @@ impl<'a> Judge<'a> {
         let (mut shooting, free) = (candidate.shooting(evidence, 0, self.windows.clone()), &self.free);
         let mut given = 1;
         if !free.is_empty() {
-            given = ((2.0 * evidence.stride) as usize).clamp(4, 60).min(self.windows[0].times.len() / 3).max(1);
+            given = ((2.0 * evidence.stride) as usize).clamp(4, 60).min(self.windows[0].rows() / 3).max(1);
             shooting.descend(0, free, given, 2);
         }
         let measured = evidence.emphasis().iter().filter(|&&emphasis| emphasis > 0.0).count() as f64;

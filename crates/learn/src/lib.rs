@@ -1,15 +1,15 @@
 //! Learns a flow, its invariants and its events from runs.
 
 mod bookmark;
+mod describe;
 mod design;
 mod equations;
+pub mod estimate;
 mod events;
 mod flows;
 mod grid;
 mod judge;
 mod laws;
-pub mod least_squares;
-mod network;
 mod objective;
 mod optimizer;
 mod pace;
@@ -24,7 +24,6 @@ pub mod statistics;
 mod summing;
 mod survey;
 pub mod symbolic;
-mod system;
 mod train;
 mod trainer;
 
@@ -35,11 +34,11 @@ pub use flows::{Draft, Outcome, Wishes, find_flow, follow_paper, keep_laws};
 pub use grid::Grid;
 pub use judge::{Candidate, Judge, Solving};
 pub use laws::{Decay, Doubt, Finding, Formula, Kind, Laws, Quadratic, Quest, find_laws};
-pub use network::Network;
 pub use objective::{Loss, Objective};
 pub use optimizer::{Optimizer, Precision, Update, minimise};
 pub use pace::{Pace, Watch};
 pub use recipe::Recipe;
+pub use saltus_model::{Network, Random};
 pub use sampling::Span;
 pub use scaling::Scaling;
 pub use shooting::{Shooting, Window, usual};
@@ -47,6 +46,3 @@ pub use split::Split;
 pub use survey::{Angle, Evidence, Noise, Smoother, Survey, find_velocities, ranges, rows_per_deviation};
 pub use train::{Trained, Training, train};
 pub use trainer::Trainer;
-
-/// The one generator of random numbers. Its stream is the same on every machine.
-pub type Random = rand::rngs::Xoshiro256PlusPlus;

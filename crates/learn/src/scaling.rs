@@ -19,17 +19,20 @@ impl Scaling {
         Scaling { mean: vec![0.0; states], scale: vec![1.0; states], rate: vec![1.0; states] }
     }
 
-    /// The mean and standard deviation of each column. A constant column counts as varying by its own size, or by one.
+    /// The mean and standard deviation of each column's measured cells. A constant column counts as varying by its own size, or by one.
     pub fn moments(runs: &Runs) -> (Vec<f64>, Vec<f64>) {
-        let (rows, first) = (runs.times().len() as f64, runs.row(0));
+        let (mut first, mut counts) = (vec![f64::NAN; runs.width()], vec![0.0; runs.width()]);
         let (mut sums, mut squares) = (vec![0.0; runs.width()], vec![0.0; runs.width()]);
-        for row in runs.values().chunks(runs.width()) {
-            for (column, (x, origin)) in row.iter().zip(first).enumerate() {
-                sums[column] += x - origin;
-                squares[column] += (x - origin).powi(2);
-            }
+        for (column, &x) in
+            runs.values().chunks(runs.width()).flat_map(|row| row.iter().enumerate()).filter(|cell| !cell.1.is_nan())
+        {
+            first[column] = if counts[column] == 0.0 { x } else { first[column] };
+            counts[column] += 1.0;
+            sums[column] += x - first[column];
+            squares[column] += (x - first[column]).powi(2);
         }
         let moments = |column: usize| {
+            let rows = counts[column];
             let (shift, size) = (sums[column] / rows, first[column].abs());
             let deviation = (squares[column] / rows - shift * shift).max(0.0).sqrt();
             let varies = deviation > 16.0 * f64::EPSILON * size;

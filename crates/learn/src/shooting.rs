@@ -1,21 +1,22 @@
-//! Fits the starts of windows, and numbers in the flow, to all the windows' rows at once.
+//! Windows of a found system's standardised state, as a problem for the estimator.
 
-use saltus_solve::{Drive, Request, Settings, Solution, Solver, System};
+use saltus_solve::{Settings, System};
 
-use crate::least_squares::{self, Normal};
+use crate::estimate::normal::Normal;
+use crate::estimate::{
+    Column, Curves, Effort, Guess, Knots, NoiseModel, Problem, Record, Scope, Shot, Source, Subject, Unknown,
+};
 use crate::statistics::median;
 
 /// A row that a solution does not reach, or misses by more, counts as missed by this many deviations.
 const WORST_MISS: f64 = 10.0;
 const MOST_STEPS_PER_ROW: usize = 40;
+const ON_PROCESSOR: &str = "only a card has faults";
 
 /// Rows of the standardised state.
 #[derive(Clone)]
 pub struct Window {
-    pub times: Vec<f64>,
-    pub rows: Vec<f64>,
-    /// For each row, the value and the rate of each input.
-    pub drive: Vec<f64>,
+    pub record: Record<'static>,
     /// Where solutions start.
     pub start: Vec<f64>,
 }
@@ -24,13 +25,16 @@ impl Window {
     /// The last states are the value and the rate of each of the `inputs`.
     pub fn new(times: &[f64], rows: Vec<f64>, inputs: usize) -> Self {
         let width = rows.len() / times.len();
-        let drive = rows.chunks(width).flat_map(|row| &row[width - 2 * inputs..]).copied().collect();
-        Window { times: times.to_vec(), start: rows[..width].to_vec(), rows, drive }
+        let values = rows.chunks(width).flat_map(|row| &row[width - 2 * inputs..]).copied().collect();
+        let (knots, start) = (
+            if inputs > 0 { Knots { times: times.to_vec(), values } } else { Knots::default() },
+            rows[..width].to_vec(),
+        );
+        Window { record: Record { run: 0, times: times.to_vec().into(), rows: rows.into(), width, knots }, start }
     }
 
-    fn request(&self, rows: usize) -> Request<'_> {
-        let drive = (!self.drive.is_empty()).then_some(Drive { times: &self.times, values: &self.drive });
-        Request { drive, ..Request::new(&self.start, &self.times[..rows.min(self.times.len())]) }
+    pub fn rows(&self) -> usize {
+        self.record.times.len()
     }
 }
 
@@ -40,162 +44,133 @@ pub fn usual(costs: &[f64]) -> Vec<bool> {
     costs.iter().map(|&cost| cost <= limit).collect()
 }
 
-fn most_steps(windows: &[Window]) -> usize {
-    MOST_STEPS_PER_ROW * (windows.iter().map(|window| window.times.len()).max().unwrap_or(0) + 10)
-}
-
 pub struct Shooting {
-    solver: Solver<f64>,
-    pub weights: Vec<f64>,
-    pub windows: Vec<Window>,
-    /// What a miss in each state is multiplied by.
-    emphasis: Vec<f64>,
+    problem: Problem<'static>,
+    /// A shot for each record, in their order.
+    guess: Guess,
+    /// The first weights, which are scalars.
+    pub parameters: Vec<f64>,
 }
 
 impl Shooting {
-    pub fn new(
-        system: &System,
-        weights: Vec<f64>,
-        settings: Settings,
-        windows: Vec<Window>,
-        emphasis: Vec<f64>,
-    ) -> Self {
-        let settings = Settings { max_steps: most_steps(&windows), ..settings };
-        Shooting { solver: Solver::new(system, &weights, settings), weights, windows, emphasis }
+    /// A miss in each state is multiplied by its `emphasis`.
+    pub fn new(system: &System, weights: Vec<f64>, settings: Settings, windows: Vec<Window>, emphasis: &[f64]) -> Self {
+        let subject = Subject {
+            system: system.clone(),
+            weights,
+            settings,
+            card: None,
+            scaling: None,
+            start: None,
+            observe: None,
+        };
+        let curves = Curves::new(subject).expect(ON_PROCESSOR);
+        let column = |(state, emphasis): (usize, &f64)| {
+            let noise = NoiseModel::white(emphasis.recip());
+            Column { mean: Source::State(state), deviation: None, noise, worst: WORST_MISS, jumps: false }
+        };
+        let (columns, parameters) =
+            (emphasis.iter().enumerate().map(column).collect(), curves.subject().weights[..curves.parameters].to_vec());
+        let problem = Problem { curves, records: Vec::new(), columns, unknowns: Vec::new() };
+        let mut shooting = Shooting { problem, guess: Guess::default(), parameters };
+        shooting.exchange(windows);
+        shooting
+    }
+
+    /// The rows in each window.
+    pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.problem.records.iter().map(|record| record.times.len())
     }
 
     /// Takes other windows, and gives back the present ones.
     pub fn exchange(&mut self, windows: Vec<Window>) -> Vec<Window> {
-        self.solver.set_max_steps(most_steps(&windows));
-        std::mem::replace(&mut self.windows, windows)
+        self.problem
+            .curves
+            .set_max_steps(MOST_STEPS_PER_ROW * (windows.iter().map(Window::rows).max().unwrap_or(0) + 10));
+        let shots =
+            windows.iter().enumerate().map(|(k, window)| Shot::new(k, [&self.parameters[..], &window.start].concat()));
+        let guess = Guess::new(shots);
+        let shots = std::mem::replace(&mut self.guess, guess).shots;
+        let records =
+            std::mem::replace(&mut self.problem.records, windows.into_iter().map(|window| window.record).collect());
+        records
+            .into_iter()
+            .zip(shots)
+            .map(|(record, shot)| Window { record, start: shot.values[self.parameters.len()..].to_vec() })
+            .collect()
     }
 
-    pub fn set_weights(&mut self, weights: Vec<f64>) {
-        self.solver.set_weights(&weights);
-        self.weights = weights;
-    }
-
-    fn requests(&self, rows: usize) -> Vec<Request<'_>> {
-        self.windows.iter().map(|window| window.request(rows)).collect()
-    }
-
-    fn misses_of(&self, window: &Window, solution: &Solution, rows: usize) -> Vec<f64> {
-        let miss = |((at, measured), emphasis): ((usize, &f64), &f64)| {
-            let miss = solution.samples.get(at).map(|value| value - measured).filter(|miss| miss.abs() < WORST_MISS);
-            emphasis * miss.unwrap_or(WORST_MISS)
-        };
-        let measured = window.rows.iter().take(rows.saturating_mul(self.emphasis.len()));
-        measured.enumerate().zip(self.emphasis.iter().cycle()).map(miss).collect()
+    fn retain(&mut self, mut is_kept: impl Iterator<Item = bool>) {
+        let mut windows = self.exchange(Vec::new());
+        windows.retain(|_| is_kept.next() == Some(true));
+        self.exchange(windows);
     }
 
     /// Each window's misses in its first `rows` rows.
-    pub fn misses(&self, rows: usize) -> Vec<Vec<f64>> {
-        let solutions = self.solver.solve(&self.requests(rows), &|_| true);
-        self.windows.iter().zip(&solutions).map(|(window, solution)| self.misses_of(window, solution, rows)).collect()
+    pub fn misses(&mut self, rows: usize) -> Vec<Vec<f64>> {
+        self.problem.misses(&self.guess, rows).expect(ON_PROCESSOR)
     }
 
     /// The rows that each window's solution reaches.
-    pub fn solutions(&self) -> Vec<Vec<f64>> {
-        self.solver.solve(&self.requests(usize::MAX), &|_| true).into_iter().map(|solution| solution.samples).collect()
+    pub fn solutions(&mut self) -> Vec<Vec<f64>> {
+        self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.values.into_states()).expect(ON_PROCESSOR)
     }
 
     /// Keeps so few windows, but at least `fewest`, that they take as long as all would at `steps_per_row`.
     pub fn thin(&mut self, steps_per_row: f64, fewest: usize) {
-        let steps: usize = self.solver.solve(&self.requests(usize::MAX), &|_| true).iter().map(|own| own.steps).sum();
-        let rows: usize = self.windows.iter().map(|window| window.times.len()).sum();
-        let stride = ((steps as f64 / rows as f64 / steps_per_row) as usize).min(self.windows.len() / fewest);
-        self.windows = self.windows.drain(..).step_by(stride.max(1)).collect();
+        let steps =
+            self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.solution.steps).expect(ON_PROCESSOR);
+        let per_row = steps.iter().sum::<usize>() as f64 / self.lengths().sum::<usize>() as f64;
+        let stride = ((per_row / steps_per_row) as usize).min(steps.len() / fewest).max(1);
+        self.retain((0..).map(|window| window % stride == 0));
     }
 
-    fn costs(&self, rows: usize) -> Vec<f64> {
-        self.misses(rows).iter().map(|misses| misses.iter().map(|miss| miss * miss).sum()).collect()
+    fn costs(&mut self) -> Vec<f64> {
+        self.problem.price(&mut [&mut self.guess], usize::MAX).expect(ON_PROCESSOR);
+        self.guess.shots.iter().map(|shot| shot.cost).collect()
     }
 
     /// Keeps the windows that are like most. Returns the share that were missed by far more than those, and by more
     /// than a solver would.
     pub fn drop_outliers(&mut self) -> f64 {
-        let costs = self.costs(usize::MAX);
-        let (mut is_usual, limit) = (usual(&costs).into_iter(), (3.0 * median(costs.clone())).max(1e-10));
-        self.windows.retain(|_| is_usual.next() == Some(true));
+        let costs = self.costs();
+        let limit = (3.0 * median(costs.clone())).max(1e-10);
+        self.retain(usual(&costs).into_iter());
         costs.iter().filter(|&&cost| cost > limit).count() as f64 / costs.len() as f64
     }
 
     /// Keeps the windows whose misses have a mean square below a limit.
     pub fn drop_worse_than(&mut self, limit: f64) {
-        let (mut costs, measured) =
-            (self.costs(usize::MAX).into_iter(), self.emphasis.iter().filter(|&&own| own > 0.0).count());
-        self.windows
-            .retain(|window| costs.next().is_some_and(|cost| cost < limit * (measured * window.times.len()) as f64));
+        let (costs, measured) =
+            (self.costs(), self.problem.columns.iter().filter(|own| own.noise.constant.is_finite()).count());
+        let is_kept: Vec<bool> =
+            costs.into_iter().zip(self.lengths()).map(|(cost, rows)| cost < limit * (measured * rows) as f64).collect();
+        self.retain(is_kept.into_iter());
+    }
+
+    fn seek(&mut self, parameters: usize, free: &[usize]) {
+        let own = free.iter().map(|state| Unknown::new(self.parameters.len() + state, Scope::Record));
+        self.problem.unknowns = (0..parameters).map(|slot| Unknown::new(slot, Scope::Shared)).chain(own).collect();
     }
 
     /// Each window's normal equations, in the first `parameters` weights and the `free` states of its start.
-    pub fn linearise(&self, parameters: usize, free: &[usize], rows: usize) -> Vec<Normal> {
-        let axes = (0..parameters).map(|k| 1 + self.emphasis.len() + k).chain(free.iter().map(|state| 1 + state));
-        let directions: Vec<Vec<f64>> = axes.map(|axis| self.solver.axis(axis)).collect();
-        let solved = self.solver.forward(&self.requests(rows), |_| directions.clone());
-        let normal = |(window, (solution, changes)): (&Window, (Solution, Vec<saltus_solve::Variation>))| {
-            let misses = self.misses_of(window, &solution, rows);
-            let mut slopes = vec![0.0; misses.len() * changes.len()];
-            for (slopes, change) in slopes.chunks_mut(misses.len()).zip(&changes) {
-                for ((slope, value), emphasis) in
-                    slopes.iter_mut().zip(&change.samples).zip(self.emphasis.iter().cycle())
-                {
-                    *slope = if value.is_finite() { value * emphasis } else { 0.0 };
-                }
-            }
-            Normal::new(&misses, &slopes)
-        };
-        self.windows.iter().zip(solved).map(normal).collect()
+    pub fn linearise(&mut self, parameters: usize, free: &[usize]) -> Vec<Normal> {
+        self.seek(parameters, free);
+        self.problem.linearise(&[&self.guess], usize::MAX).expect(ON_PROCESSOR).remove(0)
     }
 
-    /// Levenberg-Marquardt in those unknowns. Returns the sum of the squared misses.
+    /// Lowers the sum of the squared misses in those unknowns, and returns it.
     pub fn descend(&mut self, parameters: usize, free: &[usize], rows: usize, iterations: usize) -> f64 {
-        let (mut costs, mut damping) = (self.costs(rows), 1e-9);
-        for _ in 0..iterations * usize::from(parameters + free.len() > 0) {
-            let (before, normals) = (costs.iter().sum::<f64>(), self.linearise(parameters, free, rows));
-            while damping < 1e3 && !self.try_step(&normals, (parameters, free), damping, rows, &mut costs) {
-                damping *= 100.0;
-            }
-            // Under noise, a gain of less than one miss's share means nothing.
-            let misses: usize =
-                self.windows.iter().map(|window| window.rows.len().min(rows.saturating_mul(self.emphasis.len()))).sum();
-            if costs.iter().sum::<f64>() > before * (1.0 - (1.0 / misses as f64).min(0.02)) {
-                break;
-            }
-            damping /= 10.0;
-        }
-        costs.iter().sum()
-    }
-
-    fn try_step(
-        &mut self,
-        normals: &[Normal],
-        (parameters, free): (usize, &[usize]),
-        damping: f64,
-        rows: usize,
-        costs: &mut Vec<f64>,
-    ) -> bool {
-        let (shared, own) = least_squares::step(normals, &vec![0.0; parameters], damping);
-        let (weights, starts) =
-            (self.weights.clone(), self.windows.iter().map(|w| w.start.clone()).collect::<Vec<_>>());
-        let add = |value: &mut f64, change: f64| *value += if change.is_finite() { change } else { 0.0 };
-        self.weights.iter_mut().zip(shared).for_each(|(weight, change)| add(weight, change));
-        for (window, own) in self.windows.iter_mut().zip(own) {
-            free.iter().zip(own).for_each(|(&state, change)| add(&mut window.start[state], change));
-        }
-        self.solver.set_weights(&self.weights);
-        let mut new = self.costs(rows);
-        let is_lower = new.iter().sum::<f64>() < costs.iter().sum();
-        // Windows that share nothing keep or drop their steps one by one.
-        for (index, (window, start)) in self.windows.iter_mut().zip(starts).enumerate() {
-            if if parameters == 0 { new[index] >= costs[index] } else { !is_lower } {
-                (window.start, new[index]) = (start, costs[index]);
-            }
-        }
-        if !is_lower {
-            self.set_weights(weights);
-        }
-        std::mem::replace(costs, new) != *costs
+        self.seek(parameters, free);
+        // Regression has given a good guess, and under noise a gain of less than one miss's share means nothing.
+        let effort = Effort { rows, iterations, gain: 1.0, damping: 1e-9, caution: 0.0 };
+        self.problem.descend(&mut [&mut self.guess], effort).expect(ON_PROCESSOR);
+        self.guess
+            .shots
+            .iter()
+            .take(1)
+            .for_each(|shot| self.parameters = shot.values[..self.parameters.len()].to_vec());
+        self.guess.cost()
     }
 
     /// Moves the `free` states of each start to where they best explain its first `rows` rows.

@@ -11,6 +11,7 @@ use crate::{Noise, Random, Scaling, Span};
 
 /// From this many runs on, whole runs are held out. With fewer, a stretch of each is.
 const ENOUGH_RUNS: usize = 10;
+const MOST_TESTED_RUNS: usize = 64;
 /// A stretch that varies by less than this share of what its run's do on average would test nothing.
 const LEAST_LIFE: f64 = 0.6;
 /// Training cannot spare a stretch that has more than this share of all its run's variation.
@@ -57,6 +58,34 @@ impl Split {
         // A difference of rounded times is 0.09999999999999998 where 0.1 was meant.
         split.step = format!("{median:.11e}").parse().unwrap_or(median);
         split
+    }
+
+    /// Takes about half as much again out of training, for a test that chooses nothing: whole runs if runs are
+    /// held out, or else what comes just before each stretch that is. It leaves at least `fewest` intervals.
+    pub fn reserve_test(&mut self, fewest: usize) -> Vec<Span> {
+        let (before, mut test) = (self.training.clone(), Vec::new());
+        let mut held: Vec<usize> = self.held_out.iter().map(|span| span.run).collect();
+        held.dedup();
+        if self.training.iter().all(|span| !held.contains(&span.run)) {
+            let mut trained: Vec<usize> = self.training.iter().map(|span| span.run).collect();
+            trained.dedup();
+            let count = held.len().div_ceil(2).min(MOST_TESTED_RUNS);
+            let tested: Vec<usize> = (0..count).map(|k| trained[(2 * k + 1) * trained.len() / (2 * count)]).collect();
+            test.extend(self.training.extract_if(.., |span| tested.contains(&span.run)));
+        }
+        for held in &self.held_out {
+            let length = held.intervals().len() / 2;
+            let leads =
+                |span: &&mut Span| span.rows.end == held.rows.start + 1 && length > 0 && span.rows.len() > length + 1;
+            if let Some(span) = self.training.iter_mut().find(leads) {
+                span.rows.end -= length;
+                test.push(Span { run: span.run, rows: span.rows.end - 1..span.rows.end + length });
+            }
+        }
+        if self.intervals() < fewest {
+            (self.training, test) = (before, Vec::new());
+        }
+        test
     }
 
     /// The spans that models are judged on.

@@ -127,12 +127,7 @@ fn take_steps<T: Precision>(training: &Training<'_>, random: &mut Random, pace: 
         }
         sampler.draw(recipe.batch, random, &mut batch);
         let rate = recipe.rate_at(done);
-        let t0 = Instant::now(); // TEMP
         let loss = trainer.step(&batch, rate)?;
-        if steps == 5 && std::env::var("TIME").is_ok() {
-            eprintln!("step {:?} {loss:?}", t0.elapsed());
-            std::process::exit(0);
-        } // TEMP
         if let Some(loss) = loss.filter(|_| recipe.decay > 0.0) {
             trainer.decay(rate * recipe.decay * loss.min(1.0))?;
         }

@@ -157,7 +157,7 @@ fn lagranges_equations_give_a_damped_pendulum_on_a_rod() {
     let state = [2.0 * sin, -2.0 * cos, 2.0 * rate * cos, 2.0 * rate * sin];
     let exact = [2.0 * (turning * cos - rate * rate * sin), 2.0 * (turning * sin + rate * rate * cos)];
     // The printed equations must be the same ones.
-    let printed = Equations { rates: design.printed_rates(false, 0), ..Default::default() };
+    let printed = Equations { rates: design.printed_rates(false), ..Default::default() };
     for design in [Design { equations: printed, ..design.clone() }, design] {
         let flow = reference::evaluate(&design.system().unwrap().flow, &[&[0.0], &state[..]].concat());
         assert!((flow[2] - exact[0]).abs() < 1e-12 && (flow[3] - exact[1]).abs() < 1e-12);

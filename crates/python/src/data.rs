@@ -56,7 +56,7 @@ impl Data<'_> {
     }
 }
 
-/// A missing value in memory is refused, as a program can drop it more knowingly than Saltus could.
+/// Unless a model file can do without it, a missing value in memory is refused, as a program can drop it more knowingly than Saltus could.
 pub fn read(sources: Vec<Source<'_>>, options: ReadOptions) -> saltus::Result<Runs> {
     let is_strict = matches!(sources.first(), Some(Source::Memory(..)));
     Ok(saltus_data::read(sources, &ReadOptions { is_strict, ..options })?)

@@ -11,11 +11,28 @@ use crate::data::{Data, read};
 use crate::model::Model;
 use crate::{json, parse, refusal};
 
+/// The files of a result's folder, besides its model and summary. Those of a fit are made only if they are asked for.
+#[pyclass(frozen, module = "saltus._native")]
+pub struct Pages {
+    made: Vec<(String, String)>,
+    /// With the call that made it.
+    fit: Option<(saltus::Fit, String)>,
+}
+
+#[pymethods]
+impl Pages {
+    fn all(&self, py: Python<'_>) -> Vec<(String, String)> {
+        py.detach(|| {
+            self.fit.as_ref().map_or_else(|| self.made.clone(), |(fit, call)| Study::of_fit(fit.clone(), call).pages)
+        })
+    }
+}
+
 /// The model, its summary as JSON, its findings, its doubts and its pages.
-type Learned = (Model, String, Vec<(String, String)>, Vec<String>, Vec<(String, String)>);
+type Learned = (Model, String, Vec<(String, String)>, Vec<String>, Pages);
 
 fn parts(Study { model, summary, findings, doubts, pages }: Study) -> Learned {
-    (Model(model), json(&summary), findings, doubts, pages)
+    (Model(model), json(&summary), findings, doubts, Pages { made: pages, fit: None })
 }
 
 #[pyfunction]
@@ -30,14 +47,20 @@ pub fn fit(
 ) -> PyResult<Learned> {
     let card = is_on_card.then(saltus::cuda).transpose().map_err(refusal)?;
     let (arguments, sources) = (parse::<arguments::Fit>(words)?, data.sources()?);
-    let study = attendant.attend(py, false, |progress| {
+    attendant.attend(py, false, |progress| {
         let reading = arguments.data.options();
         let data = read(sources, model.map_or(reading.clone(), |model| model.0.reading(&reading, true)))?;
         let notes = data.notes().to_vec();
-        let study = arguments.study(data, model.map(|model| &model.0), None, card, call, progress)?;
-        Ok(Study { doubts: [notes, study.doubts.clone()].concat(), ..study })
-    });
-    study.map(parts)
+        let fit = arguments.run(data, model.map(|model| &model.0), None, card, progress)?;
+        let (model, summary, findings, doubts, _) = parts(Study::outline_of(&fit));
+        Ok((
+            model,
+            summary,
+            findings,
+            [notes, doubts].concat(),
+            Pages { made: Vec::new(), fit: Some((fit, call.to_owned())) },
+        ))
+    })
 }
 
 #[pyfunction]

@@ -69,7 +69,7 @@ mod native {
     #[pymodule_export]
     use super::card::{CardProgram, CardRun};
     #[pymodule_export]
-    use super::learn::{control, fit, fit_process, save};
+    use super::learn::{Pages, control, fit, fit_process, save};
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]

@@ -110,6 +110,7 @@ impl Model {
         leading: PyReadonlyArray3<'py, f64>,
         times: PyReadonlyArray2<'py, f64>,
         inputs: Option<PyReadonlyArray3<'py, f64>>,
+        bands: Option<f64>,
         attendant: Attendant,
     ) -> PyResult<Computed<'py>> {
         let (leading, inputs, times) =
@@ -139,7 +140,7 @@ impl Model {
                 }
                 data.push_computed(&run.to_string(), &times[..rows], &values);
             }
-            self.0.predict_at(&data, &times, Some(given), progress)
+            self.0.predict_with_bands(&data, &times, Some(given), bands, progress)
         });
         Ok(self.computed(py, prediction?))
     }

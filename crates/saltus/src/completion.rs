@@ -3,11 +3,11 @@
 
 use saltus_data::{Column, Runs};
 use saltus_learn::{Pair, Smoother};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::inputs::{Between, Drives};
+use crate::inputs::{Between, driving};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Completion {
     pub smoother: Option<Smoother>,
     pub inputs: Vec<Between>,
@@ -40,7 +40,10 @@ impl Completion {
     }
 
     pub fn apply(&self, data: &mut Runs) {
-        let (columns, drives) = (self.columns(data.columns()), Drives::new(&self.inputs, data).values);
+        let (columns, drives) = (
+            self.columns(data.columns()),
+            data.iter().filter(|_| !self.inputs.is_empty()).map(|run| driving(&self.inputs, run)).collect::<Vec<_>>(),
+        );
         if !self.inputs.is_empty() {
             *data = data.select(&(0..data.width() - self.inputs.len()).collect::<Vec<_>>());
         }

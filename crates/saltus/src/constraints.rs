@@ -47,13 +47,15 @@ impl Model {
 
     /// Moves each start, a row of `starts`, to the constraints' levels. The other invariants keep their values.
     pub(crate) fn constrain(&self, starts: &mut [f64]) {
-        let Some(learned) = self.learned().filter(|learned| learned.constraints.iter().any(Option::is_some)) else {
+        let Some(starting) =
+            self.knowledge.starting.as_ref().filter(|starting| starting.constraints.iter().any(Option::is_some))
+        else {
             return;
         };
         let function = self.system.function(&[self.system.state_shape()], Projection::Discrete, |bound, start| {
             let graph = bound.graph;
             let row = |of: fn(&Constraint) -> f64| {
-                graph.row(&learned.constraints.iter().map(|c| c.as_ref().map_or(0.0, of)).collect::<Vec<_>>())
+                graph.row(&starting.constraints.iter().map(|c| c.as_ref().map_or(0.0, of)).collect::<Vec<_>>())
             };
             let (own, level) = (bound.invariants(start[0]), row(|constraint| constraint.level));
             let target = (own - level).abs().less(row(|constraint| REACH * constraint.deviation)).select(level, own);

@@ -8,9 +8,9 @@ use saltus_solve::{Kick, Request, Solution, Solver, Variation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::model_file::Reward;
 use crate::process::Likelihood;
 use crate::{Error, Model, Result, SimulateOptions};
+use saltus_model::Reward;
 
 /// How the gradient of an expectation is estimated from samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,7 +130,7 @@ impl Model {
             rewards.extend(sample.rewards);
             gradients.push(sample.gradient);
         }
-        let slope = |(index, parameter): (usize, &crate::model_file::Parameter)| {
+        let slope = |(index, parameter): (usize, &saltus_model::Parameter)| {
             let (value, stderr) = mean_and_error(&gradients.iter().map(|gradient| gradient[index]).collect::<Vec<_>>());
             (parameter.name.clone(), json!({ "value": value, "stderr": stderr }))
         };
@@ -138,7 +138,7 @@ impl Model {
         Ok(ExpectedReward {
             reward,
             stderr,
-            gradient: self.written().into_iter().flat_map(|file| &file.parameters).enumerate().map(slope).collect(),
+            gradient: self.description.parameters.iter().enumerate().map(slope).collect(),
         })
     }
 
@@ -147,18 +147,19 @@ impl Model {
         self.require_cpu("an expected reward")?;
         let plan = self.plan(options, false)?;
         let advice = "the model has no reward; give it a [reward] table, or an event a `reward`";
-        let (file, reward) = self
-            .written()
-            .and_then(|file| Some((file, file.reward.as_ref()?)))
-            .ok_or_else(|| Error(advice.to_owned()))?;
+        let (file, reward) = (&self.file, self.file.reward.as_ref().ok_or_else(|| Error(advice.to_owned()))?);
         let is_process = self.system.events.iter().any(|event| event.chance.random_countdown().is_some());
         let replays = estimator == Estimator::Reinforce && is_process;
         Ok(Expectation {
-            solver: Solver::new(&self.system, &self.weights, Self::sufficient(&plan.requests(), plan.settings)?),
+            solver: Solver::new(
+                &self.system,
+                &self.weights,
+                Self::sufficient([&plan.times[..]].into_iter(), plan.settings)?,
+            ),
             given: self.with_values(&options.set)?.1,
             kicks: Vec::new(),
             replay: replays.then(|| Likelihood::new(self, plan.settings)).transpose()?,
-            surprise: file.surprise.filter(|_| file.marks.iter().flatten().any(|marks| marks.pick.is_some())),
+            surprise: file.spelt.surprise.filter(|_| file.marks.iter().flatten().any(|marks| marks.pick.is_some())),
             ending: Ending::new(self, reward, !replays),
             model: plan.model.into_owned(),
             options: options.clone(),

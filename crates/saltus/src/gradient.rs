@@ -27,6 +27,14 @@ pub struct WeightGradient {
 }
 
 impl Model {
+    fn require_own_units(&self) -> Result<()> {
+        let is_plain = self.description.state.iter().all(|state| (state.mean, state.scale) == (0.0, 1.0));
+        crate::require(
+            is_plain,
+            "gradients are taken of model files whose states have no `mean` and `scale`; remove those from its model.toml",
+        )
+    }
+
     /// Simulates a model file, and gives the gradient of an objective whose `slopes` in each run's solution are given.
     /// Forward mode is used for few weights and reverse mode for many.
     pub fn gradient(
@@ -34,6 +42,7 @@ impl Model {
         options: &SimulateOptions,
         slopes: impl Fn(usize, &Solution) -> Variation + Sync,
     ) -> Result<WeightGradient> {
+        self.require_own_units()?;
         let plan = self.plan(options, true)?;
         let requests = plan.requests();
         let (solutions, mut gradient) = plan.model.solver(&requests, plan.settings)?.gradient(&requests, slopes)?;
@@ -54,8 +63,8 @@ pub(crate) fn add_through_starts(starts: &[Vec<Vec<f64>>], gradient: &mut Gradie
 impl Plan<'_> {
     pub fn differentiate(&self) -> Result<Prediction> {
         let (model, requests) = (&self.model, self.requests());
-        let parameters: Vec<String> =
-            model.written().iter().flat_map(|file| &file.parameters).map(|p| p.name.clone()).collect();
+        model.require_own_units()?;
+        let parameters: Vec<String> = model.description.parameters.iter().map(|p| p.name.clone()).collect();
         let states = model.system.state_shape().cols;
         let mut solver = model.solver(&requests, self.settings)?;
         let axes: Vec<Vec<f64>> = (0..1 + states + parameters.len()).map(|axis| solver.axis(axis)).collect();

@@ -47,3 +47,11 @@ impl Grid {
         (0..self.rows() as usize - 1).map(|index| self.start + offset(index as f64)).chain([self.until]).collect()
     }
 }
+
+/// The time between the first run's rows, if that is even.
+pub fn even_step(data: &saltus_data::Runs) -> Option<f64> {
+    let times = data.run(0).times;
+    // A difference of rounded times is 0.09999999999999998 where 0.1 was meant.
+    let step: f64 = format!("{:.11e}", (times[times.len() - 1] - times[0]) / (times.len() - 1) as f64).parse().ok()?;
+    (step > 0.0 && times.windows(2).all(|two| (two[1] - two[0] - step).abs() < 1e-3 * step)).then_some(step)
+}

@@ -55,7 +55,7 @@ impl<'m> Evaluator<'m> {
     /// Gives the squared lengths of their gradients, in states measured by `scale`.
     fn gradients(model: &'m Model, scale: &[f64]) -> Self {
         let stretch: Vec<f64> = scale.iter().zip(&model.scaling.scale).map(|(wanted, own)| wanted / own).collect();
-        let function = model.gauged.function(&[model.system.state_shape()], Projection::None, |bound, x| {
+        let function = model.file.gauged.function(&[model.system.state_shape()], Projection::None, |bound, x| {
             vec![(bound.jacobian(x[0]) * bound.graph.row(&stretch)).powf(2.0).sum(Axis::Cols)]
         });
         Self::new(function, &model.scaling, &model.weights)
@@ -81,43 +81,42 @@ impl Model {
     /// The invariants at each row of the data, as runs with a column for each.
     pub fn invariants(&self, data: &Runs) -> Result<Runs> {
         require(
-            !self.invariants.is_empty(),
+            !self.description.invariants.is_empty(),
             "the model has no invariants; its fit found none, or was told to look for none",
         )?;
-        require(
-            self.observed().is_none(),
-            "the data does not show every state of the model; `predict` estimates them",
-        )?;
+        require(self.shows_states(), "the data does not show every state of the model; `predict` estimates them")?;
         let data = self.align(data)?;
+        let data = data.complete();
         let (states, mut values) = (self.states(&data)?, Vec::new());
-        Evaluator::values(&self.gauged, &self.scaling, &self.weights).for_each(
+        Evaluator::values(&self.file.gauged, &self.scaling, &self.weights).for_each(
             states.values(),
             states.width(),
             |_, row| values.extend_from_slice(row),
         );
-        let names: Vec<&String> = self.invariants.iter().map(|(name, _)| name).collect();
+        let names: Vec<String> = self.laws().into_iter().map(|(name, _)| name).collect();
         Ok(states.with_values(Column::all(&names), values))
     }
 
     pub(crate) fn drifts(&self, measured: &Runs, predicted: &Runs, scale: &[f64]) -> Vec<Drift> {
-        if self.invariants.is_empty() {
+        if self.description.invariants.is_empty() {
             return Vec::new();
         }
         let rows = measured.times().len();
         let spread: Vec<f64> =
             (0..rows).step_by(rows / GRADIENT_ROWS + 1).flat_map(|row| measured.row(row)).copied().collect();
-        let (mut slopes, count) = (vec![0.0; self.invariants.len()], (spread.len() / measured.width()) as f64);
+        let (mut slopes, count) =
+            (vec![0.0; self.description.invariants.len()], (spread.len() / measured.width()) as f64);
         Evaluator::gradients(self, scale).for_each(&spread, measured.width(), |_, squares| {
             slopes.iter_mut().zip(squares).for_each(|(slope, square)| *slope += square / count);
         });
-        let mut evaluator = Evaluator::values(&self.gauged, &self.scaling, &self.weights);
+        let mut evaluator = Evaluator::values(&self.file.gauged, &self.scaling, &self.weights);
         let [on_data, on_predictions] = [measured, predicted].map(|runs| mean_square_changes(&mut evaluator, runs));
         let drift = |(index, (name, formula)): (usize, &(String, Option<String>))| {
             let distance = |change: f64| if change == 0.0 { 0.0 } else { (change / slopes[index]).sqrt() };
             let (drift, data_drift) = (distance(on_predictions[index]), distance(on_data[index]));
             Drift { name: name.clone(), formula: formula.clone(), drift, data_drift }
         };
-        self.invariants.iter().enumerate().map(drift).collect()
+        self.laws().iter().enumerate().map(drift).collect()
     }
 }
 

@@ -19,6 +19,7 @@
 
 #![warn(missing_docs)]
 
+mod bands;
 #[doc(hidden)]
 #[allow(missing_docs, reason = "it is no public interface")]
 pub mod command;
@@ -29,20 +30,21 @@ mod expectation;
 mod export;
 mod findings;
 mod fit;
+mod forecast_errors;
+mod found;
 mod gradient;
 mod grey_box;
 mod grid;
 mod inputs;
 mod invariants;
+mod knowledge;
 mod model;
-mod model_file;
 mod predict;
 mod prediction;
 mod process;
 mod report;
 mod saved;
 mod score;
-mod shelf;
 mod simulate;
 mod solving;
 mod starts;
@@ -63,7 +65,7 @@ pub use prediction::{Outcome, Prediction, explain};
 pub use process::{Contender, ProcessFit, ProcessKind, ProcessOptions, ProcessScore, ProcessSummary, fit_process};
 #[doc(hidden)]
 pub use process::{Likelihood, Track};
-pub use saltus_data::{Column, DateOrder, Decimal, Events, ReadOptions, Run, Runs, Sequence, write_csv};
+pub use saltus_data::{Column, DateOrder, Decimal, Events, ReadOptions, Run, Runs, Sequence, TimeUnit, write_csv};
 pub use saltus_engine::cuda::Card;
 pub use saltus_learn::process::Rescaling;
 pub use saltus_learn::{Base, Kind};

@@ -1,65 +1,45 @@
-//! A system that is ready to be solved, whether it was learned or written.
+//! A model that is ready to be solved, whether it was found or written.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
-use saltus_data::{Column, Expected, Origin, ReadOptions, Runs};
+use saltus_data::{Column, Expected, ReadOptions, Runs};
 use saltus_engine::cuda::Card;
-use saltus_learn::{Design, Scaling, Smoother, Solving};
+use saltus_learn::{Angle, Scaling, Smoother};
+use saltus_model::{Between, DEFAULT_RTOL, Description, Lowered, Marks, Shelf};
 use saltus_solve::{DeviceSolver, Method, Occurrence, Projection, Settings, Stepping, System};
-use serde::{Deserialize, Serialize};
 
 use crate::completion::Completion;
-use crate::constraints::Constraint;
-use crate::inputs::Between;
-use crate::model_file::{self, Written};
-use crate::shelf::Shelf;
+use crate::knowledge::Knowledge;
 use crate::{Error, Result, saved};
 
 const MOST_BYTES: u64 = 1 << 29;
-pub const DEFAULT_RTOL: f64 = 1e-9;
 pub const DEFAULT_MAX_STEPS: usize = 10_000_000;
 
-/// A learned model or a model file.
+/// A model that a fit has found, or a model file.
 #[derive(Clone, Debug)]
 pub struct Model {
+    pub(crate) description: Arc<Description>,
+    /// The file that it was read from, if any.
+    pub(crate) text: Option<Arc<str>>,
+    pub(crate) file: Arc<Lowered>,
+    pub(crate) weights: Vec<f64>,
+    pub(crate) knowledge: Knowledge,
+    /// The states, under the data's names where it has them.
     pub(crate) columns: Vec<Column>,
+    /// For each observed column, which it is of those that the file can observe.
+    pub(crate) seen: Vec<usize>,
     /// Of the state as `scaling` standardises it.
     pub(crate) system: System,
-    /// The same with every invariant, and not only those that are kept.
-    pub(crate) gauged: System,
     pub(crate) scaling: Scaling,
-    pub(crate) weights: Vec<f64>,
-    /// The name of each invariant, and its formula if it has one.
-    pub(crate) invariants: Vec<(String, Option<String>)>,
-    pub(crate) kind: Kind,
+    /// The states that are shown within one turn.
+    pub(crate) angles: Vec<Angle>,
     /// What solves its runs, if not the CPU.
     pub(crate) card: Option<Card>,
     /// Solvers, each with its settings and weights.
     pub(crate) compiled: Shelf<(Settings, Vec<f64>, DeviceSolver<f64>)>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Kind {
-    Learned(Box<Learned>),
-    Written(Box<Written>),
-}
-
-/// Everything about a learned model but its weights. This is what a saved model describes itself with.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Learned {
-    /// The data's columns: the states, and then the inputs.
-    pub measured: Vec<Column>,
-    pub origin: Origin,
-    pub completion: Completion,
-    /// The standard deviation of each measured state in training.
-    pub deviation: Vec<f64>,
-    /// What a miss in each standardised state counts for when a start is estimated.
-    pub emphasis: Vec<f64>,
-    pub design: Design,
-    pub solving: Solving,
-    /// For each invariant that is kept, the level that an estimated start is moved to. Empty if starts are measured.
-    pub constraints: Vec<Option<Constraint>>,
 }
 
 impl Model {
@@ -85,14 +65,95 @@ impl Model {
             Some("safetensors") => saved::decode(&bytes),
             _ if saved::is_saved_model(&bytes) => saved::decode(&bytes),
             _ if bytes.contains(&0) => Err("is not text in UTF-8; save it in that encoding".to_owned()),
-            _ => model_file::parse(&String::from_utf8_lossy(&bytes), None),
+            _ => Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|fault| fault.0),
         }
         .map_err(at)
     }
 
     /// Reads the text of a model file.
     pub fn parse(text: &str) -> Result<Self> {
-        Ok(model_file::parse(text, None)?)
+        let description = Description::parse(text)?;
+        description.check_reserved_names()?;
+        Ok(Model { text: Some(text.into()), ..Self::new(description, None, Knowledge::default())? })
+    }
+
+    /// Without `weights` it has the description's. Unless the knowledge says otherwise, all that can be is measured.
+    pub(crate) fn new(
+        description: Description,
+        weights: Option<Vec<f64>>,
+        knowledge: Knowledge,
+    ) -> std::result::Result<Self, String> {
+        let file = description.lower(knowledge.policy.as_ref())?;
+        let (spelt, [mean, scale]) = (&file.spelt, file.spelt.standards());
+        let named = |name: &String| Column { name: name.clone(), symbol: name.clone() };
+        let angle = |(state, own): (usize, &saltus_model::State)| {
+            own.wrap.map(|[low, high]| Angle { state, period: high - low, wraps_at: Some(low) })
+        };
+        let names: Vec<&String> =
+            file.observed.iter().map(|own| &own.name).chain(spelt.inputs.iter().map(|own| &own.name)).collect();
+        let (all, measured) = (Column::all(&names), knowledge.measured.clone());
+        let mut model = Model {
+            text: None,
+            weights: weights.unwrap_or_else(|| spelt.weights()),
+            knowledge: Knowledge { measured: all, ..knowledge },
+            columns: spelt.state.iter().map(|state| named(&state.start.name)).collect(),
+            seen: (0..file.observed.len()).collect(),
+            system: file.system.clone(),
+            scaling: Scaling { rate: vec![1.0; mean.len()], mean, scale },
+            angles: spelt.state.iter().enumerate().filter_map(angle).collect(),
+            card: None,
+            compiled: Shelf::default(),
+            description: description.into(),
+            file: file.into(),
+        };
+        if !measured.is_empty() {
+            model.measure(|own| measured.iter().find(|column| column.symbol == own.symbol).cloned())?;
+        }
+        Ok(model)
+    }
+
+    /// Has it measured through the columns that `find` gives for its own. It can do without any state, unless it has `[observe]`.
+    fn measure(&mut self, find: impl Fn(&Column) -> Option<Column>) -> std::result::Result<(), String> {
+        let (mut measured, mut seen) =
+            (std::mem::take(&mut self.knowledge.measured), std::mem::take(&mut self.seen).into_iter());
+        for own in measured.drain(..) {
+            let (found, index) = (find(&own), seen.next());
+            if found.is_some() || index.is_none() || !self.description.observe.is_empty() {
+                self.seen.extend(index);
+                self.knowledge.measured.push(found.unwrap_or(own));
+            }
+        }
+        for state in &mut self.columns {
+            *state = self.knowledge.measured.iter().find(|own| own.symbol == state.symbol).unwrap_or(state).clone();
+        }
+        match self.seen.is_empty() && !self.file.observed.is_empty() {
+            true => {
+                Err("no column of the data is named as a state; say what the columns measure under [observe]"
+                    .to_owned())
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// This model as it sees `data`, with nothing left of what an earlier fit knew of other data.
+    pub(crate) fn observing(mut self, data: &Runs) -> Result<Model> {
+        let named = |own: &Column| own.find_in(data.columns()).ok().map(|at| &data.columns()[at]);
+        self.measure(|own| named(own).map(|found| if found.symbol == own.symbol { found } else { own }.clone()))?;
+        let Knowledge { measured, span, step, policy, .. } = self.knowledge;
+        let knowledge =
+            Knowledge { measured, span, step, policy, origin: Some(data.origin().clone()), ..Default::default() };
+        Ok(Model { knowledge, ..self })
+    }
+
+    /// The text of a model file that simulates this model: its description, with its weights written in.
+    pub fn to_toml(&self) -> String {
+        self.described().to_string()
+    }
+
+    pub(crate) fn described(&self) -> Description {
+        let mut description = Description::clone(&self.description);
+        description.set_weights(&self.weights);
+        description
     }
 
     /// Writes the model as one safetensors file, whole or not at all. It replaces any file of that name.
@@ -129,7 +190,7 @@ impl Model {
 
     /// The states: the data's columns, and then any that the model infers.
     pub fn columns(&self) -> &[Column] {
-        &self.columns[..self.columns.len() - self.written().map_or(0, |file| file.hidden)]
+        &self.columns[..self.columns.len() - self.file.spelt.hidden]
     }
 
     /// A model file's parameters in their order, and then each layer's matrix (inputs by outputs) and bias.
@@ -150,7 +211,12 @@ impl Model {
 
     /// The times that the model was made for: the window of a process's fit, or the horizon of a reward.
     pub fn span(&self) -> Option<[f64; 2]> {
-        self.written()?.span
+        self.knowledge.span.or_else(|| {
+            Some([
+                0.0,
+                self.knowledge.policy.as_ref().map(|own| own.until).or(self.description.reward.as_ref()?.until)?,
+            ])
+        })
     }
 
     /// Reads this model's columns from files, timed as its training data was unless `options` say otherwise.
@@ -166,51 +232,34 @@ impl Model {
     /// The options, with what this model expects of a table.
     #[doc(hidden)]
     pub fn reading(&self, options: &ReadOptions, is_to_fit: bool) -> ReadOptions {
-        let states = self.measured().iter().take_while(|column| self.columns.contains(column)).count();
-        let optional = if is_to_fit && states == self.columns().len() { states } else { 0 };
-        let origin = match &self.kind {
-            Kind::Learned(learned) => learned.origin.clone(),
-            Kind::Written(file) => file.origin.clone().unwrap_or_default(),
+        let parameters = self.description.parameters.iter();
+        let expected = Expected {
+            columns: if is_to_fit { self.columns_to_fit() } else { self.measured().to_vec() },
+            optional: if is_to_fit && self.description.observe.is_empty() { self.seen.len() } else { 0 },
+            origin: self.knowledge.origin.clone().unwrap_or_default(),
+            is_partial: is_to_fit || self.knowledge.starting.is_none(),
+            groups: parameters.filter_map(|own| own.per.clone()).filter(|per| per != "run").collect(),
         };
-        ReadOptions {
-            expected: Some(Expected { columns: self.measured().to_vec(), optional, origin }),
-            ..options.clone()
-        }
+        ReadOptions { expected: Some(expected), ..options.clone() }
     }
 
-    pub(crate) fn of(learned: Learned, weights: Vec<f64>) -> std::result::Result<Self, String> {
-        let design = &learned.design;
-        let formulas = design.laws.iter().flat_map(|law| vec![law.form.formula().map(String::from); law.form.count()]);
-        let mut columns = learned.completion.columns(&learned.measured);
-        columns.truncate(columns.len() - 2 * design.inputs);
-        Ok(Model {
-            columns,
-            system: design.system().map_err(|fault| fault.to_string())?,
-            gauged: design.system_with(0, |_| true).map_err(|fault| fault.to_string())?,
-            scaling: design.scaling.clone(),
-            weights,
-            invariants: formulas
-                .enumerate()
-                .map(|(index, formula)| (format!("invariant{}", index + 1), formula))
-                .collect(),
-            kind: Kind::Learned(Box::new(learned)),
-            card: None,
-            compiled: Shelf::default(),
-        })
+    /// The observed columns, those that the noise's formulas use, and the inputs.
+    pub(crate) fn columns_to_fit(&self) -> Vec<Column> {
+        let (observed, inputs) = self.measured().split_at(self.seen.len());
+        [observed, &Column::all(&self.file.noise_columns), inputs].concat()
     }
 
-    pub(crate) fn learned(&self) -> Option<&Learned> {
-        match &self.kind {
-            Kind::Learned(learned) => Some(learned),
-            Kind::Written(_) => None,
-        }
-    }
-
-    pub(crate) fn written(&self) -> Option<&Written> {
-        match &self.kind {
-            Kind::Learned(_) => None,
-            Kind::Written(written) => Some(written),
-        }
+    /// The name of each invariant, and its formula unless a network has a part in that.
+    pub(crate) fn laws(&self) -> Vec<(String, Option<String>)> {
+        let file = &self.description;
+        let is_network = |name: &str| file.networks.iter().any(|own| own.name == name);
+        let calls = |name: &str| {
+            file.definitions.iter().any(|own| own.name == name && own.value.names().into_iter().any(is_network))
+        };
+        let law = |own: &saltus_model::Formula| {
+            (own.name.clone(), (!own.value.names().into_iter().any(calls)).then(|| own.value.to_string()))
+        };
+        file.invariants.iter().map(|own| law(&own.formula)).collect()
     }
 
     /// The names of the model's events.
@@ -221,22 +270,25 @@ impl Model {
     /// An event's name, with `=` and its mark if it has one.
     pub fn event_label(&self, event: &Occurrence) -> String {
         let name = &self.system.events[event.event].name;
-        let mark = self.written().and_then(|file| file.marks[event.event].as_ref()?.names.get(event.mark));
+        let mark = self.file.marks[event.event].as_ref().and_then(|marks| marks.names.get(event.mark));
         mark.map_or(name.clone(), |mark| format!("{name}={mark}"))
     }
 
     /// Whether an event is the user's, and not a policy's own affair.
     pub(crate) fn is_listed(&self, event: &Occurrence) -> bool {
-        let has = |marks: &model_file::Marks| event.mark < marks.names.len().max(1);
-        self.written().is_none_or(|file| file.marks[event.event].as_ref().is_some_and(has))
+        let has = |marks: &Marks| event.mark < marks.names.len().max(1);
+        self.file.marks[event.event].as_ref().is_some_and(has)
     }
 
     /// Starts a model file's networks small, so that its known part leads. One that has been fitted goes on as it is.
     pub(crate) fn quieten_networks(&mut self) {
         const START: f64 = 0.1;
-        let fresh = self.written().filter(|file| file.origin.is_none());
-        for layer in fresh.map(|file| file.last_layers.clone()).unwrap_or_default() {
-            self.weights[layer].iter_mut().for_each(|weight| *weight *= START);
+        let is_fresh = self.knowledge.origin.is_none();
+        for (network, weights) in
+            self.file.spelt.learned_networks().filter(|(own, _)| is_fresh && own.weights.is_empty())
+        {
+            let last: usize = network.layers.weight_shapes().iter().rev().take(2).map(|shape| shape.size()).sum();
+            self.weights[weights.end - last..weights.end].iter_mut().for_each(|weight| *weight *= START);
         }
     }
 
@@ -245,18 +297,11 @@ impl Model {
     }
 
     pub(crate) fn smoother(&self) -> Option<&Smoother> {
-        self.learned()?.completion.smoother.as_ref()
+        self.knowledge.starting.as_ref()?.smoother.as_ref()
     }
 
     pub(crate) fn inputs(&self) -> Vec<Between> {
-        match &self.kind {
-            Kind::Learned(learned) => learned.completion.inputs.clone(),
-            Kind::Written(file) => file.inputs.iter().map(|input| input.between).collect(),
-        }
-    }
-
-    pub(crate) fn angles(&self) -> &[saltus_learn::Angle] {
-        self.learned().map_or(&[], |learned| &learned.design.angles)
+        self.description.inputs.iter().map(|input| input.between).collect()
     }
 
     /// How many of the last [`measured`](Self::measured) columns are inputs.
@@ -266,70 +311,58 @@ impl Model {
 
     /// The time between the rows that the model was learned from.
     pub fn step(&self) -> Option<f64> {
-        self.learned()
-            .map(|learned| learned.solving.step)
-            .or_else(|| self.written()?.step.or(self.written()?.origin.as_ref()?.dt))
-    }
-
-    pub(crate) fn with_step(mut self, step: f64) -> Self {
-        if let Kind::Written(file) = &mut self.kind {
-            file.step = Some(step);
-        }
-        self
+        self.knowledge.step.or(self.knowledge.origin.as_ref().and_then(|origin| origin.dt))
     }
 
     /// The columns that data must have.
     pub fn measured(&self) -> &[Column] {
-        match &self.kind {
-            Kind::Learned(learned) => &learned.measured,
-            Kind::Written(file) => &file.measured,
-        }
+        &self.knowledge.measured
     }
 
-    /// Gives a model file's states the names and units of the columns that have their symbols.
-    pub(crate) fn name_as(&mut self, columns: &[Column]) {
-        let Kind::Written(file) = &mut self.kind else { return };
-        for own in self.columns.iter_mut().chain(&mut file.measured) {
-            if let Some(column) = columns.iter().find(|column| column.symbol == own.symbol) {
-                own.clone_from(column);
-            }
-        }
+    /// Whether each row of the data gives a whole state.
+    pub(crate) fn shows_states(&self) -> bool {
+        let states = self.seen.iter().map(|&own| self.file.observed[own].state);
+        self.knowledge.starting.is_some()
+            || self.measured() == self.columns && states.eq((0..self.columns.len()).map(Some))
     }
 
     /// The data with this model's columns alone, in its order.
-    pub(crate) fn align<'a>(&self, data: &'a Runs) -> Result<std::borrow::Cow<'a, Runs>> {
+    pub(crate) fn align<'a>(&self, data: &'a Runs) -> Result<Cow<'a, Runs>> {
+        self.aligned(data, self.measured())
+    }
+
+    pub(crate) fn aligned<'a>(&self, data: &'a Runs, columns: &[Column]) -> Result<Cow<'a, Runs>> {
         crate::require(!data.is_empty(), "the data has no runs")?;
-        let indices = self.measured().iter().map(|column| column.find_in(data.columns()));
+        let indices = columns.iter().map(|column| column.find_in(data.columns()));
         let indices = indices.collect::<std::result::Result<Vec<_>, _>>()?;
-        Ok(match indices.iter().copied().eq(0..data.width()) {
-            true => std::borrow::Cow::Borrowed(data),
-            false => std::borrow::Cow::Owned(data.select(&indices)),
+        Ok(if indices.iter().copied().eq(0..data.width()) {
+            Cow::Borrowed(data)
+        } else {
+            Cow::Owned(data.select(&indices))
         })
     }
 
-    /// Whole states from aligned data.
-    pub(crate) fn states<'a>(&self, data: &'a Runs) -> Result<std::borrow::Cow<'a, Runs>> {
-        let wraps = self.angles().iter().any(|angle| angle.wraps_at.is_some());
-        let Some(learned) = self.learned().filter(|learned| wraps || learned.completion.is_needed()) else {
-            return Ok(std::borrow::Cow::Borrowed(data));
-        };
+    /// Whole states from aligned data that shows them.
+    pub(crate) fn states<'a>(&self, data: &'a Runs) -> Result<Cow<'a, Runs>> {
+        let completion = Completion { smoother: self.smoother().cloned(), inputs: self.inputs() };
+        if self.angles.is_empty() && !completion.is_needed() {
+            return Ok(Cow::Borrowed(data));
+        }
         if let Some((smoother, run)) = self.smoother().zip(data.iter().find(|run| run.times.len() < 2)) {
             let advice = format!("give it {} rows or at least 2, and leave out any --given 1", smoother.window);
             return Err(Error(format!("run {}: a velocity cannot be estimated from one row; {advice}", run.label)));
         }
         let mut states = data.clone();
-        self.angles().iter().for_each(|angle| angle.unwrap(&mut states));
-        learned.completion.apply(&mut states);
-        Ok(std::borrow::Cow::Owned(states))
+        self.angles.iter().filter(|angle| angle.state < self.seen.len()).for_each(|angle| angle.unwrap(&mut states));
+        completion.apply(&mut states);
+        Ok(Cow::Owned(states))
     }
 
     /// How the model is solved unless the user says otherwise.
     pub(crate) fn settings(&self) -> Settings {
         let adaptive = Stepping::Adaptive { method: Method::Dop853, rtol: DEFAULT_RTOL, atol: None, first_step: None };
-        let (stepping, projection) = match self.learned() {
-            None => (adaptive, Projection::Discrete),
-            Some(learned) => (learned.solving.stepping(), learned.solving.projection),
-        };
+        let Description { stepping, projection, .. } = *self.description;
+        let (stepping, projection) = (stepping.unwrap_or(adaptive), projection.unwrap_or(Projection::Discrete));
         Settings { stepping, projection, max_steps: DEFAULT_MAX_STEPS }
     }
 }

@@ -1,9 +1,11 @@
 //! Solves a model from the starts of measured runs.
 
 use saltus_data::{Run, Runs};
+use saltus_solve::Request;
 
 use crate::grid::{Grid, check_size};
-use crate::inputs::Drives;
+use crate::knowledge::Knowledge;
+use crate::simulate::seed_of_run;
 use crate::{Error, Model, Prediction, Progress, Result, require, require_positive};
 
 /// When to predict. By default, at each run's own times.
@@ -15,6 +17,8 @@ pub struct PredictOptions {
     pub every: Option<f64>,
     /// How many leading rows may be looked at. By default, as many as the model needs.
     pub given: Option<usize>,
+    /// Adds the columns `<name>_low` and `<name>_high`, between which this share of new measurements will lie.
+    pub bands: Option<f64>,
 }
 
 impl Model {
@@ -27,7 +31,7 @@ impl Model {
         let grids = self.grids(&data, options)?;
         let times: Vec<&[f64]> =
             (0..data.len()).map(|index| grids.get(index).map_or(data.run(index).times, Vec::as_slice)).collect();
-        self.predict_at(&data, &times, options.given, progress)
+        self.predict_with_bands(&data, &times, options.given, options.bands, progress)
     }
 
     /// Predicts each run at its own rising `times`, the first of which is that of its first row.
@@ -38,7 +42,25 @@ impl Model {
         given: Option<usize>,
         progress: Progress<'_>,
     ) -> Result<Prediction> {
-        let data = self.align(data)?;
+        self.predict_with_bands(data, times, given, None, progress)
+    }
+
+    /// The same, with [`bands`](PredictOptions::bands) if they are asked for.
+    pub fn predict_with_bands(
+        &self,
+        data: &Runs,
+        times: &[&[f64]],
+        given: Option<usize>,
+        bands: Option<f64>,
+        progress: Progress<'_>,
+    ) -> Result<Prediction> {
+        let (data, Knowledge { starting, uncertainty, errors, .. }) = (self.align(data)?, &self.knowledge);
+        require(
+            bands.is_none_or(|share| share > 0.0 && share < 1.0),
+            "--bands is a share between 0 and 1, such as 0.9",
+        )?;
+        let advice = "--bands needs what a fit finds of the errors, and this model has none; fit it, and predict from the fit's folder";
+        require(bands.is_none() || uncertainty.is_some() || errors.is_some(), advice)?;
         let fits = |(run, times): (Run<'_>, &&[f64])| {
             times.first() == run.times.first() && times.is_sorted() && times[times.len() - 1].is_finite()
         };
@@ -46,16 +68,24 @@ impl Model {
             times.len() == data.len() && data.iter().zip(times).all(fits),
             "each run needs rising times that begin with its first row's",
         )?;
-        if let Some(file) = self.observed() {
-            return self.predict_observed(file, &data, times, given, progress);
+        let is_read_off = starting.is_some() || bands.is_none() && self.starts_from_first_rows(&data, given);
+        let mut prediction = if is_read_off {
+            let (starts, knots) = (self.starts(&data, given)?, self.knots(&data)?);
+            let request = |(run, start): (usize, _)| Request {
+                drive: knots[run].drive(),
+                seed: seed_of_run(0, run),
+                ..Request::new(start, times[run])
+            };
+            let requests: Vec<_> = starts.chunks(self.scaling.mean.len()).enumerate().map(request).collect();
+            self.solve(&requests, |index| data.run(index).label.to_owned(), self.settings(), progress)?
+        } else {
+            self.predict_estimated(&data, times, given, bands, progress)?
+        };
+        if let Some((share, errors)) = bands.zip(errors.as_ref()) {
+            let shown = prediction.runs.width() / if uncertainty.is_some() { 3 } else { 1 };
+            crate::bands::widen(&mut prediction.runs, errors, [self.seen.len(), shown], share);
         }
-        let (starts, drives) = (self.starts(&data, given)?, Drives::new(&self.inputs(), &data));
-        let requests: Vec<_> = starts
-            .chunks(self.scaling.mean.len())
-            .enumerate()
-            .map(|(index, start)| drives.request(index, start, times[index]))
-            .collect();
-        self.solve(&requests, |index| data.run(index).label.to_owned(), self.settings(), progress)
+        Ok(prediction)
     }
 
     /// Each run's grid, or none if the runs keep their own times.

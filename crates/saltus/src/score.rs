@@ -4,6 +4,7 @@ use saltus_data::{Run, Runs};
 use saltus_learn::Scaling;
 use saltus_solve::{Request, Status, Stepping};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use crate::{Drift, Model, PredictOptions, Progress, Result, require};
 
@@ -14,6 +15,10 @@ const STEPS_AT_A_TIME: usize = 1 << 15;
 /// A model's errors on some runs. Those of one row are left out, as there is nothing in them to predict.
 #[derive(Clone, Debug, Serialize)]
 pub struct Score {
+    /// The root mean square error of each column, with each run predicted from its start.
+    pub rmse: Map<String, Value>,
+    /// One less its square over the column's variance.
+    pub r_squared: Map<String, Value>,
     /// The mean squared error of predicting each row from the one before, in the data's units.
     /// It is not a number where the data shows only part of the state.
     pub one_step: f64,
@@ -41,50 +46,93 @@ pub struct RunScore {
 impl Model {
     /// Scores the model. A prediction may be up to `slack` rows early or late and still count as valid.
     pub fn score(&self, data: &Runs, slack: usize, progress: Progress<'_>) -> Result<Score> {
+        Ok(self.scored(data, slack, progress)?.0)
+    }
+
+    /// The score, and the predictions that it is of.
+    pub(crate) fn scored(&self, data: &Runs, slack: usize, progress: Progress<'_>) -> Result<(Score, Runs)> {
         let data = self.align(data)?;
-        let intervals = data.times().len() - data.len();
-        require(intervals > 0, "no run has a second row to predict; check --run, or give longer runs")?;
+        require(
+            data.times().len() > data.len(),
+            "no run has a second row to predict; check --run, or give longer runs",
+        )?;
         let prediction = self.predict(&data, &PredictOptions::default(), &|done| progress(done / 2.0))?;
-        let deviation = self.deviation(&data);
-        // One step cannot be taken from a row that shows only part of the state.
-        let states = self.observed().is_none().then(|| self.states(&data)).transpose()?;
+        let (deviation, whole) = (self.deviation(&data), data.complete());
+        // One step cannot be taken from a row that shows only part of the state, nor with a run's own parameters unknown.
+        let has_steps = self.shows_states() && self.learned(false).is_empty() && whole.len() == data.len();
+        let states = has_steps.then(|| self.states(&whole)).transpose()?;
         let squares = match &states {
-            Some(states) => self.one_step_squares(&data, states, &|done| progress(0.5 + done / 2.0))?,
+            Some(states) => self.one_step_squares(&whole, states, &|done| progress(0.5 + done / 2.0))?,
             None => vec![f64::NAN; data.len()],
         };
+        let steps = |run: usize| if has_steps { whole.rows_of(run).len() - 1 } else { 1 } * deviation.len();
         let run_score = |(index, run): (usize, Run<'_>)| RunScore {
             run: run.label.to_owned(),
-            one_step: squares[index] / ((run.times.len() - 1) * deviation.len()) as f64,
-            vpt: self.valid_share(run, prediction.runs.run(index), &deviation, slack),
+            one_step: squares[index] / steps(index) as f64,
+            vpt: self.valid_rows(run, prediction.runs.run(index), &deviation, slack) as f64
+                / (run.times.len() - 1) as f64,
             status: prediction.outcomes[index].status,
         };
         let runs: Vec<RunScore> =
             data.iter().enumerate().filter(|(_, run)| run.times.len() > 1).map(run_score).collect();
-        let scale = if self.learned().is_some() { &self.scaling.scale } else { &deviation };
-        Ok(Score {
-            one_step: squares.iter().sum::<f64>() / (intervals * deviation.len()) as f64,
+        let scale = if self.knowledge.starting.is_some() { &self.scaling.scale } else { &deviation };
+        let [rmse, r_squared] = self.errors([&data, &prediction.runs], &Scaling::moments(&data).1);
+        let score = Score {
+            rmse,
+            r_squared,
+            one_step: squares.iter().sum::<f64>() / (0..data.len()).map(steps).sum::<usize>() as f64,
             vpt: runs.iter().map(|run| run.vpt).sum::<f64>() / runs.len() as f64,
             invariants: states.map_or(Vec::new(), |states| self.drifts(&states, &prediction.runs, scale)),
             runs,
-        })
+        };
+        Ok((score, prediction.runs))
+    }
+
+    /// Each observed column's root mean square error after the first rows, and its R² about some `spreads`. Neither is a
+    /// number where a prediction ends early.
+    pub(crate) fn errors(&self, [measured, predicted]: [&Runs; 2], spreads: &[f64]) -> [Map<String, Value>; 2] {
+        let mut sums = vec![[0.0; 2]; self.seen.len()];
+        for (run, own) in measured.iter().zip(predicted.iter()) {
+            let guesses = own.values.chunks(predicted.width()).map(Some).chain(std::iter::repeat(None));
+            for (row, guess) in run.values.chunks(measured.width()).zip(guesses).skip(1) {
+                for (column, [squares, count]) in
+                    sums.iter_mut().enumerate().filter(|(column, _)| !row[*column].is_nan())
+                {
+                    let miss = guess.map_or(f64::NAN, |guess| self.miss(column, guess[column] - row[column]));
+                    (*squares, *count) = (*squares + miss * miss, *count + 1.0);
+                }
+            }
+        }
+        let each = |figure: fn(f64, f64) -> f64| {
+            let columns = self.measured().iter().zip(&sums).zip(spreads);
+            columns
+                .map(|((column, [squares, count]), &spread)| {
+                    (column.name.clone(), figure(squares / count, spread).into())
+                })
+                .collect()
+        };
+        [each(|square, _| square.sqrt()), each(|square, spread| 1.0 - square / spread.powi(2))]
     }
 
     /// The unit of each predicted column's errors.
     pub(crate) fn deviation(&self, data: &Runs) -> Vec<f64> {
-        let mut deviation =
-            self.learned().map_or_else(|| Scaling::moments(data).1, |learned| learned.deviation.clone());
+        self.deviation_or(|| Scaling::moments(data).1[..self.seen.len()].to_vec())
+    }
+
+    pub(crate) fn deviation_or(&self, spreads: impl FnOnce() -> Vec<f64>) -> Vec<f64> {
+        let Some(starting) = &self.knowledge.starting else { return spreads() };
+        let mut deviation = starting.deviation.clone();
         // The noise of a fixed point cannot be predicted, and would end every valid prediction at once.
-        self.learned()
-            .iter()
-            .flat_map(|learned| &learned.design.still)
-            .for_each(|&column| deviation[column] = f64::INFINITY);
-        deviation.truncate(data.width() - self.inputs().len());
+        starting.still.iter().for_each(|&column| deviation[column] = f64::INFINITY);
         deviation
     }
 
-    pub(crate) fn mean_square(&self, a: &[f64], b: &[f64], deviation: &[f64]) -> f64 {
-        self.misses(a, b).zip(deviation).map(|(miss, deviation)| (miss / deviation).powi(2)).sum::<f64>()
-            / deviation.len() as f64
+    /// Over the cells that were measured.
+    pub(crate) fn mean_square(&self, predicted: &[f64], measured: &[f64], deviation: &[f64]) -> f64 {
+        let cells = self.misses(predicted, measured).zip(deviation).zip(measured).filter(|(_, cell)| !cell.is_nan());
+        let (sum, count) =
+            cells.fold((0.0, 0), |(sum, count), ((miss, deviation), _)| (sum + (miss / deviation).powi(2), count + 1));
+        sum / f64::from(count.max(1))
     }
 
     /// Each run's sum of squared errors in predicting a row of `data` from the row of `states` before it.
@@ -112,16 +160,21 @@ impl Model {
         }
     }
 
-    /// The differences between two rows, the short way round for an angle that wraps.
-    fn misses<'a>(&'a self, a: &'a [f64], b: &'a [f64]) -> impl Iterator<Item = f64> + 'a {
-        let angle = |state: usize| self.angles().iter().find(|angle| angle.state == state);
-        a.iter()
-            .zip(b)
-            .enumerate()
-            .map(move |(state, (a, b))| angle(state).map_or(a - b, |angle| angle.shortest(a - b)))
+    /// A column's difference, the short way round for an angle that wraps.
+    pub(crate) fn miss(&self, column: usize, difference: f64) -> f64 {
+        let state = self.seen.get(column).and_then(|&own| self.file.observed[own].state);
+        self.angles
+            .iter()
+            .find(|angle| Some(angle.state) == state)
+            .map_or(difference, |angle| angle.shortest(difference))
     }
 
-    fn valid_share(&self, measured: Run<'_>, predicted: Run<'_>, deviation: &[f64], slack: usize) -> f64 {
+    fn misses<'a>(&'a self, a: &'a [f64], b: &'a [f64]) -> impl Iterator<Item = f64> + 'a {
+        a.iter().zip(b).enumerate().map(move |(column, (a, b))| self.miss(column, a - b))
+    }
+
+    /// For how many rows after the first a prediction stays valid.
+    pub(crate) fn valid_rows(&self, measured: Run<'_>, predicted: Run<'_>, deviation: &[f64], slack: usize) -> usize {
         let steps = measured.times.len() - 1;
         let is_valid = |&(row, state): &(usize, &[f64])| {
             (row.saturating_sub(slack)..=row.saturating_add(slack).min(steps)).any(|other| {
@@ -130,6 +183,6 @@ impl Model {
             })
         };
         let rows = predicted.values.chunks(predicted.values.len() / predicted.times.len());
-        rows.enumerate().skip(1).take_while(is_valid).count() as f64 / steps as f64
+        rows.enumerate().skip(1).take_while(is_valid).count()
     }
 }

@@ -5,15 +5,11 @@ use std::borrow::Cow;
 use rand::{RngExt, SeedableRng};
 use saltus_graph::formula::suggestion;
 use saltus_learn::Random;
+use saltus_model::{DEFAULT_RTOL, Input, LEAST_RTOL};
 use saltus_solve::{Method, Projection, Request, Scheme, Settings, Stepping};
 
 use crate::grid::{Grid, check_size};
-use crate::model::DEFAULT_RTOL;
-use crate::model_file::Input;
 use crate::{Error, Model, Prediction, Progress, Result, require, require_positive};
-
-/// Below this, rounding is larger than the tolerance, and steps shrink without end.
-const LEAST_RTOL: f64 = 1e-15;
 
 /// What to simulate, and how.
 #[derive(Clone, Debug)]
@@ -143,23 +139,10 @@ impl Model {
         let grid = Grid::new(options.t0, options.until, options.every.unwrap_or(options.until - options.t0))?;
         check_size(grid.rows() * options.runs as f64, self.columns.len())?;
         let (model, given) = self.with_values(&options.set)?;
-        let starts = match self.written() {
-            Some(_) => model.written_starts(vec![options.t0; options.runs], &given, options.seed, differentiates)?,
-            None => {
-                require(!differentiates, "gradients are taken of model files, and this is a learned model")?;
-                let advice = "a learned model has no start values; use `predict`, or give every state with --set";
-                vec![
-                    vec![
-                        given[..self.columns.len()]
-                            .iter()
-                            .copied()
-                            .collect::<Option<Vec<f64>>>()
-                            .ok_or(Error(advice.to_owned()))?
-                    ];
-                    options.runs
-                ]
-            }
-        };
+        let advice =
+            "a learned model has no start values; use `predict` or its model.toml, or give every state with --set";
+        require(self.knowledge.starting.is_none() || given[..self.columns.len()].iter().all(Option::is_some), advice)?;
+        let starts = model.written_starts(vec![options.t0; options.runs], &given, options.seed, differentiates)?;
         Ok(Plan {
             model,
             settings: options.settings(self.settings())?,
@@ -177,9 +160,9 @@ impl Model {
         seed: u64,
         differentiates: bool,
     ) -> Result<Vec<Vec<Vec<f64>>>> {
-        let (written, mut given) = (self.written().expect("the model is a model file"), given.to_vec());
+        let (written, mut given) = (&self.description, given.to_vec());
         given.resize(self.columns.len() + written.inputs.len(), None);
-        let (given, inputs) = given.split_at(self.columns.len());
+        let (states, inputs) = (self.columns.len(), &given[self.columns.len()..]);
         let held = |(value, input): (&Option<f64>, &Input)| {
             value.map(|value| [value, 0.0]).ok_or_else(|| {
                 format!("the input `{0}` needs data; use `predict`, or hold it with --set {0}=VALUE", input.name)
@@ -187,22 +170,21 @@ impl Model {
         };
         let inputs = inputs.iter().zip(&written.inputs).map(held).collect::<std::result::Result<Vec<_>, _>>()?.concat();
         let (parameters, known) =
-            (if differentiates { written.parameters.len() } else { 0 }, times.into_iter().map(|time| (time, given)));
-        let rows = written.starts.draw(known, (&self.weights, parameters), &mut Random::seed_from_u64(seed))?;
+            (if differentiates { written.parameters.len() } else { 0 }, times.into_iter().map(|time| (time, &given)));
+        let rows = self.file.starts.draw(known, (&self.weights, parameters), &mut Random::seed_from_u64(seed))?;
         let row = |(index, row): (usize, &[f64])| {
             row.iter().copied().chain(inputs.iter().map(|&x| if index == 0 { x } else { 0.0 })).collect()
         };
         Ok(rows
-            .chunks(given.len() * (1 + parameters))
-            .map(|run| run.chunks(given.len()).enumerate().map(row).collect())
+            .chunks(states * (1 + parameters))
+            .map(|run| run.chunks(states).enumerate().map(row).collect())
             .collect())
     }
 
     /// The model with new parameters, and the values that are given for its states and then its inputs.
     pub(crate) fn with_values(&self, values: &[(String, f64)]) -> Result<(Cow<'_, Model>, Vec<Option<f64>>)> {
-        let parameters =
-            self.written().iter().flat_map(|written| &written.parameters).map(|p| &p.name).collect::<Vec<_>>();
-        let inputs = self.written().into_iter().flat_map(|written| &written.inputs).map(|input| &input.name);
+        let parameters = self.description.parameters.iter().map(|p| &p.name).collect::<Vec<_>>();
+        let inputs = self.description.inputs.iter().map(|input| &input.name);
         let states: Vec<&String> = self.columns.iter().map(|column| &column.symbol).chain(inputs).collect();
         let (mut model, mut given) = (Cow::Borrowed(self), vec![None; states.len()]);
         for (name, value) in values {

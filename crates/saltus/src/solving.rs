@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use saltus_data::Runs;
-use saltus_learn::Scaling;
-use saltus_solve::{DeviceSolver, Drive, Request, Settings, Solution, Stepping};
+use saltus_engine::{Batch, Program};
+use saltus_solve::{DeviceSolver, Request, Settings, Solution, Stepping};
 
 use crate::model::DEFAULT_MAX_STEPS;
 use crate::{Model, Prediction, Progress, Result, require};
@@ -16,14 +16,18 @@ const NUMBERS_AT_A_TIME: usize = 1 << 23;
 
 impl Model {
     pub(crate) fn solver(&self, requests: &[Request<'_>], settings: Settings) -> Result<DeviceSolver<f64>> {
-        Ok(DeviceSolver::new(self.card.as_ref(), &self.system, &self.weights, Self::sufficient(requests, settings)?)?)
+        Ok(DeviceSolver::new(
+            self.card.as_ref(),
+            &self.system,
+            &self.weights,
+            Self::sufficient(requests.iter().map(|own| own.times), settings)?,
+        )?)
     }
 
     /// The settings, with enough fixed steps allowed.
-    pub(crate) fn sufficient(requests: &[Request<'_>], mut settings: Settings) -> Result<Settings> {
+    pub(crate) fn sufficient<'t>(times: impl Iterator<Item = &'t [f64]>, mut settings: Settings) -> Result<Settings> {
         if let Stepping::Fixed { step, .. } = settings.stepping {
-            let longest =
-                requests.iter().map(|Request { times, .. }| times[times.len() - 1] - times[0]).fold(0.0, f64::max);
+            let longest = times.map(|times| times[times.len() - 1] - times[0]).fold(0.0, f64::max);
             let advice =
                 format!("a time of {longest:e} takes too many steps of {step:e}; check --until and the unit of time");
             require(longest / step <= MOST_FIXED_STEPS, &advice)?;
@@ -41,28 +45,34 @@ impl Model {
         requests: &[Request<'_>],
         progress: &(dyn Fn(usize) -> bool + Sync),
     ) -> Result<Vec<Solution>> {
-        let (Scaling { mean, scale, .. }, width) = (&self.scaling, self.scaling.mean.len());
+        let width = self.scaling.mean.len();
         let starts: Vec<f64> = requests.iter().flat_map(|request| self.scaling.standardise(request.start)).collect();
-        let of_inputs = |drive: Drive<'_>| {
-            let inputs = (self.columns.len()..width).cycle();
-            drive.values.iter().zip(inputs).map(|(value, k)| (value - mean[k]) / scale[k]).collect::<Vec<f64>>()
-        };
-        let drives: Vec<_> = requests.iter().map(|request| request.drive.map_or(Vec::new(), of_inputs)).collect();
-        let standardised = requests.iter().zip(starts.chunks(width)).zip(&drives).map(|((request, start), values)| {
-            Request { start, drive: request.drive.map(|drive| Drive { values, ..drive }), ..*request }
-        });
+        let standardised =
+            requests.iter().zip(starts.chunks(width)).map(|(request, start)| Request { start, ..*request });
         let standardised: Vec<_> = standardised.collect();
         let mut solutions = solver.solve(&standardised, progress)?;
         for (Solution { samples, state, .. }, request) in solutions.iter_mut().zip(requests) {
             self.scaling.restore(samples);
             self.scaling.restore(state);
             samples[..width].copy_from_slice(request.start);
-            for angle in self.angles() {
+            for angle in &self.angles {
                 angle.wrap(&mut samples[width..], width);
                 angle.wrap(state, width);
             }
         }
         Ok(solutions)
+    }
+
+    /// For each time and whole state, each event's guard, or not a number where its `within` fails.
+    pub(crate) fn guards<'r>(&self, rows: impl Iterator<Item = (f64, &'r [f64])>) -> Vec<f64> {
+        let Some(guards) = &self.file.guards else { return Vec::new() };
+        let inputs: Vec<f64> =
+            rows.flat_map(|(time, row)| [time].into_iter().chain(self.scaling.standardise(row))).collect();
+        let mut values = vec![0.0; inputs.len() / (1 + self.scaling.mean.len()) * self.system.events.len()];
+        let mut batch = Batch::new(&Program::new(guards.clone(), 2), 256);
+        batch.share(&self.weights);
+        batch.run(&inputs, &mut values, &mut []);
+        values
     }
 
     /// A guard within one region of a flow switches nothing where it is crossed in another.
@@ -72,11 +82,9 @@ impl Model {
         requests: &[Request<'_>],
         solutions: &mut [Solution],
     ) -> Result<()> {
-        let Some(design) =
-            self.learned().map(|learned| &learned.design).filter(|design| design.equations.switches.len() > 1)
-        else {
+        if self.description.events.iter().all(|event| event.within.is_empty()) {
             return Ok(());
-        };
+        }
         let times = |(request, solution): (&Request<'_>, &Solution)| {
             request.times[..1]
                 .iter()
@@ -86,12 +94,12 @@ impl Model {
         };
         let times: Vec<Vec<f64>> = requests.iter().zip(solutions.iter()).map(times).collect();
         let again: Vec<_> = requests.iter().zip(&times).map(|(request, times)| Request { times, ..*request }).collect();
-        let (width, switches) = (self.scaling.mean.len(), design.equations.switches.len());
+        let (width, switches) = (self.scaling.mean.len(), self.system.events.len());
         let solved = self.solve_with(solver, &again, &|_| true)?;
         let rows = solved.iter().zip(&times).flat_map(|(there, times)| {
             times.iter().copied().zip(there.samples.chunks(width).chain(std::iter::repeat(&there.state[..]))).skip(1)
         });
-        let guards = crate::fit::switch_guards(design, rows);
+        let guards = self.guards(rows);
         let mut guards = guards.chunks(switches);
         for solution in solutions {
             solution.events.retain(|event| guards.next().is_some_and(|guards| !guards[event.event].is_nan()));
@@ -106,7 +114,7 @@ impl Model {
         settings: Settings,
         progress: Progress<'_>,
     ) -> Result<Prediction> {
-        let (settings, width) = (Self::sufficient(requests, settings)?, self.columns.len());
+        let (settings, width) = (Self::sufficient(requests.iter().map(|own| own.times), settings)?, self.columns.len());
         let is_same = |(known, weights, _): &(Settings, Vec<f64>, _)| *known == settings && *weights == self.weights;
         let compile = || self.solver(&[], settings).map(|solver| (settings, self.weights.clone(), solver));
         let mut compiled = self.compiled.take(is_same).map_or_else(compile, Ok)?;

@@ -22,7 +22,7 @@ pub struct Study {
     pub findings: Vec<(String, String)>,
     /// What went wrong or is in doubt.
     pub doubts: Vec<String>,
-    /// The name and the text of `report.html`, and of any plots.
+    /// The name and the text of `report.html`, of any plots, and of a fit's `model.toml` and `fitted.csv`.
     pub pages: Vec<(String, String)>,
 }
 
@@ -31,28 +31,52 @@ impl Study {
     pub const SUMMARY: &str = "summary.json";
     /// The report's file within the folder.
     pub const REPORT: &str = "report.html";
+    /// The fitted model, as a model file.
+    pub const MODEL_FILE: &str = "model.toml";
+    /// The fitted curves at the data's rows.
+    pub const FITTED: &str = "fitted.csv";
+
+    /// With no pages.
+    fn outline(model: Model, summary: &impl Serialize, (findings, doubts): (Lines, Vec<String>)) -> Self {
+        let mut summary = serde_json::to_value(summary).expect("a summary is plain data");
+        summary["findings"] = serde_json::json!(findings);
+        Study { model, summary, findings, doubts, pages: Vec::new() }
+    }
 
     fn new(
         model: Model,
         summary: &impl Serialize,
-        (findings, doubts): (Lines, Vec<String>),
+        words: (Lines, Vec<String>),
         (title, report): (&str, Report),
         command: &str,
     ) -> Self {
-        let page = (Self::REPORT, report::page(title, &findings, &doubts, &report.body, command));
+        let page = (Self::REPORT, report::page(title, &words.0, &words.1, &report.body, command));
         let pages = [page].into_iter().chain(report.files).map(|(name, text)| (name.to_owned(), text)).collect();
-        let mut summary = serde_json::to_value(summary).expect("a summary is plain data");
-        summary["findings"] = serde_json::json!(findings);
-        Study { model, summary, findings, doubts, pages }
+        Study { pages, ..Self::outline(model, summary, words) }
+    }
+
+    /// All but the pages, which take longer than a small fit does.
+    #[doc(hidden)]
+    pub fn outline_of(fit: &Fit) -> Self {
+        Self::outline(
+            fit.model.clone().on(None),
+            &fit.summary,
+            (findings::fit(&fit.summary), findings::doubts(&fit.summary)),
+        )
     }
 
     /// `command` is what the report says would do the same again.
     pub fn of_fit(fit: Fit, command: &str) -> Self {
         // A model whose predictions are refused is still worth saving.
         let plain = |fault: Error| Report { body: maud::html! { p { "No plots: " (fault) } }, files: Vec::new() };
-        let report = ("What the system does", report::fit(&fit).unwrap_or_else(plain));
+        let (mut report, mut table) = (report::fit(&fit).unwrap_or_else(plain), Vec::new());
+        saltus_data::write_csv(&fit.fitted, &mut table).expect("memory can be written to");
+        report.files.extend([
+            (Self::MODEL_FILE, fit.to_toml()),
+            (Self::FITTED, String::from_utf8(table).expect("its cells are text")),
+        ]);
         let words = (findings::fit(&fit.summary), findings::doubts(&fit.summary));
-        Self::new(fit.model.on(None), &fit.summary, words, report, command)
+        Self::new(fit.model.on(None), &fit.summary, words, ("What the system does", report), command)
     }
 
     /// Of a point process, and the events that it was fitted to.

@@ -27,24 +27,40 @@ impl<T: Real> DeviceSolver<T> {
         Ok(())
     }
 
-    /// Does `work` on the requests, which are shared out evenly among some sets of weights, and leaves the solver's own
-    /// undefined. A card takes all the sets at once, unless the system has networks.
-    pub fn with_each<R>(
-        &mut self,
-        sets: &[&[f64]],
-        requests: &[Request<'_>],
-        work: impl Fn(&mut Self, &[Request<'_>]) -> Result<Vec<R>>,
-    ) -> Result<Vec<R>> {
-        if let Self::Card(solver) = self
-            && sets.first().is_some_and(|set| set.len() == solver.problem.parameters)
-        {
-            solver.load_weights(sets)?;
-            return work(self, requests);
+    pub fn for_fitting(self) -> Self {
+        match self {
+            Self::Cpu(solver) => Self::Cpu(Box::new(solver.for_fitting())),
+            card => card,
         }
-        let mut results = Vec::new();
-        for (weights, own) in sets.iter().zip(requests.chunks((requests.len() / sets.len().max(1)).max(1))) {
-            self.set_weights(weights)?;
-            results.extend(work(self, own)?);
+    }
+
+    pub fn set_max_steps(&mut self, max_steps: usize) {
+        match self {
+            Self::Cpu(solver) => solver.set_max_steps(max_steps),
+            Self::Card(solver) => solver.problem.settings.max_steps = max_steps,
+        }
+    }
+
+    /// Does `work` on requests that have their own parameters. It is also given the index of the first that it has.
+    /// `weights` are those that were last set, of which the networks' count.
+    pub fn with_parameters<R>(
+        &mut self,
+        weights: &[f64],
+        requests: &[Request<'_>],
+        work: impl Fn(&mut Self, usize, &[Request<'_>]) -> Result<Vec<R>>,
+    ) -> Result<Vec<R>> {
+        let Self::Card(solver) = self else { return work(self, 0, requests) };
+        let networks = &weights[solver.problem.parameters..];
+        if networks.is_empty() && !requests.is_empty() {
+            solver.load_weights(&requests.iter().map(|request| request.parameters).collect::<Vec<_>>())?;
+            return work(self, 0, requests);
+        }
+        // The lanes of a card's tile share all their weights.
+        let (mut results, mut first) = (Vec::new(), 0);
+        for alike in requests.chunk_by(|a, b| a.parameters == b.parameters) {
+            self.set_weights(&[alike[0].parameters, networks].concat())?;
+            results.extend(work(self, first, alike)?);
+            first += alike.len();
         }
         Ok(results)
     }

@@ -1,6 +1,7 @@
 //! Takes a tangent forwards along a tape, or a cotangent backwards.
 
 use crate::Variation;
+use crate::dense::factors;
 use crate::programs::{Link, Role};
 use crate::services::{Client, Need, Regimes};
 use crate::tape::{Output, Tape};
@@ -9,28 +10,66 @@ use crate::tape::{Output, Tape};
 pub struct Tangent<'a> {
     tape: &'a Tape,
     next: usize,
+    /// If the next entries are a step's samples and then that step, and go through its dense output: the step's entry.
+    step: Option<usize>,
+    spreads: bool,
     /// Of the time, the state and the parameters.
     values: &'a mut [f64],
     result: &'a mut Variation,
 }
 
 impl<'a> Tangent<'a> {
-    pub fn new(tape: &'a Tape, values: &'a mut [f64], result: &'a mut Variation) -> Self {
-        Tangent { tape, next: 0, values, result }
+    pub fn new(tape: &'a Tape, spreads: bool, values: &'a mut [f64], result: &'a mut Variation) -> Self {
+        let mut tangent = Tangent { tape, next: 0, step: None, spreads, values, result };
+        tangent.go_to(0);
+        tangent
+    }
+
+    fn go_to(&mut self, next: usize) {
+        let entries = &self.tape.entries;
+        let is_step = |&at: &usize| entries[at].link == Link::Advance && self.tape.constants(at)[0] > 0.0;
+        let after_samples = || (next..entries.len()).find(|&at| !matches!(entries[at].output, Some(Output::Sample(_))));
+        (self.next, self.step) = (next, self.spreads.then(after_samples).flatten().filter(is_step));
+    }
+
+    fn take_spread(&mut self, step: usize, outputs: &[f64]) {
+        let (states, [size, is_pinned]) =
+            (self.values.len() - 1 - self.tape.parameters.len(), self.tape.constants(step));
+        let (end, dense) = outputs.split_at(1 + states);
+        let ((rows, drifts), samples) = (dense.split_at(dense.len() / 2), &mut self.result.samples);
+        for entry in self.next..step {
+            let (fraction, first) = (self.tape.constants(entry)[0] / size, samples.len());
+            let slip = (is_pinned * fraction - 1.0) / size;
+            samples.extend_from_slice(&self.values[1..=states]);
+            for ((row, drift), (factor, slope)) in
+                rows.chunks_exact(states).zip(drifts.chunks_exact(states)).zip(factors(fraction))
+            {
+                for ((sum, row), drift) in samples[first..].iter_mut().zip(row).zip(drift) {
+                    *sum += factor * row + slope * slip * drift;
+                }
+            }
+        }
+        self.values[..end.len()].copy_from_slice(end);
+        self.go_to(step + 1);
     }
 }
 
 impl Client for Tangent<'_> {
     fn need(&self) -> Option<Need> {
-        self.tape.entries.get(self.next).map(|entry| (entry.regime, Role::Forward(entry.link)))
+        let entry = self.tape.entries.get(self.next)?;
+        Some((entry.regime, Role::Forward(self.step.map_or(entry.link, |_| Link::Spread))))
     }
 
     fn write_inputs(&self, inputs: &mut Vec<f64>) {
-        inputs.extend_from_slice(self.tape.row(self.next));
+        inputs.extend_from_slice(self.tape.row(self.step.unwrap_or(self.next)));
         inputs.extend_from_slice(self.values);
+        inputs.extend_from_slice(&self.tape.parameters);
     }
 
     fn take_outputs(&mut self, outputs: &[f64], _: &mut Regimes) {
+        if let Some(step) = self.step {
+            return self.take_spread(step, outputs);
+        }
         let entry = self.tape.entries[self.next];
         match entry.output {
             Some(Output::Sample(_)) => self.result.samples.extend(&outputs[1..]),
@@ -40,7 +79,7 @@ impl Client for Tangent<'_> {
         if entry.advances {
             self.values[..outputs.len()].copy_from_slice(outputs);
         }
-        self.next += 1;
+        self.go_to(self.next + 1);
     }
 }
 
@@ -84,7 +123,7 @@ impl<'a> Cotangent<'a> {
                 inputs[first + row * states..].iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += factor * slope);
             };
             add(0, 1.0);
-            for (row, (factor, slope)) in crate::dense::factors(fraction).take(rows).enumerate() {
+            for (row, (factor, slope)) in factors(fraction).take(rows).enumerate() {
                 add(1 + row, factor);
                 add(1 + rows + row, slope * (is_pinned * fraction - 1.0) / size);
             }
@@ -132,6 +171,7 @@ impl Client for Cotangent<'_> {
         if !self.spread().is_empty() {
             self.write_spread(inputs);
         }
+        inputs.extend_from_slice(&self.tape.parameters);
     }
 
     fn take_outputs(&mut self, outputs: &[f64], _: &mut Regimes) {

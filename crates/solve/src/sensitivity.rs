@@ -57,7 +57,8 @@ impl<T: Real> Solver<T> {
         requests: &[Request<'_>],
         directions: impl Fn(usize) -> Vec<Vec<f64>> + Sync,
     ) -> Vec<(Solution, Vec<Variation>)> {
-        let states = self.problem.states;
+        let (states, spreads) =
+            (self.problem.states, self.problem.is_for_fitting && self.problem.scheme(false).substeps == 1);
         let groups = self.in_groups(requests.len(), rayon::current_num_threads(), |services, shared, range| {
             let mut lanes: Vec<Lane<'_>> =
                 requests[range.clone()].iter().map(|&request| Lane::new(shared.problem, request, true)).collect();
@@ -71,7 +72,7 @@ impl<T: Real> Solver<T> {
             while lanes.iter().any(|lane| !lane.is_finished()) {
                 services.serve(shared, &mut lanes, |_| ());
                 let all = lanes.iter().zip(&mut tangents).flat_map(|(lane, tangents)| {
-                    tangents.iter_mut().map(|(result, values)| Tangent::new(lane.tape(), values, result))
+                    tangents.iter_mut().map(|(result, values)| Tangent::new(lane.tape(), spreads, values, result))
                 });
                 services.serve(shared, &mut all.collect::<Vec<_>>(), |_| ());
                 lanes.iter_mut().for_each(|lane| lane.begin_stretch(0));

@@ -125,7 +125,8 @@ impl<T: Real> Services<T> {
             let (kernel, outputs) = kernels.entry((regime.clone(), need.1, lanes)).or_insert_with(compile).clone();
             // Packing may lend this thread to other work, which may want the lock.
             drop(kernels);
-            let (weights, tile, sums) = (kernel.weights(shared.weights), kernel.tile(), kernel.sums());
+            let (weights, tile, sums) =
+                (kernel.weights(&shared.weights[shared.problem.own_parameters()..]), kernel.tile(), kernel.sums());
             self.slots.push(Slot { need, kernel, weights, tile, sums, outputs: vec![0.0; outputs] });
             self.slots.len() - 1
         })

@@ -11,11 +11,13 @@ pub struct Request<'a> {
     pub kicks: &'a [Kick],
     /// Of the events' draws. Runs' seeds must differ in many bits.
     pub seed: u64,
+    /// Its own values of the scalar weights, for a solver that is [`for_fitting`](crate::Solver::for_fitting).
+    pub parameters: &'a [f64],
 }
 
 impl<'a> Request<'a> {
     pub fn new(start: &'a [f64], times: &'a [f64]) -> Self {
-        Request { start, times, drive: None, kicks: &[], seed: 0 }
+        Request { start, times, drive: None, kicks: &[], seed: 0, parameters: &[] }
     }
 }
 

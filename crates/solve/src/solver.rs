@@ -55,12 +55,19 @@ impl<T: Real> Solver<T> {
         }
     }
 
+    /// The solver with each request's own [`parameters`](Request::parameters), so that many guesses share a tile. Forward
+    /// mode then differentiates samples as the dense output that they are, so their number costs little.
+    pub fn for_fitting(mut self) -> Self {
+        self.problem.is_for_fitting = true;
+        Solver { kernels: Mutex::default(), idle: Mutex::default(), ..self }
+    }
+
     /// Changes the weights, and keeps what has been compiled.
     pub fn set_weights(&mut self, weights: &[f64]) {
         assert_eq!(weights.len(), self.weights.len());
         self.weights.iter_mut().zip(weights).for_each(|(own, &weight)| *own = T::of(weight));
         let idle = self.idle.get_mut().expect("no thread has panicked");
-        idle.iter_mut().for_each(|services| services.set_weights(&self.weights));
+        idle.iter_mut().for_each(|services| services.set_weights(&self.weights[self.problem.own_parameters()..]));
     }
 
     pub fn set_max_steps(&mut self, max_steps: usize) {

@@ -25,13 +25,20 @@ pub struct Tape {
     pub rows: Vec<f64>,
     /// The lane pauses at its next step once there are this many entries.
     pub limit: usize,
+    /// The request's.
+    pub parameters: Vec<f64>,
 }
 
 impl Tape {
-    pub fn new(row_size: usize) -> Self {
+    pub fn new(row_size: usize, parameters: &[f64]) -> Self {
         // Growing from nothing would cost a short solve as much as several of its steps.
         const ROOM: usize = 32;
-        Tape { entries: Vec::with_capacity(ROOM), rows: Vec::with_capacity(ROOM * row_size), limit: 0 }
+        Tape {
+            entries: Vec::with_capacity(ROOM),
+            rows: Vec::with_capacity(ROOM * row_size),
+            limit: 0,
+            parameters: parameters.to_vec(),
+        }
     }
 
     pub fn row(&self, entry: usize) -> &[f64] {

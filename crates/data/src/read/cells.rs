@@ -8,13 +8,15 @@ use crate::write::text_of;
 
 const MISSING: [&str; 12] = ["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "null", "none", "-", "--", "?"];
 
+pub const SEPARATOR: u8 = 0x1f;
+
 /// The columns to read.
 pub struct Wanted<'a> {
     pub time: Option<usize>,
     /// Whether dates count from the first row's, and not from 1970.
     pub is_relative: bool,
-    /// The run's and the mark's.
-    pub labels: [Option<usize>; 2],
+    /// Those of the run's label and of a second one. Each is its cells, with [`SEPARATOR`] between them.
+    pub labels: [&'a [usize]; 2],
     pub numbers: &'a [usize],
 }
 
@@ -76,6 +78,11 @@ impl<'a> Parser<'a> {
 
     pub fn has_clock(&self) -> bool {
         self.clock.is_some()
+    }
+
+    /// A date or a clock time, as those of the rows are counted.
+    pub fn seconds(&self, text: &str) -> Option<f64> {
+        self.clock.as_ref()?.seconds(text).ok()
     }
 
     #[inline]

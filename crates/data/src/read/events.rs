@@ -87,7 +87,8 @@ fn read_table(
     };
     // A lone column is the time, whatever it is called.
     let mark = mark.filter(|&mark| mark != time);
-    let wanted = Wanted { time: Some(time), is_relative: false, labels: [run, mark], numbers: &[] };
+    let wanted =
+        Wanted { time: Some(time), is_relative: false, labels: [run.as_slice(), mark.as_slice()], numbers: &[] };
     let (parser, mut labels, mut runs) = (table.parser(&wanted, options), Numbering::default(), Vec::new());
     // A run in which nothing happened counts too, if it is known how long it was watched.
     for frame in (0..table.frame_count()).filter(|_| run.is_none() && window.is_some()) {
@@ -113,7 +114,7 @@ fn read_table(
     let name = |column: Option<usize>| column.map(|column| columns[column].name.clone());
     Ok((
         labels.0.into_iter().zip(runs).collect(),
-        Origin { time: name(Some(time)), dt: None, run: name(run), mark: name(mark) },
+        Origin { time: name(Some(time)), run: name(run), mark: name(mark), ..Default::default() },
         notes,
     ))
 }

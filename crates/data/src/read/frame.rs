@@ -1,6 +1,6 @@
 //! Columns that are already numbers or text, from a binary file or from a caller's memory.
 
-use super::cells::{Parser, Row};
+use super::cells::{Parser, Row, SEPARATOR};
 use super::clock;
 
 /// A column, as a function of the row.
@@ -39,21 +39,18 @@ pub(super) fn scan(
     let (wanted, mut values, mut origin) = (parser.wanted, Vec::new(), None);
     for (run, Frame { rows, columns }) in frames.iter().enumerate() {
         // Writing a number out for each row would cost more than all else, and labels seldom change.
-        let mut labels = [(f64::NAN, run.to_string()), (f64::NAN, String::new())];
+        let mut labels = [run.to_string(), String::new()];
         for row in 0..*rows {
             let number = |column: usize| match &columns[column].1 {
                 Series::Numbers(at) if !at(row).is_infinite() => Ok(at(row)),
                 other => parser.number(other.text(row).as_bytes(), column),
             };
             let mut read = || {
-                for ((known, text), series) in labels
-                    .iter_mut()
-                    .zip(wanted.labels)
-                    .filter_map(|(label, column)| Some((label, &columns[column?].1)))
-                {
-                    let now = if let Series::Numbers(at) = series { at(row) } else { f64::NAN };
-                    if std::mem::replace(known, now) != now {
-                        *text = series.text(row).into_owned();
+                for (text, own) in labels.iter_mut().zip(wanted.labels) {
+                    let is_same = |&column: &usize| matches!(&columns[column].1, Series::Numbers(at) if row > 0 && at(row) == at(row - 1));
+                    if !own.iter().all(is_same) {
+                        let cells: Vec<_> = own.iter().map(|&column| columns[column].1.text(row)).collect();
+                        *text = cells.join(&char::from(SEPARATOR).to_string());
                     }
                 }
                 let time = match wanted.time.map(|column| (column, &columns[column].1)) {
@@ -67,12 +64,7 @@ pub(super) fn scan(
                 };
                 values.clear();
                 wanted.numbers.iter().try_for_each(|&column| number(column).map(|value| values.push(value)))?;
-                visit(Row {
-                    number: row + 1,
-                    labels: [labels[0].1.as_bytes(), labels[1].1.as_bytes()],
-                    time,
-                    values: &values,
-                })
+                visit(Row { number: row + 1, labels: labels.each_ref().map(String::as_bytes), time, values: &values })
             };
             read().map_err(|fault| {
                 format!(

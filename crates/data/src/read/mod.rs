@@ -7,10 +7,12 @@ mod events;
 mod formats;
 mod frame;
 mod header;
+mod long;
 mod roles;
 mod rows;
 mod table;
 mod text;
+mod timing;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ pub use clock::{DateOrder, parse_time};
 pub use dialect::Decimal;
 pub use events::read_events;
 pub use frame::{Frame, Series};
+pub use timing::TimeUnit;
 
 use crate::{Column, Error, Origin, Runs};
 use table::Table;
@@ -60,8 +63,15 @@ pub struct ReadOptions {
     pub time: Option<String>,
     /// The time between rows, for a file with no time column.
     pub dt: Option<f64>,
-    /// The column that tells runs apart. By default, one named `run`.
+    /// The column that tells runs apart, or several with commas between them. By default, one named `run`.
     pub run: Option<String>,
+    /// For a table with a row for each measurement: the column that says what was measured, a comma, and that with the number.
+    pub long: Option<String>,
+    /// The first and the last time to read: each a number, or a date that is written as the file's are.
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// What dates and clock times become. By default, seconds.
+    pub time_unit: Option<TimeUnit>,
     /// The state's columns. By default, all the others.
     pub columns: Vec<String>,
     /// Lines to ignore at the top.
@@ -79,12 +89,26 @@ pub struct ReadOptions {
 }
 
 /// The columns that a model needs, and how its training data was read.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Expected {
     pub columns: Vec<Column>,
     /// How many of the first columns a file may lack.
     pub optional: usize,
     pub origin: Origin,
+    /// Whether rows with missing cells, and those that repeat a time, are kept.
+    pub is_partial: bool,
+    /// The columns that group runs, where a file has them.
+    pub groups: Vec<String>,
+}
+
+impl ReadOptions {
+    fn known(&self) -> Option<&Origin> {
+        self.expected.as_ref().map(|expected| &expected.origin)
+    }
+
+    fn time_unit(&self) -> Option<TimeUnit> {
+        self.time_unit.or_else(|| self.known()?.time_unit)
+    }
 }
 
 /// Reads tables, each of which holds one run or several.
@@ -96,19 +120,29 @@ pub fn read(sources: Vec<Source<'_>>, options: &ReadOptions) -> Result<Runs, Err
     let (mut files, mut is_led) = (Vec::new(), true);
     for (file, source) in sources.into_iter().enumerate() {
         let mut runs = source.with_table(&options, |table, name| read_table(table, name, &options, is_led))?;
-        files.extend(runs.iter().map(|_| (file, runs.origin.run.is_some() || runs.len() > 1)));
+        let is_labelled = runs.origin.run.is_some() || runs.len() > 1;
+        let groups_of = |label: &str| {
+            runs.groups
+                .keys()
+                .filter_map(|column| Some((column.clone(), runs.group(column, label)?.to_owned())))
+                .collect::<Vec<_>>()
+        };
+        files.extend(runs.iter().map(|run| (file, is_labelled, groups_of(run.label))));
         match &mut all {
             Some(all) => {
                 runs.iter().for_each(|run| all.push_computed(run.label, run.times, run.values));
                 all.notes.append(&mut runs.notes);
             }
             None => {
-                let origin = options.expected.take().map(|expected| expected.origin);
-                is_led = origin.is_some();
+                is_led = options.expected.is_some();
+                let alike = || Expected {
+                    origin: Origin { time: runs.origin.time.clone(), ..Origin::default() },
+                    ..Expected::default()
+                };
                 options.expected = Some(Expected {
                     columns: runs.columns.clone(),
                     optional: 0,
-                    origin: origin.unwrap_or_else(|| Origin { time: runs.origin.time.clone(), ..Origin::default() }),
+                    ..options.expected.take().unwrap_or_else(alike)
                 });
                 all = Some(runs);
             }
@@ -116,14 +150,29 @@ pub fn read(sources: Vec<Source<'_>>, options: &ReadOptions) -> Result<Runs, Err
     }
     let mut all = all.ok_or_else(|| Error("there is no data; name a file".to_owned()))?;
     let clash = all.labels.iter().collect::<HashSet<_>>().len() < all.len();
-    for (label, (file, is_labelled)) in all.labels.iter_mut().zip(files).filter(|_| clash) {
-        *label = if is_labelled { format!("{file}:{label}") } else { file.to_string() };
+    all.groups.clear();
+    for (run, (file, is_labelled, groups)) in files.into_iter().enumerate() {
+        if clash {
+            all.labels[run] = if is_labelled { format!("{file}:{}", all.labels[run]) } else { file.to_string() };
+        }
+        let label = all.labels[run].clone();
+        groups.iter().for_each(|(column, group)| all.set_group(column, &label, group));
     }
     Ok(all)
 }
 
 /// Unless a model leads the choice of columns, a later file must have no more of them than the first.
 fn read_table(table: Table<'_>, name: &str, options: &ReadOptions, is_led: bool) -> Result<Runs, String> {
+    let known = options.known().and_then(|origin| origin.long.clone());
+    let known = known.filter(|long| roles::find_several(&table.columns, "", long).is_ok());
+    if let Some(long) = options.long.clone().or(known) {
+        let (wide, left, notes) = long::widen(table, &long, options)?;
+        let mut runs =
+            read_table(wide, name, &left, is_led).map_err(|fault| format!("with a row for each time: {fault}"))?;
+        runs.notes.extend(notes.into_iter().map(|note| format!("{name}: {note}")));
+        (runs.origin.long, runs.origin.time_unit) = (Some(long), options.time_unit());
+        return Ok(runs);
+    }
     let roles = roles::assign(&table, options)?;
     if let Some(own) =
         (!is_led).then(|| roles::assign(&table, &ReadOptions { expected: None, ..options.clone() }).ok()).flatten()

@@ -10,7 +10,9 @@ pub struct Roles {
     /// Every column of the file.
     pub columns: Vec<Column>,
     pub time: Option<usize>,
-    pub run: Option<usize>,
+    pub run: Vec<usize>,
+    /// Those that group runs, each as the model calls it.
+    pub groups: Vec<(String, usize)>,
     pub states: Vec<usize>,
     /// The columns that were left out unasked, and those of them that hold text.
     pub idle: Vec<usize>,
@@ -34,13 +36,44 @@ pub fn could_be_time(name: &str) -> bool {
     plain == "t" || plain.split('_').any(is_time_word)
 }
 
+/// One column, or several with commas between them.
+pub fn find_several(columns: &[Column], option: &str, names: &str) -> Result<Vec<usize>, String> {
+    let several = |_| names.split(',').map(|name| find_column(columns, name.trim())).collect();
+    find_column(columns, names).map(|one| vec![one]).or_else(several).map_err(|fault| format!("{option}: {fault}"))
+}
+
+/// The columns that tell runs apart. Unless they are named, they are none of those that are `taken`.
+pub fn run_columns(table: &Table<'_>, options: &ReadOptions, taken: &[usize]) -> Result<Vec<usize>, String> {
+    let columns = &table.columns;
+    if let Some(names) = &options.run {
+        return find_several(columns, "--run", names);
+    }
+    let named = |name: &str| columns.iter().position(|column| column.name == name);
+    let remembered =
+        |names: &String| named(names).map(|one| vec![one]).or_else(|| names.split(',').map(named).collect());
+    let recognised = (0..columns.len()).find(|index| !taken.contains(index) && plain(&columns[*index].name) == "run");
+    Ok(options
+        .known()
+        .and_then(|origin| origin.run.as_ref())
+        .and_then(remembered)
+        .unwrap_or(recognised.into_iter().collect()))
+}
+
+pub fn time_column(table: &Table<'_>, options: &ReadOptions, taken: &[usize]) -> Result<Option<usize>, String> {
+    let (columns, known) = (&table.columns, options.known().and_then(|origin| origin.time.as_ref()));
+    match (&options.time, options.dt, columns.iter().position(|column| Some(&column.name) == known)) {
+        (Some(_), Some(_), _) => Err("--time and --dt both give the times; pass one of them".to_owned()),
+        (Some(name), None, _) => find_column(columns, name).map(Some).map_err(|fault| format!("--time: {fault}")),
+        (None, Some(_), _) if !taken.is_empty() => Ok(None),
+        (None, _, Some(remembered)) => Ok(Some(remembered)),
+        (None, _, None) => recognise_time(table, (0..columns.len()).filter(|index| !taken.contains(index))),
+    }
+}
+
 pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String> {
     let (header, columns) = (&table.header, table.columns.clone());
     let find = |option: &str, name: &String| find_column(&columns, name).map_err(|fault| format!("{option}: {fault}"));
     let known = options.expected.as_ref().map(|expected| expected.origin.clone()).unwrap_or_default();
-    let remembered =
-        |name: &Option<String>| name.as_ref().and_then(|name| columns.iter().position(|c| &c.name == name));
-
     let mut states = options.columns.iter().map(|name| find("--columns", name)).collect::<Result<Vec<_>, _>>()?;
     let expected = options.expected.as_ref().map(|Expected { columns: wanted, optional, .. }| {
         let is_needed = |&(index, column): &(usize, &Column)| {
@@ -52,15 +85,7 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
     if let Some(expected) = &expected {
         states = expected_states(&columns, expected, states)?;
     }
-    let free = || (0..columns.len()).filter(|index| !states.contains(index));
-    let run = options.run.as_ref().map(|name| find("--run", name)).transpose()?;
-    let run = run.or(remembered(&known.run)).or_else(|| free().find(|&index| plain(&columns[index].name) == "run"));
-    let time = match (&options.time, options.dt) {
-        (Some(_), Some(_)) => return Err("--time and --dt both give the times; pass one of them".to_owned()),
-        (Some(name), None) => Some(find("--time", name)?),
-        (None, Some(_)) if !states.is_empty() => None,
-        (None, _) => remembered(&known.time).map_or_else(|| recognise_time(table, free()), |time| Ok(Some(time)))?,
-    };
+    let (run, time) = (run_columns(table, options, &states)?, time_column(table, options, &states)?);
     if let (Some(time), Some(_)) = (time, options.dt) {
         return Err(format!("`{}` looks like the time; drop --dt, or list the state's --columns", columns[time].name));
     }
@@ -69,7 +94,8 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
         let has_names = header.names.iter().any(|name| !name.is_empty());
         let is_index = |index: usize| index == 0 && has_names && matches!(header.names[0].as_str(), "" | "Unnamed: 0");
         let is_padding = |index: usize| header.names[index].is_empty() && !header.is_filled(index);
-        let is_state = |&index: &usize| ![time, run].contains(&Some(index)) && !is_index(index) && !is_padding(index);
+        let is_state =
+            |&index: &usize| time != Some(index) && !run.contains(&index) && !is_index(index) && !is_padding(index);
         // Without times to show it, text could be the labels of runs that must not be joined.
         let is_note = |index: usize| (!header.is_numeric[index] || table.holds_moments(index)) && time.is_some();
         // A simulator lists the rates beside the states.
@@ -81,7 +107,10 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
         };
         (idle, states) = (0..columns.len()).filter(is_state).partition(is_idle);
     }
-    check_distinct(&columns, time, run, &states)?;
+    // A dose may both name the runs and drive the flow.
+    let naming: Vec<usize> =
+        run.iter().copied().filter(|index| expected.is_none() || !states.contains(index)).collect();
+    check_distinct(&columns, time, &naming, &states)?;
     let named =
         states.iter().zip(expected.iter().flatten()).map(|(&index, wanted)| (&columns[index].name, &wanted.name));
     for (found, wanted) in named.chain(time.map(|time| &columns[time].name).zip(known.time.as_ref())) {
@@ -100,13 +129,20 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
     let origin = Origin {
         time: name(time),
         dt: options.dt.or(table.step).or(known.dt).filter(|_| time.is_none()),
-        run: name(run),
-        mark: None,
+        run: (!run.is_empty())
+            .then(|| run.iter().map(|&index| columns[index].name.as_str()).collect::<Vec<_>>().join(",")),
+        ..Default::default()
     };
     let own = || states.iter().map(|&index| columns[index].clone()).collect();
     let state_columns = expected.unwrap_or_else(own);
     let text = idle.iter().copied().filter(|&index| header.is_filled(index) && !header.is_numeric[index]).collect();
-    Ok(Roles { columns, time, run, states, idle, text, state_columns, origin })
+    let groups = options
+        .expected
+        .iter()
+        .flat_map(|own| &own.groups)
+        .filter_map(|name| Some((name.clone(), find_column(&columns, name).ok()?)))
+        .collect();
+    Ok(Roles { columns, time, run, groups, states, idle, text, state_columns, origin })
 }
 
 /// Whether a column only numbers the rows, as a tracker's `frame` does.
@@ -169,12 +205,12 @@ fn recognise_time(table: &Table<'_>, free: impl Iterator<Item = usize>) -> Resul
     }
 }
 
-fn check_distinct(columns: &[Column], time: Option<usize>, run: Option<usize>, states: &[usize]) -> Result<(), String> {
+fn check_distinct(columns: &[Column], time: Option<usize>, run: &[usize], states: &[usize]) -> Result<(), String> {
     if states.is_empty() {
         return Err("has no columns besides the time and the run; check its separator or, for times of events, use `process fit`".to_owned());
     }
     let mut seen = std::collections::HashMap::new();
-    for index in time.into_iter().chain(run).chain(states.iter().copied()) {
+    for index in time.into_iter().chain(run.iter().chain(states).copied()) {
         let name = &columns[index].name;
         match seen.insert(name, index) {
             Some(other) if other == index => {

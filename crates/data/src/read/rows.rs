@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::cells::{Row, Wanted};
+use super::cells::{Row, SEPARATOR, Wanted};
 use super::roles::Roles;
 use super::table::Table;
+use super::timing::Timing;
 use super::{MOST_NUMBERS, ReadOptions};
-use crate::Runs;
 use crate::write::text_of;
+use crate::{Origin, Runs};
 
 const DAY: f64 = 86_400.0;
 /// Leaving out more than this share of the rows, for one reason, would not be reading the file.
@@ -20,6 +21,8 @@ struct Progress {
     kept: usize,
     last_time: f64,
     midnights: f64,
+    /// The cells of the columns that group runs.
+    groups: Vec<u8>,
 }
 
 /// Rows that were left out for one reason: how many, and the first one's number and fault.
@@ -45,18 +48,31 @@ struct Gatherer<'a> {
     repeated: LeftOut,
     wraps_at_midnight: bool,
     is_strict: bool,
+    is_partial: bool,
+    timing: Timing,
+}
+
+fn cells(label: &[u8]) -> impl Iterator<Item = String> {
+    label.split(|&byte| byte == SEPARATOR).map(text_of)
 }
 
 impl Gatherer<'_> {
-    fn enter(&mut self, label: &[u8]) -> Result<usize, String> {
-        if label.is_empty() {
-            return Err("the run's label is missing; give every row one".to_owned());
-        }
-        if label != self.last_label {
+    fn enter(&mut self, [label, groups]: [&[u8]; 2]) -> Result<usize, String> {
+        if label != self.last_label || label.is_empty() {
+            let parts: Vec<String> = cells(label).collect();
+            if parts.iter().any(String::is_empty) {
+                return Err("the run's label is missing; give every row one".to_owned());
+            }
             label.clone_into(&mut self.last_label);
-            let run = *self.index_of.entry(text_of(label)).or_insert_with_key(|label| {
+            let run = *self.index_of.entry(parts.join("/")).or_insert_with_key(|label| {
                 self.runs.labels.push(label.clone());
-                self.progress.push(Progress { seen: 0, kept: 0, last_time: f64::NEG_INFINITY, midnights: 0.0 });
+                self.roles
+                    .groups
+                    .iter()
+                    .zip(cells(groups))
+                    .for_each(|((column, _), group)| self.runs.set_group(column, label, &group));
+                let groups = groups.to_vec();
+                self.progress.push(Progress { seen: 0, kept: 0, last_time: f64::NEG_INFINITY, midnights: 0.0, groups });
                 self.progress.len() - 1
             });
             self.stretches.push((run, self.runs.times.len()));
@@ -65,8 +81,23 @@ impl Gatherer<'_> {
     }
 
     fn take(&mut self, row: Row<'_>) -> Result<(), String> {
-        let (index, roles) = (self.enter(row.labels[0])?, self.roles);
+        let (index, roles) = (self.enter(row.labels)?, self.roles);
         let run = &mut self.progress[index];
+        if run.groups != row.labels[1] || run.seen == 0 {
+            // A cell that is left empty below the first means the same.
+            let mut pairs = roles.groups.iter().zip(cells(&run.groups).zip(cells(row.labels[1])));
+            if let Some(((column, _), (first, now))) =
+                pairs.find(|(_, (first, now))| first.is_empty() || first != now && !now.is_empty())
+            {
+                let (label, advice) = (
+                    &self.runs.labels[index],
+                    "a `per` column has one value in each run, so correct it, or add it to --run",
+                );
+                return Err(format!(
+                    "`{column}` is `{now}` here, and `{first}` in the first row of run {label}; {advice}"
+                ));
+            }
+        }
         let mut time = match (roles.time, roles.origin.dt) {
             (Some(_), _) => row.time + DAY * run.midnights,
             (None, Some(dt)) => run.seen as f64 * dt,
@@ -77,7 +108,7 @@ impl Gatherer<'_> {
         let gap = row
             .values
             .iter()
-            .position(|value| value.is_nan())
+            .position(|value| value.is_nan() && !self.is_partial)
             .map(|at| roles.states[at])
             .or(roles.time.filter(|_| time.is_nan()));
         if let Some(column) = gap {
@@ -88,9 +119,15 @@ impl Gatherer<'_> {
         if self.wraps_at_midnight && time < run.last_time - 0.5 * DAY {
             (time, run.midnights) = (time + DAY, run.midnights + 1.0);
         }
-        if time == run.last_time {
-            self.repeated.add(&row, || format!("the time {time} repeats"));
+        let Some(given) = self.timing.of(time) else {
+            run.last_time = if run.kept == 0 && self.wraps_at_midnight { time } else { run.last_time };
             return Ok(());
+        };
+        if time == run.last_time {
+            self.repeated.add(&row, || format!("the time {given} repeats"));
+            if !self.is_partial {
+                return Ok(());
+            }
         } else if time < run.last_time {
             let last = run.last_time;
             return Err(format!("time goes back from {last} to {time}; {}", self.advice_on_order(&row)));
@@ -98,7 +135,7 @@ impl Gatherer<'_> {
             return Err(format!("there are more than {MOST_NUMBERS} numbers; take fewer rows or --columns"));
         }
         (run.kept, run.last_time) = (run.kept + 1, time);
-        self.runs.times.push(time);
+        self.runs.times.push(given);
         self.runs.values.extend_from_slice(row.values);
         Ok(())
     }
@@ -110,7 +147,7 @@ impl Gatherer<'_> {
         let labels =
             (0..runs.width()).find(|&k| runs.times.len() > 1 && runs.is_constant(k) && runs.values[k] != row.values[k]);
         match labels.map(|k| roles.states[k]).or(roles.text.first().copied()) {
-            _ if roles.run.is_some() => "sort the rows of each run by time".to_owned(),
+            _ if !roles.run.is_empty() => "sort the rows of each run by time".to_owned(),
             Some(column) => format!(
                 "if `{}` tells runs apart, pass --run {}; or else sort the rows by time",
                 roles.columns[column].name,
@@ -122,7 +159,9 @@ impl Gatherer<'_> {
 }
 
 pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Runs, String> {
-    let wanted = Wanted { time: roles.time, is_relative: true, labels: [roles.run, None], numbers: &roles.states };
+    let groups: Vec<usize> = roles.groups.iter().map(|(_, column)| *column).collect();
+    let is_partial = options.expected.as_ref().is_some_and(|expected| expected.is_partial);
+    let wanted = Wanted { time: roles.time, is_relative: true, labels: [&roles.run, &groups], numbers: &roles.states };
     let (parser, place, mut runs) =
         (table.parser(&wanted, options), table.place(), Runs::of(roles.state_columns.clone()));
     let idle = roles
@@ -138,10 +177,11 @@ pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Ru
             format!("`{}` is not in UTF-8; save the file in that encoding to keep the name", column.name)
         }),
     );
-    runs.form = table.form.clone() + if parser.has_clock() { ", and times in seconds from the first" } else { "" };
+    let timing = Timing::new(&table, &parser, options)?;
+    runs.form = table.form.clone() + &timing.in_words();
     let mut all = Gatherer {
         roles,
-        runs: Runs { origin: roles.origin.clone(), ..runs },
+        runs: Runs { origin: Origin { time_unit: timing.unit, ..roles.origin.clone() }, ..runs },
         progress: Vec::new(),
         index_of: HashMap::new(),
         stretches: Vec::new(),
@@ -150,10 +190,15 @@ pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Ru
         repeated: LeftOut::default(),
         wraps_at_midnight: parser.wraps_at_midnight(),
         is_strict: options.is_strict,
+        is_partial,
+        timing,
     };
     let notes = table.scan(&parser, |row| all.take(row))?;
     all.runs.notes.extend(notes);
-    let Gatherer { mut runs, mut progress, stretches, incomplete, repeated, .. } = all;
+    let Gatherer { mut runs, mut progress, stretches, incomplete, mut repeated, .. } = all;
+    if let Some((number, fault)) = repeated.1.take_if(|_| is_partial) {
+        runs.notes.push(format!("{place} {number}: {fault}; {} such rows count as replicates", repeated.0));
+    }
     let seen: usize = progress.iter().map(|run| run.seen).sum();
     for (LeftOut(count, first), advice) in [
         (incomplete, "leave the column out with --columns, or fill it in"),
@@ -185,7 +230,19 @@ pub fn read(table: Table<'_>, roles: &Roles, options: &ReadOptions) -> Result<Ru
     let mut lengths = progress.iter();
     runs.labels.retain(|_| lengths.next().is_some_and(|run| run.kept > 0));
     runs.bounds.dedup();
-    if runs.is_empty() { Err("holds no rows of numbers".to_owned()) } else { Ok(runs) }
+    match (0..runs.width())
+        .find(|&column| runs.values.iter().skip(column).step_by(runs.width()).all(|cell| cell.is_nan()))
+    {
+        _ if runs.is_empty() && (options.from.is_some() || options.to.is_some()) => {
+            Err("has no rows from --from to --to".to_owned())
+        }
+        _ if runs.is_empty() => Err("holds no rows of numbers".to_owned()),
+        Some(column) => Err(format!(
+            "column `{}` has no values; fill it in, or leave it out with --columns",
+            runs.columns[column].name
+        )),
+        None => Ok(runs),
+    }
 }
 
 /// Puts the rows of each run together, for a file that interleaves them.

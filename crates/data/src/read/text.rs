@@ -4,7 +4,7 @@ use std::io::Read;
 
 use rayon::prelude::*;
 
-use super::cells::{Parser, Row};
+use super::cells::{Parser, Row, SEPARATOR};
 use super::dialect::{Dialect, Line};
 use super::header::Header;
 use super::table::unreadable;
@@ -35,7 +35,8 @@ impl Parsed {
     ) -> Result<(), String> {
         let (mut records, mut line, wanted) = (dialect.records(block, lines_before), Line::default(), parser.wanted);
         while records.next(&mut line)? {
-            let is_labelled_row = wanted.labels.contains(&Some(0)) && line.width == header.names.len();
+            let is_labelled_row =
+                wanted.labels.iter().any(|columns| columns.contains(&0)) && line.width == header.names.len();
             if line.number < header.first_data_line || line.is_comment() && !is_labelled_row {
                 continue;
             }
@@ -54,8 +55,12 @@ impl Parsed {
                 }
                 return Err(format!("line {}: {fault}", line.number));
             }
-            let [run, mark] = [(wanted.labels[0], &b"0"[..]), (wanted.labels[1], b"")].map(|(column, default)| {
-                self.labels.extend_from_slice(column.map_or(default, |column| line.cell(column)));
+            let [run, mark] = [(wanted.labels[0], &b"0"[..]), (wanted.labels[1], b"")].map(|(columns, default)| {
+                self.labels.extend_from_slice(columns.first().map_or(default, |&column| line.cell(column)));
+                columns
+                    .iter()
+                    .skip(1)
+                    .for_each(|&column| self.labels.extend([SEPARATOR].iter().chain(line.cell(column))));
                 self.labels.len()
             });
             self.rows.push([line.number, run, mark]);
@@ -118,7 +123,7 @@ pub fn scan(
         let mut blocks = Vec::new();
         while blocks.len() < 4 * rayon::current_num_threads() {
             let (mut block, is_last) = next_block(&mut text, &mut rest, end_of_line)?;
-            if is_last && starts_with_digits && parser.wanted.labels[0] != Some(0) {
+            if is_last && starts_with_digits && !parser.wanted.labels.iter().any(|columns| columns.contains(&0)) {
                 footer += cut_footer(&mut block, end_of_line);
             }
             let before = lines;

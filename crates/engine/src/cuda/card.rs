@@ -28,16 +28,6 @@ impl std::fmt::Debug for Card {
 impl Card {
     /// The card of that number. A process opens each once.
     pub fn open(ordinal: usize) -> Result<Self> {
-        if std::env::var("FAKE").is_ok() {
-            return Ok(Card::new(Fake(Capacity {
-                name: "fake".into(),
-                processors: 132,
-                warps: 16,
-                near_bytes: 233472 * 2 / 5,
-                cache_bytes: 233472,
-                memory_bytes: 80 << 30,
-            })));
-        } // TEMP
         static OPEN: Mutex<Vec<(usize, Card)>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().expect("opening does not panic");
         if let Some((_, card)) = open.iter().find(|(known, _)| *known == ordinal) {
@@ -58,19 +48,6 @@ impl Card {
 
     /// Compiles and loads a source once, however many ask for it.
     pub fn load(&self, source: &str) -> Result<Arc<dyn Module>> {
-        let patched = std::env::var("PATCH").ok().map(|c| {
-            let f = tempfile::NamedTempFile::new().unwrap();
-            std::fs::write(f.path(), source).unwrap();
-            String::from_utf8(
-                std::process::Command::new("sh")
-                    .args(["-c", &format!("{c} {}", f.path().display())])
-                    .output()
-                    .unwrap()
-                    .stdout,
-            )
-            .unwrap()
-        }); // TEMP
-        let source = patched.as_deref().unwrap_or(source); // TEMP
         let mut modules = self.modules.lock().expect("no thread has panicked");
         let known =
             modules.iter().position(|(known, loading)| known == source && !matches!(loading.get(), Some(Err(_))));
@@ -94,48 +71,6 @@ impl Card {
                 std::thread::sleep((began.elapsed() / 200).min(BRIEF));
             }
         }
-        Ok(())
-    }
-}
-
-// TEMP
-struct Fake(Capacity);
-impl Driver for Fake {
-    fn capacity(&self) -> &Capacity {
-        &self.0
-    }
-    fn allocate(&self, _: usize) -> Result<Address> {
-        Ok(0)
-    }
-    fn free(&self, _: Address) {}
-    fn clear(&self, _: Address, _: usize) -> Result<()> {
-        Ok(())
-    }
-    fn upload(&self, _: Address, _: &[u8]) -> Result<()> {
-        Ok(())
-    }
-    fn download(&self, _: &mut [u8], _: Address) -> Result<()> {
-        Ok(())
-    }
-    fn copy(&self, _: Address, _: Address, _: usize) -> Result<()> {
-        Ok(())
-    }
-    fn load(&self, source: &str) -> Result<Arc<dyn Module>> {
-        let began = Instant::now();
-        let code = super::Compiler::find(90, 90, [99, 0])?.compile(source)?;
-        std::fs::write(format!("{}/{}.cubin", std::env::var("DUMP").unwrap(), source.len()), &code).unwrap();
-        eprintln!("{} bytes -> {} in {:?}", source.len(), code.len(), began.elapsed());
-        Ok(Arc::new(Fake(self.0.clone())))
-    }
-    fn is_idle(&self) -> Result<bool> {
-        Ok(true)
-    }
-    fn raise(&self, _: Address) -> Result<()> {
-        Ok(())
-    }
-}
-impl Module for Fake {
-    fn launch(&self, _: &str, _: super::Grid, _: &[u64]) -> Result<()> {
         Ok(())
     }
 }

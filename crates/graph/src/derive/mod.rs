@@ -8,7 +8,7 @@ mod rounding;
 mod secant;
 mod slope;
 
-pub use forward::forward;
+pub use forward::{forward, sensitivities};
 pub use jacobian::{discrete_jacobian, jacobian};
 pub use reverse::reverse;
 pub use rounding::rounding;

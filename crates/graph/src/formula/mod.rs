@@ -1,5 +1,7 @@
-//! Formulas as text, into and out of a graph.
+//! Formulas as text and as trees, into and out of a graph.
 
+mod expression;
+mod lower;
 mod parse;
 mod print;
 mod tidy;
@@ -7,11 +9,12 @@ mod token;
 
 use std::ops::Range;
 
-pub use parse::{Scope, names_in, parse};
+pub use expression::Expression;
+pub use lower::Scope;
 pub use print::print;
 pub use tidy::tidy;
 
-use crate::Unary;
+use crate::{Graph, Unary, Var};
 
 const FUNCTIONS: [(&str, Unary); 9] = [
     ("sin", Unary::Sin),
@@ -27,6 +30,11 @@ const FUNCTIONS: [(&str, Unary); 9] = [
 
 fn built_in_functions() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(|&(name, _)| name).chain(["min", "max", "if"])
+}
+
+/// The value of a formula's text.
+pub fn parse<'g>(text: &str, graph: &'g Graph, scope: &dyn Scope<'g>) -> Result<Var<'g>, Error> {
+    text.parse::<Expression>()?.lower(graph, scope)
 }
 
 /// Whether a formula can use `text` as a name.

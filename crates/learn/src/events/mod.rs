@@ -3,13 +3,13 @@
 mod breaks;
 mod corners;
 mod guards;
+mod hybrid;
 mod networks;
 mod passage;
-mod text;
 mod updates;
 
 pub use breaks::{Break, cut, find_breaks};
-pub use text::{Described, Hybrid};
+pub use hybrid::{Described, Hybrid};
 
 use crate::symbolic::Sum;
 use crate::{Candidate, Evidence, Pace, Random};

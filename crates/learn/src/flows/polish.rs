@@ -46,8 +46,8 @@ impl Polisher<'_> {
 
     fn freedom(&self) -> f64 {
         let measured = self.evidence.emphasis().iter().filter(|&&emphasis| emphasis > 0.0).count();
-        let of_window = |window: &crate::Window| (window.times.len() * measured).saturating_sub(self.free.len());
-        self.shooting.windows.iter().map(of_window).sum::<usize>().max(1) as f64
+        let of_window = |rows: usize| (rows * measured).saturating_sub(self.free.len());
+        self.shooting.lengths().map(of_window).sum::<usize>().max(1) as f64
     }
 
     /// From the cost on the present windows, of `rows` rows, to that on the longest that can be followed, and how long those are.
@@ -61,17 +61,17 @@ impl Polisher<'_> {
             parts.retain(|part| part.rows.len() > 2 * self.free.len());
             let offered: usize = parts.iter().map(|part| part.rows.len()).sum();
             let windows = self.shooting.exchange(self.evidence.shots_of(parts));
-            let weights = self.shooting.weights.clone();
+            let weights = self.shooting.parameters.clone();
             self.shooting.estimate_starts(&self.free, rows);
             if self.evidence.is_cut {
                 self.shooting.descend(0, &self.free, usize::MAX, 2);
                 self.shooting.drop_worse_than(3.0 * limit);
             }
             let longer = self.descend(usize::MAX);
-            let kept: usize = self.shooting.windows.iter().map(|window| window.times.len()).sum();
+            let kept: usize = self.shooting.lengths().sum();
             if longer / self.freedom() > limit || 3 * kept <= 2 * offered {
+                self.shooting.parameters = weights;
                 self.shooting.exchange(windows);
-                self.shooting.set_weights(weights);
                 return (cost, Reach::Briefly);
             }
             (rows, cost) = (GROWTH * rows, longer);
@@ -89,12 +89,11 @@ impl Draft {
         let (reach, rows) =
             if free.is_empty() { (1.0, [4, 12]) } else { (5.0, [12, (evidence.split.intervals() / 5).clamp(12, 150)]) };
         let windows = measured.shots(&evidence.inner(&evidence.split.training), reach, rows, most);
-        let (rows, shooting) =
-            (windows[0].times.len(), relative.candidate(evidence).shooting(measured, count, windows));
+        let (rows, shooting) = (windows[0].rows(), relative.candidate(evidence).shooting(measured, count, windows));
         let mut polisher = Polisher { evidence: measured, count, free, shooting };
         // The work above counts on a few steps for each row, and a long formula that is stiff takes dozens.
         if count > FEW_POLISHED {
-            let per_window = polisher.freedom() as usize / polisher.shooting.windows.len();
+            let per_window = polisher.freedom() as usize / polisher.shooting.lengths().len();
             polisher.shooting.thin(4.0, (2 * count).div_ceil(per_window.max(1)).max(4));
         }
         if !polisher.free.is_empty() {
@@ -111,11 +110,11 @@ impl Draft {
         if evidence.is_noisy() && is_near && (1..=2 * FEW_POLISHED).contains(&count) {
             (cost, followed) = polisher.lengthen(rows, cost);
         }
-        let (freedom, Polisher { shooting, free, .. }) = (polisher.freedom(), polisher);
-        let normals = if count > 0 { shooting.linearise(count, &free, usize::MAX) } else { Vec::new() };
+        let (freedom, Polisher { mut shooting, free, .. }) = (polisher.freedom(), polisher);
+        let normals = if count > 0 { shooting.linearise(count, &free) } else { Vec::new() };
         let is_white =
             measured.is_noisy() && crate::statistics::is_white(&shooting.misses(usize::MAX), evidence.runs.width());
-        let ending = Ending { factors: &shooting.weights, normals: &normals, cost, freedom, is_white };
+        let ending = Ending { factors: &shooting.parameters, normals: &normals, cost, freedom, is_white };
         let is_noise = ending.settle(measured, self.coefficients().into_iter().take(count).collect())
             && missed <= if evidence.is_cut || evidence.is_noisy() { MOST_MISSED } else { 0.01 };
         match (is_noise, is_near) {

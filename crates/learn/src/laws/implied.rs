@@ -36,10 +36,9 @@ impl Laws {
 fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> Laws {
     let windows = evidence.shots(&evidence.split.training, 30.0, [50, 500], RUNS);
     let (mut runs, width) = (Runs::of(evidence.runs.columns().to_vec()), evidence.runs.width());
-    let shooting = flow.shooting(evidence, 0, windows);
-    for (window, mut rows) in shooting.windows.iter().zip(shooting.solutions()) {
+    for (window, mut rows) in windows.iter().zip(flow.shooting(evidence, 0, windows.clone()).solutions()) {
         evidence.design.scaling.restore(&mut rows);
-        runs.push_computed("", &window.times[..rows.len() / width], &rows);
+        runs.push_computed("", &window.record.times[..rows.len() / width], &rows);
     }
     let split = Split::new(&runs, 0.1, &mut rand::SeedableRng::seed_from_u64(0));
     if split.training.is_empty() {

@@ -1,7 +1,6 @@
 //! The quadratic path of a law's network, which is solved for and not trained.
 
 use faer::{Col, Mat, Side};
-use saltus_graph::{Shape, Var};
 use serde::{Deserialize, Serialize};
 
 /// With more states than this there are too many products, and only linear forms are tried.
@@ -15,17 +14,6 @@ pub struct Quadratic {
 }
 
 impl Quadratic {
-    pub fn value<'g>(&self, state: Var<'g>) -> Var<'g> {
-        let graph = state.graph();
-        let linear = state.dot(graph.row(&self.linear).t());
-        if self.squares.is_empty() {
-            return linear;
-        }
-        let (weights, directions): (Vec<f64>, Vec<Vec<f64>>) = self.squares.iter().cloned().unzip();
-        let along = state.dot(graph.constant(Shape::new(weights.len(), self.linear.len()), &directions.concat()).t());
-        linear + (along * along).dot(graph.row(&weights).t())
-    }
-
     pub fn fits(&self, states: usize) -> bool {
         self.linear.len() == states && self.squares.iter().all(|(_, direction)| direction.len() == states)
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use faer::Mat;
 
-use crate::least_squares::errors_from;
+use crate::estimate::Spread;
 use crate::minimise;
 
 /// Standard errors take two gradients for each unknown, and are not worked out for more than this many.
@@ -44,5 +44,6 @@ pub fn standard_errors(at: &[f64], mut gradient: impl FnMut(&[f64]) -> Vec<f64>)
     let sides: Vec<_> = (0..at.len()).map(|unknown| [beside(unknown, -STEP), beside(unknown, STEP)]).collect();
     let bend = |i: usize, j: usize| (sides[i][0][j] - sides[i][1][j]) / (2.0 * STEP);
     let information = Mat::from_fn(at.len(), at.len(), |i, j| 0.5 * (bend(i, j) + bend(j, i)));
-    errors_from(&information, (0..at.len()).map(|k| bend(k, k).abs()).collect()).0
+    let spread = Spread::new(&information, (0..at.len()).map(|k| bend(k, k).abs()).collect());
+    (0..at.len()).map(|unknown| spread.error(unknown)).collect()
 }

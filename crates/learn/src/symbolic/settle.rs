@@ -4,7 +4,7 @@
 use faer::{Col, Mat, Side};
 
 use super::{Basis, Term};
-use crate::least_squares::{Normal, information};
+use crate::estimate::normal::{Normal, information};
 use crate::{Design, Evidence};
 
 /// A miss below this, in deviations, is a solver's.

@@ -25,6 +25,13 @@ pub fn fit(arguments: &Fit, common: &Common, line: &str) -> Result<Ending> {
         |force: bool| folder::choose(arguments.out.as_deref(), &paths[0], "fit", &Common { force, ..common.clone() });
     let folder = choose(common.force || arguments.resume)?;
     let card = common.device.card()?;
+    let is_own_model = |path: &std::path::PathBuf| {
+        path.canonicalize().is_ok_and(|path| folder.join(Study::MODEL_FILE).canonicalize().is_ok_and(|own| own == path))
+    };
+    crate::require(
+        !arguments.model.as_ref().is_some_and(is_own_model),
+        "the fit would overwrite its --model; choose another --out",
+    )?;
     let model = arguments.model.as_ref().map(Model::load).transpose()?;
     let data =
         model.as_ref().map_or_else(|| crate::read(paths, &reading), |model| model.read_to_fit(paths, &reading))?;
@@ -49,7 +56,9 @@ pub fn fit(arguments: &Fit, common: &Common, line: &str) -> Result<Ending> {
             _ = std::fs::remove_dir_all(&journal);
         }
         let is_kept = std::fs::create_dir_all(&journal).is_ok();
-        let study = arguments.study(data, model.as_ref(), is_kept.then(|| journal.clone()), card, line, report);
+        let study = arguments
+            .run(data, model.as_ref(), is_kept.then(|| journal.clone()), card, report)
+            .map(|fit| Study::of_fit(fit, line));
         let mut study =
             study.inspect_err(|_| _ = std::fs::remove_dir(&journal).and_then(|()| std::fs::remove_dir(&progress)))?;
         study.summary["fingerprint"] = own.into();

@@ -20,7 +20,8 @@ pub fn named_after(source: &Path, ending: &str) -> PathBuf {
 /// The folder that was asked for, or else one named after the source. It must hold no earlier result.
 pub fn choose(asked: Option<&Path>, source: &Path, ending: &str, common: &Common) -> Result<PathBuf> {
     let folder = asked.map_or_else(|| named_after(source, ending), Path::to_owned);
-    let files = [Model::FILE_NAME, Study::SUMMARY, Study::REPORT].map(|name| folder.join(name));
+    let files = [Model::FILE_NAME, Study::SUMMARY, Study::REPORT, Study::MODEL_FILE, Study::FITTED]
+        .map(|name| folder.join(name));
     files.iter().filter(|_| folder.is_dir()).try_for_each(|file| output::check_target(Some(file), common))?;
     Ok(folder)
 }
@@ -60,7 +61,10 @@ pub fn describe(study: &Study, folder: &Path) -> String {
 /// Says what went wrong or is in doubt.
 pub fn ending(Study { summary, doubts, .. }: &Study) -> Ending {
     doubts.iter().for_each(output::tell);
-    if summary["broke_down"] == true || summary.get("reward").is_some_and(|reward| reward.is_null()) {
+    if summary["broke_down"] == true
+        || summary["converged"] == false && summary["interrupted"] == false
+        || summary.get("reward").is_some_and(|reward| reward.is_null())
+    {
         Ending::NumericalFailure
     } else if summary["interrupted"] == true {
         output::tell("interrupted; the best model so far is saved");

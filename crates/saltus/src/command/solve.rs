@@ -75,7 +75,8 @@ pub fn score(arguments: &Score, common: &Common) -> Result<Ending> {
     } else {
         let (one_step, vpt, runs) = (crate::findings::one_step(score.one_step), score.vpt, score.runs.len());
         output::print(format!(
-            "1-step error  {one_step}\nVPT           {vpt:.3} (runs: {runs}){}",
+            "errors        {}\n1-step error  {one_step}\nVPT           {vpt:.3} (runs: {runs}){}",
+            crate::findings::errors(&score.rmse, &score.r_squared).join("\n              "),
             drifts(&score.invariants, !model.event_names().is_empty())
         ))?;
     }

@@ -12,8 +12,9 @@ use saltus_learn::statistics::mean_and_error;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::model_file::{self, Policy, Written};
+use crate::knowledge::Knowledge;
 use crate::{Error, Estimator, Model, Progress, Result, SimulateOptions, quiet, require, require_positive};
+use saltus_model::{Description, Lowered, Policy};
 use school::{RUNS, School, simulation};
 use training::Layers;
 
@@ -103,7 +104,7 @@ pub struct ControlFit {
 }
 
 /// Every combination of the controls' values, by their numbers.
-fn combinations(file: &Written) -> Vec<Vec<usize>> {
+fn combinations(file: &Lowered) -> Vec<Vec<usize>> {
     file.controls.iter().fold(vec![Vec::new()], |all, (control, _)| {
         all.iter()
             .flat_map(|earlier| (0..control.values.len()).map(move |value| [&earlier[..], &[value]].concat()))
@@ -111,7 +112,7 @@ fn combinations(file: &Written) -> Vec<Vec<usize>> {
     })
 }
 
-fn settings(file: &Written, combination: &[usize]) -> Vec<(String, f64)> {
+fn settings(file: &Lowered, combination: &[usize]) -> Vec<(String, f64)> {
     file.controls
         .iter()
         .zip(combination)
@@ -120,7 +121,7 @@ fn settings(file: &Written, combination: &[usize]) -> Vec<(String, f64)> {
 }
 
 /// Each state as the network is to see it: of size one under the constant controls, and in logarithms if it has decades.
-fn sights(model: &Model, file: &Written, options: &SimulateOptions) -> Result<Vec<String>> {
+fn sights(model: &Model, file: &Lowered, options: &SimulateOptions) -> Result<Vec<String>> {
     let own = file.controls[0].1;
     let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; own];
     for combination in combinations(file) {
@@ -153,12 +154,7 @@ fn sights(model: &Model, file: &Written, options: &SimulateOptions) -> Result<Ve
 pub fn control(model: &Model, options: &ControlOptions, progress: Progress<'_>) -> Result<ControlFit> {
     let began = Instant::now();
     let advice = "the model has nothing to control; give its file [controls], as in `u = [0, 1]`, and a [reward]";
-    let text = model
-        .written()
-        .filter(|file| !file.controls.is_empty() && file.reward.is_some())
-        .ok_or_else(|| Error(advice.to_owned()))?
-        .text
-        .as_str();
+    require(!model.file.controls.is_empty() && model.file.reward.is_some(), advice)?;
     let until = options
         .until
         .or(model.span().map(|span| span[1]))
@@ -174,10 +170,14 @@ pub fn control(model: &Model, options: &ControlOptions, progress: Progress<'_>) 
         !options.deterministic || options.estimator == Estimator::Pathwise,
         "REINFORCE needs a stochastic policy; drop --deterministic",
     )?;
-    let mut plain = Model::parse(text)?;
+    let with = |policy: Option<Policy>| -> Result<Model> {
+        let knowledge = Knowledge { policy, ..Default::default() };
+        Ok(Model { text: model.text.clone(), ..Model::new(Description::clone(&model.description), None, knowledge)? })
+    };
+    let mut plain = with(None)?;
     let own = plain.weights.len();
     plain.weights.copy_from_slice(&model.weights[..own]);
-    let file = plain.written().expect("it was parsed");
+    let file = &plain.file;
     let is_varied = file.starts.is_random() || plain.is_random();
     let trial = simulation(until, if is_varied { RUNS[1] } else { 1 }, true);
     let constant = |combination: Vec<usize>| {
@@ -198,17 +198,10 @@ pub fn control(model: &Model, options: &ControlOptions, progress: Progress<'_>) 
         is_deterministic: options.deterministic,
         sees: sights(&plain, file, &trial)?,
     };
-    let mut steered = model_file::parse(text, Some(&policy))?;
+    let mut steered = with(Some(policy))?;
     steered.weights[..own].copy_from_slice(&plain.weights);
     let shapes = steered.system.weight_shapes().split_off(plain.system.weight_shapes().len());
-    let school = School {
-        model: &steered,
-        file: steered.written().expect("it was parsed"),
-        layers: Layers { shapes },
-        options,
-        until,
-        is_varied,
-    };
+    let school = School { model: &steered, file: &steered.file, layers: Layers { shapes }, options, until, is_varied };
     let watch = Watch::new(progress, crate::seconds(options.budget));
     let (runs, (weights, curve)) =
         (if school.is_noisy() { RUNS[1] } else { 1 }, school.learn(&best.1, spread, watch.pace())?);
@@ -230,7 +223,7 @@ pub fn control(model: &Model, options: &ControlOptions, progress: Progress<'_>) 
 
 /// What a policy does on runs that it was not chosen on.
 fn summarise(model: &Model, options: &SimulateOptions) -> Result<ControlSummary> {
-    let file = model.written().expect("a policy is in a model file");
+    let file = &model.file;
     let steering = file.steering.as_ref().expect("the model has a policy");
     let sample = model.expectation(options, Estimator::Pathwise)?.sample(&model.weights, FRESH_SEED, false)?;
     let switch = |event: &crate::Occurrence| {

@@ -6,7 +6,7 @@ use saltus_graph::{Axis, Function, Var};
 use saltus_solve::{Kick, System};
 
 use crate::Model;
-use crate::model_file::{FLIPS_PER_LOOK, Reward, Steering, Written, paths};
+use saltus_model::{FLIPS_PER_LOOK, Lowered, Reward, Steering, paths};
 
 /// For each control, the share of the time that it spends at each of its values.
 fn shares<'g>(steering: &Steering, state: Var<'g>) -> Vec<Vec<Var<'g>>> {
@@ -23,7 +23,7 @@ fn shares<'g>(steering: &Steering, state: Var<'g>) -> Vec<Vec<Var<'g>>> {
 }
 
 /// The model, and the kicks that are its looks. It pays `firmness` of what the flips of a blend would really cost.
-pub fn relax(model: &Model, file: &Written, steering: &Steering, reward: &Reward, firmness: f64) -> (Model, Vec<Kick>) {
+pub fn relax(model: &Model, file: &Lowered, steering: &Steering, reward: &Reward, firmness: f64) -> (Model, Vec<Kick>) {
     let (system, policy) = (&model.system, &steering.policy);
     let (shapes, interval) = (system.flow.input_shapes(), policy.until / policy.looks as f64);
     let flow = Function::build(&shapes, |graph, inputs| {

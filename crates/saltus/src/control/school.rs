@@ -6,8 +6,8 @@ use saltus_learn::{Network, Pace, Random};
 
 use super::training::{Ascent, Layers, paced};
 use super::{ControlOptions, relaxed};
-use crate::model_file::{self, Written, paths};
 use crate::{Estimator, Method, Model, Result, SimulateOptions};
+use saltus_model::{Lowered, paths};
 
 /// In each round, so many of the best blends are pushed and then trained, for these shares of the steps.
 const ROUNDS: [(usize, f64, f64); 4] = [(16, 0.0, 0.03), (4, 0.4, 0.06), (2, 0.5, 0.08), (2, 0.5, 0.08)];
@@ -19,7 +19,7 @@ const TRAINING_RTOL: f64 = 1e-5;
 pub struct School<'a> {
     /// With the policy.
     pub model: &'a Model,
-    pub file: &'a Written,
+    pub file: &'a Lowered,
     pub layers: Layers,
     pub options: &'a ControlOptions,
     pub until: f64,
@@ -45,7 +45,7 @@ impl School<'_> {
 
     fn guess(&self, number: usize) -> Vec<f64> {
         let (mut weights, shapes) = (self.model.weights.clone(), &self.layers.shapes);
-        let network = Network::new(shapes[2].rows, &model_file::POLICY_LAYERS, shapes[shapes.len() - 1].cols);
+        let network = Network::new(shapes[2].rows, &saltus_model::POLICY_LAYERS, shapes[shapes.len() - 1].cols);
         let mut random = Random::seed_from_u64(crate::simulate::seed_of_run(self.options.seed, number));
         let timetable = vec![0.0; shapes[0].size() + shapes[1].size()];
         self.layers.of(&mut weights).copy_from_slice(&[timetable, network.initial_weights(&mut random)].concat());
@@ -146,7 +146,7 @@ impl School<'_> {
 
     /// The policy that holds the controls at some values.
     fn constant(&self, combination: &[usize]) -> Vec<f64> {
-        let of_control = |((control, _), &value): (&(model_file::Control, usize), &usize)| {
+        let of_control = |((control, _), &value): (&(saltus_model::Control, usize), &usize)| {
             let mut leanings = vec![-30.0; control.values.len() - 1];
             paths(control.values.len())[value]
                 .iter()

@@ -4,8 +4,8 @@ use rand::{RngExt, SeedableRng};
 use saltus_graph::Shape;
 use saltus_learn::{Optimizer, Pace, Random};
 
-use crate::model_file::BUMPS;
 use crate::{Expectation, Result};
+use saltus_model::BUMPS;
 
 /// After this many steps with no gain, training goes back to its best weights and takes shorter steps.
 const PATIENCE: usize = 25;

@@ -27,17 +27,22 @@ impl Model {
         let shapes = [vec![Shape::SCALAR; 1 + shown], self.system.weight_shapes()].concat();
         Function::build(&shapes, |graph, inputs| {
             let (given, weights) = inputs[1..].split_at(shown);
-            let mut state =
-                self.written().map_or(given.to_vec(), |file| file.starts.completed(inputs[0], given, weights));
+            let known = |value: fn(Var<'_>) -> Var<'_>, size: usize| {
+                let values = given.iter().map(|&own| value(own)).chain(std::iter::repeat(graph.number(0.0)));
+                Var::concat(Axis::Cols, &values.take(size).collect::<Vec<_>>())
+            };
+            let rows = [
+                known(|own| own.graph().number(1.0), self.columns.len()),
+                known(|own| own, self.columns.len() + self.input_count()),
+            ];
+            let mut state = self.file.starts.completed(inputs[0], rows, weights).columns();
             state.resize(width, graph.number(0.0));
             vec![(Var::concat(Axis::Cols, &state) - graph.row(&self.scaling.mean)) / graph.row(&self.scaling.scale)]
         })
     }
 
     fn event_names_in_c(&self) -> String {
-        let marks = |event: usize| {
-            self.written().and_then(|file| file.marks[event].as_ref()).map_or(1, |marks| marks.names.len().max(1))
-        };
+        let marks = |event: usize| self.file.marks[event].as_ref().map_or(1, |marks| marks.names.len().max(1));
         let all = (0..self.system.events.len())
             .flat_map(|event| (0..marks(event)).map(move |mark| Occurrence { event, mark, time: 0.0 }));
         let case = |own: Occurrence| {
@@ -59,9 +64,7 @@ impl Model {
         let (settings, inputs) = (self.settings(), self.inputs());
         let columns = self.columns().iter().chain(&self.measured()[self.measured().len() - inputs.len()..]);
         let angle = |state: usize| {
-            self.angles()
-                .iter()
-                .find_map(|angle| Some([angle.period, angle.wraps_at.filter(|_| angle.state == state)?]))
+            self.angles.iter().find_map(|angle| Some([angle.period, angle.wraps_at.filter(|_| angle.state == state)?]))
         };
         let turns =
             |part: usize| (0..self.columns().len()).map(|state| angle(state).map_or(0.0, |own| own[part])).collect();

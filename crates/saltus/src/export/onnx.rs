@@ -158,8 +158,12 @@ impl Model {
                     (bound.graph, [&self.scaling.mean, &self.scaling.scale].map(|row| bound.graph.row(row)));
                 let (time, state) = (inputs[0], (inputs[1] - mean) / scale);
                 let mut outputs = vec![("flow".to_owned(), bound.flow(time, state) * scale)];
-                let gauged =
-                    self.gauged.invariants.iter().map(|all| all.call(graph, &[&[state], bound.weights].concat())[0]);
+                let gauged = self
+                    .file
+                    .gauged
+                    .invariants
+                    .iter()
+                    .map(|all| all.call(graph, &[&[state], bound.weights].concat())[0]);
                 outputs.extend(gauged.map(|values| ("invariants".to_owned(), values)));
                 let guards: Vec<Var<'_>> =
                     system.events.iter().map(|event| bound.call(&event.guard, time, state)).collect();
@@ -214,7 +218,7 @@ impl Model {
         let events = self.system.events.iter().map(|event| serde_json::json!({ "name": event.name, "direction": format!("{:?}", event.direction).to_lowercase() }));
         let metadata = [
             ("states", serde_json::json!(states)),
-            ("invariants", self.invariants.iter().map(|own| own.0.as_str()).collect()),
+            ("invariants", self.laws().into_iter().map(|own| own.0).collect()),
             ("events", events.collect()),
         ];
         let model = messages::Model {

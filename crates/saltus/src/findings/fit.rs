@@ -1,6 +1,7 @@
 //! What a fit found, in words.
 
-use super::{Lines, number, parameter};
+use super::estimates::{errors, model_file};
+use super::{Lines, line};
 use crate::{Base, Drift, Invariant, Kind, Summary, TrainingSummary};
 
 /// An invariant that drifts by more than this in the data is pointed out.
@@ -41,9 +42,20 @@ pub fn doubts(summary: &Summary) -> Vec<String> {
         };
         doubts.push(format!("predictions soon fail; {order}name what drives the system with --inputs, or write what is known of it for --model"));
     }
-    if let Some(misfit) = summary.misfit.filter(|&misfit| misfit > MOST_MISFIT && summary.validation.vpt < 1.0) {
+    if let Some(misfit) = summary
+        .misfit
+        .filter(|&misfit| misfit > MOST_MISFIT && summary.validation.vpt < 1.0 && summary.converged == Some(true))
+    {
         doubts.push(format!(
-            "the residuals are {misfit:.0} times the noise, so the standard errors are too small; check the model and the guesses"
+            "the residuals are {misfit:.0} times the noise, so the model misses something or the fit found a poor optimum; check the model and the guesses"
+        ));
+    }
+    if summary.converged == Some(false) && !summary.interrupted {
+        doubts.push("the fit did not converge; try better guesses, bounds, --starts, or a longer --budget".to_owned());
+    }
+    for (name, bound) in summary.parameters.iter().filter_map(|(name, found)| Some((name, found["bound"].as_str()?))) {
+        doubts.push(format!(
+            "{name} ends on its {bound}, so the data may want it beyond that; check the bound and the model"
         ));
     }
     if summary.broke_down {
@@ -71,18 +83,31 @@ pub fn fit(summary: &Summary) -> Lines {
     lines.extend(summary.training.as_ref().map_or_else(|| model_file(summary), |training| learned(summary, training)));
     lines.extend(laws(summary));
     lines.extend(summary.training.iter().flat_map(|_| events(summary)));
-    let judged = if validation.held_out { "held out" } else { "on training" };
-    lines.push((
-        judged.to_owned(),
-        format!("1-step error {}, VPT {:.3}", one_step(validation.one_step), validation.vpt),
-    ));
+    if summary.converged == Some(false) {
+        return lines;
+    }
+    let labels =
+        [if validation.held_out { "held out" } else { "on training" }].into_iter().chain(std::iter::repeat(""));
+    let valid = match validation.vpt {
+        vpt if vpt.is_nan() => format!("valid for all of the {} that was held out", crate::short(validation.horizon)),
+        vpt => format!("VPT {vpt:.3}"),
+    };
+    let step = validation.one_step.is_finite().then(|| format!("1-step error {}, ", one_step(validation.one_step)));
+    let texts = errors(&validation.rmse, &validation.r_squared).into_iter();
+    // Noise ends a valid prediction at once, and says nothing against a model file.
+    let is_told = summary.training.is_some() || validation.vpt >= GOOD_VPT;
+    lines.extend(
+        labels
+            .zip(texts.chain(is_told.then(|| step.unwrap_or_default() + &valid)))
+            .map(|(label, text)| line(label, text)),
+    );
     let meaning = "VPT is the share of a run for which a prediction stays within a tenth of a standard deviation";
     let is_noisy = summary
         .training
         .as_ref()
         .is_some_and(|training| training.noisy && training.explained || training.noise_share >= LOUD);
     let cause = if is_noisy { "; noise shortens that, and `predict --given` helps" } else { "" };
-    lines.extend((validation.vpt < GOOD_VPT).then(|| (String::new(), format!("({meaning}{cause})"))));
+    lines.extend((is_told && validation.vpt < GOOD_VPT).then(|| (String::new(), format!("({meaning}{cause})"))));
     lines
 }
 
@@ -219,23 +244,4 @@ fn events(summary: &Summary) -> Lines {
         );
     }
     lines
-}
-
-fn model_file(summary: &Summary) -> Lines {
-    let parameters = summary.parameters.iter().map(parameter);
-    let groups = summary.unidentifiable.iter().map(|group| match &group[..] {
-        [only] => format!("the data says nothing of {only}, or a start value makes up for it"),
-        _ => format!("the data cannot tell {} apart; fix one of them", group.join(" and ")),
-    });
-    let events = summary
-        .events
-        .iter()
-        .map(|event| format!("{}: {}", event["name"].as_str().unwrap_or_default(), event["count"]));
-    let residuals = summary.residuals.iter().map(|(name, size)| format!("{name}: {:.2e}", number(size)));
-    let labelled = |label: &'static str| move |text| (label.to_owned(), text);
-    parameters
-        .chain(groups.map(labelled("open")))
-        .chain(events.map(labelled("events")))
-        .chain(residuals.map(labelled("residual")))
-        .collect()
 }

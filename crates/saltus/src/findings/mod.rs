@@ -1,9 +1,11 @@
 //! What was found, in words.
 
+mod estimates;
 mod fit;
 
 use serde_json::Value;
 
+pub use estimates::{errors, estimate, own};
 pub use fit::{doubts, fit, one_step, readable};
 
 use crate::{ControlSummary, ProcessSummary, Rescaling, short};
@@ -25,11 +27,6 @@ fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or(f64::NAN)
 }
 
-fn parameter((name, found): (&String, &Value)) -> (String, String) {
-    let error = found["stderr"].as_f64().map_or("(not determined)".to_owned(), |error| format!("± {error:.1e}"));
-    (name.clone(), format!("{:.6e} {error}", number(&found["value"])))
-}
-
 pub fn rescaling(test: &Rescaling) -> String {
     let verdict = if test.p_value < 0.01 { "the model misses something" } else { "no misfit is seen" };
     format!("KS distance {:.4}, p = {}: {verdict}", test.statistic, short(test.p_value))
@@ -49,7 +46,14 @@ pub fn process(summary: &ProcessSummary) -> Lines {
     let marks: Vec<String> = summary.marks.iter().zip(1..).map(|(mark, number)| format!("{number}: {mark}")).collect();
     lines.extend((marks.len() > 1).then(|| line("marks", marks.join(", "))));
     lines.push(line("process", summary.kind.map_or(String::new(), |kind| name(kind) + ": ") + &summary.finding));
-    lines.extend(summary.parameters.iter().filter(|(name, _)| *name != "change").take(2 * LISTED).map(parameter));
+    lines.extend(
+        summary
+            .parameters
+            .iter()
+            .filter(|(name, _)| *name != "change")
+            .take(2 * LISTED)
+            .map(|(name, found)| line(name, estimate(found))),
+    );
     let quantiles = |source: &str| {
         summary.intervals[source]
             .as_array()

@@ -1,13 +1,12 @@
 //! What a fit says of its events.
 
 use saltus_data::Runs;
-use saltus_engine::{Batch, Program};
-use saltus_graph::{Function, Shape, formula};
 use saltus_learn::{Break, Described, Design, Evidence, Hybrid, Reason};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::hybrid::Keeping;
+use crate::Model;
 
 /// A jump or a sudden turn in the data that the model does not have.
 #[derive(Clone, Debug, Serialize)]
@@ -47,27 +46,13 @@ pub fn jumps(evidence: &Evidence<'_>, hybrid: &Hybrid, keeping: &Keeping) -> Vec
     hybrid.describe(evidence, 0).into_iter().enumerate().map(entry).collect()
 }
 
-/// For each row of states and its time, each switch's guard, or not a number where it switches nothing.
-pub fn switch_guards(design: &Design, rows: impl Iterator<Item = (f64, impl AsRef<[f64]>)>) -> Vec<f64> {
-    let (symbols, switches) = (design.timed_symbols(), &design.equations.switches);
-    let function = Function::build(&[Shape::row(symbols.len())], |graph, row| {
-        let names: Vec<_> = symbols.iter().cloned().zip(row[0].columns()).collect();
-        let parse = |text: &String| formula::parse(text, graph, &names).unwrap_or(graph.number(f64::NAN));
-        let within = |guard, side| graph.number(0.0).less(parse(side)).select(guard, graph.number(f64::NAN));
-        switches.iter().map(|switch| switch.within.iter().fold(parse(&switch.guard), within)).collect()
-    });
-    let inputs: Vec<f64> = rows.flat_map(|(time, row)| [row.as_ref(), &[time]].concat()).collect();
-    let mut guards = vec![0.0; inputs.len() / symbols.len() * switches.len()];
-    Batch::new(&Program::new(function, 1), 256).run(&inputs, &mut guards, &mut []);
-    guards
-}
-
-pub fn switches(design: &Design, runs: &Runs) -> Vec<Value> {
+/// `model` is that of the design.
+pub fn switches(design: &Design, model: &Model, runs: &Runs) -> Vec<Value> {
     let count = design.equations.switches.len();
     if count == 0 {
         return Vec::new();
     }
-    let guards = switch_guards(design, runs.times().iter().copied().zip(runs.values().chunks(runs.width())));
+    let guards = model.guards(runs.times().iter().copied().zip(runs.values().chunks(runs.width())));
     let entry = |(index, switch): (usize, &saltus_learn::Switching)| {
         let side = |row: usize| guards[row * count + index];
         // Noise takes a row across a guard and back, so each side has to last for two.

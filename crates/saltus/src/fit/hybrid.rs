@@ -1,18 +1,20 @@
 //! A learned flow with learned events: trained as a whole through those events, and made to keep its laws.
 
 use saltus_data::Runs;
-use saltus_learn::statistics::is_white;
+use saltus_learn::estimate::{Effort, Guess, NoiseModel, Problem, Scope, Shot, Unknown};
+use saltus_learn::statistics::{dot, is_white};
 use saltus_learn::symbolic::{Ending, parametrise, simplest};
 use saltus_learn::{Break, Evidence, Hybrid, Laws, Pace, Span, usual};
 use saltus_solve::{Occurrence, Request, Solution};
 
-use crate::grey_box::{Comparison, Guess, Window};
 use crate::{Model, PredictOptions, Result, quiet};
 
 /// Windows around the events of each kind, without noise and with it.
 const WINDOWS: [usize; 2] = [24, 150];
 const ROUNDS: usize = 3;
 const MOST_POLISHED: usize = 150;
+/// In a column's units. A window that misses by more is merely a bad one.
+const WORST_MISS: f64 = 1e6;
 const NETWORK_STEPS: usize = 60;
 
 /// Data as the model is to see it.
@@ -62,10 +64,9 @@ impl Keeping {
 impl Context<'_> {
     fn model(&self, hybrid: &Hybrid, parameters: usize, keeping: Option<&Keeping>, weights: &[f64]) -> Result<Model> {
         let (laws, survivors) = keeping.map_or((&[][..], &[][..]), |keeping| (&keeping.laws, &keeping.survivors));
-        let mut model = Model::parse(&hybrid.text(self.evidence, parameters, laws, survivors))?;
-        model.weights[parameters..].copy_from_slice(weights);
-        model.name_as(self.measured.columns());
-        model.observing(self.measured)
+        let description = hybrid.model(self.evidence, parameters, laws, survivors)?;
+        Model::new(description, Some([&vec![1.0; parameters], weights].concat()), Default::default())?
+            .observing(self.measured)
     }
 
     /// Rows around events of each kind, which begin well within a smooth piece. Each comes after its kind.
@@ -101,11 +102,13 @@ impl Context<'_> {
         model: &Model,
         mut windows: Vec<(usize, Span)>,
         parameters: usize,
-        mut improve: impl FnMut(&mut Comparison<'_>, &mut Guess, Window, usize) -> Result<T>,
+        mut improve: impl FnMut(&mut Problem<'_>, &mut Guess, usize) -> Result<T>,
     ) -> Result<Option<T>> {
-        let (evidence, mut weights, mut result) = (&self.evidence.as_measured(), model.weights.clone(), None);
-        let mut starts: Vec<Vec<f64>> =
-            windows.iter().map(|(_, span)| evidence.runs.row(span.rows.start).to_vec()).collect();
+        let (evidence, mut networks, mut result) =
+            (&self.evidence.as_measured(), model.weights[parameters..].to_vec(), None);
+        let values =
+            |(_, span): &(usize, Span)| [&model.weights[..parameters], evidence.runs.row(span.rows.start)].concat();
+        let mut starts: Vec<Vec<f64>> = windows.iter().map(values).collect();
         let units =
             evidence.design.scaling.scale.iter().zip(evidence.emphasis()).map(|(scale, emphasis)| scale / emphasis);
         let least_units: Vec<f64> = units.take(self.measured.width()).collect();
@@ -113,24 +116,21 @@ impl Context<'_> {
         for round in 0..ROUNDS * usize::from(!windows.is_empty()) {
             let parts = windows.iter().map(|(_, span)| self.measured.part(span.run, span.rows.clone()));
             let data = self.measured.excerpt(parts);
-            let mut comparison = Comparison::new(
-                model,
-                model.written().expect("events make a model file"),
-                &data,
-                (0..parameters).collect(),
-                evidence.uncertain(),
-            )?;
-            comparison.units.clone_from(&units);
-            let (mut guess, all) =
-                (Guess { weights, starts, masked: Default::default() }, Window { runs: data.len(), rows: usize::MAX });
-            result = Some(improve(&mut comparison, &mut guess, all, round)?);
-            let cost =
-                |(_, misses): &(_, Vec<f64>)| misses.iter().map(|miss| miss * miss).sum::<f64>() / misses.len() as f64;
-            let residuals = comparison.residuals(&guess, all)?;
-            let costs: Vec<f64> = residuals.iter().map(cost).collect();
+            let mut problem = model.problem(&data)?;
+            problem.curves.set_networks(&networks)?;
+            let own = evidence.uncertain().into_iter().map(|state| Unknown::new(parameters + state, Scope::Record));
+            problem.unknowns = (0..parameters).map(|slot| Unknown::new(slot, Scope::Shared)).chain(own).collect();
+            for (column, &unit) in problem.columns.iter_mut().zip(&units) {
+                (column.noise, column.worst) = (NoiseModel::white(unit), unit * WORST_MISS);
+            }
+            let mut guess =
+                Guess::new(starts.into_iter().enumerate().map(|(record, values)| Shot::new(record, values)));
+            result = Some(improve(&mut problem, &mut guess, round)?);
+            let residuals = problem.misses(&guess, usize::MAX)?;
+            let costs: Vec<f64> = residuals.iter().map(|misses| dot(misses, misses) / misses.len() as f64).collect();
             // A column that the model fits badly must not outweigh one that it fits well.
             for (column, unit) in units.iter_mut().enumerate().filter(|_| evidence.is_noisy()) {
-                let misses = residuals.iter().flat_map(|(_, misses)| misses.iter().skip(column).step_by(data.width()));
+                let misses = residuals.iter().flat_map(|misses| misses.iter().skip(column).step_by(data.width()));
                 let large = misses.clone().filter(|miss| miss.abs() > 2.0 * evidence.noise_level()).count();
                 let size = (misses.map(|miss| miss * miss).sum::<f64>() / data.times().len() as f64).sqrt();
                 let is_misfit = 3 * large > data.times().len() || *unit > least_units[column];
@@ -139,8 +139,12 @@ impl Context<'_> {
             let mut rest = &costs[..];
             let of_kind = |same: &[(usize, Span)]| usual(rest.split_off(..same.len()).expect("each window has a cost"));
             let is_usual: Vec<bool> = windows.chunk_by(|a, b| a.0 == b.0).flat_map(of_kind).collect();
-            let kept = windows.into_iter().zip(guess.starts).zip(is_usual).filter(|&(_, is_usual)| is_usual);
-            (weights, (windows, starts)) = (guess.weights, kept.map(|(kept, _)| kept).unzip());
+            let kept = windows
+                .into_iter()
+                .zip(guess.shots.into_iter().map(|shot| shot.values))
+                .zip(is_usual)
+                .filter(|&(_, is_usual)| is_usual);
+            (networks, (windows, starts)) = (problem.curves.networks().to_vec(), kept.map(|(kept, _)| kept).unzip());
         }
         Ok(result)
     }
@@ -155,22 +159,20 @@ impl Context<'_> {
         parametrise(relative.coefficients());
         let model = self.model(&relative, count, None, &hybrid.weights())?;
         let measured = self.evidence.emphasis().iter().filter(|&&emphasis| emphasis > 0.0).count();
-        self.compare(&model, self.windows(hybrid), count, |comparison, guess, all, round| {
+        self.compare(&model, self.windows(hybrid), count, |problem, guess, round| {
             // The starts come first, or the windows that begin badly would drag the numbers along.
-            comparison.parameters.truncate(if round == 0 { 0 } else { count });
-            let cost = comparison.descend(&mut [guess], all, if round == 0 { 2 } else { 5 }, 0.0)?[0];
+            guess.held = (0..if round == 0 { count } else { 0 }).collect();
+            problem.descend(&mut [guess], Effort { iterations: if round == 0 { 2 } else { 5 }, ..Effort::FULL })?;
             if round + 1 < ROUNDS {
                 return Ok(());
             }
-            let freedom =
-                (comparison.data.times().len() * measured).saturating_sub(all.runs * comparison.states.len()).max(1);
-            let misses: Vec<_> = comparison.residuals(guess, all)?.into_iter().map(|(_, misses)| misses).collect();
+            let rows: usize = problem.records.iter().map(|record| record.times.len()).sum();
             let ending = Ending {
-                is_white: is_white(&misses, comparison.units.len()),
-                factors: &guess.weights,
-                normals: &comparison.linearise(&[guess], all)?[0],
-                cost,
-                freedom: freedom as f64,
+                is_white: is_white(&problem.misses(guess, usize::MAX)?, problem.columns.len()),
+                factors: &guess.shots[0].values[..count],
+                normals: &problem.linearise(&[guess], usize::MAX)?[0],
+                cost: guess.cost(),
+                freedom: (rows * measured).saturating_sub(problem.freedom(guess) - count).max(1) as f64,
             };
             ending.settle(&self.evidence.as_measured(), hybrid.coefficients());
             Ok(())
@@ -207,9 +209,9 @@ impl Context<'_> {
             return Ok(Vec::new());
         }
         let mut steps = 0..NETWORK_STEPS;
-        let weights = self.compare(&before, self.windows(hybrid), 0, |comparison, guess, all, round| {
-            comparison.train(guess, all, || round == 1 && steps.next().is_some() && pace.carry_on(0.5))?;
-            Ok(guess.weights.clone())
+        let weights = self.compare(&before, self.windows(hybrid), 0, |problem, guess, round| {
+            problem.train(guess, usize::MAX, || round == 1 && steps.next().is_some() && pace.carry_on(0.5))?;
+            Ok(problem.curves.networks().to_vec())
         })?;
         let after = Model { weights: weights.unwrap_or(before.weights.clone()), ..before.clone() };
         let [old, new] =

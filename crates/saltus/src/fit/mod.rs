@@ -6,6 +6,7 @@ mod options;
 mod stages;
 mod structure;
 mod summary;
+mod validation;
 
 use std::time::Instant;
 
@@ -14,9 +15,9 @@ use saltus_data::Runs;
 use saltus_learn::{Random, Scaling, Span, Split, Watch, find_breaks};
 
 pub use events::Unexplained;
-pub(crate) use events::switch_guards;
 pub use options::{Dtype, FitOptions, Order};
-pub use summary::{Coefficient, Decaying, Invariant, Summary, TrainingSummary, Validation};
+pub use summary::{Coefficient, Decaying, Invariant, Summary, TrainingSummary};
+pub use validation::Validation;
 
 use crate::{Model, Progress, Result, require};
 use stages::Fitting;
@@ -36,8 +37,43 @@ pub struct Fit {
     pub model: Model,
     /// What was found, and how well it predicts.
     pub summary: Summary,
-    /// The runs that the summary's validation is of, or the longest of them.
+    /// The runs that a found model's validation is of, or the longest of the runs.
     pub judged: Runs,
+    /// The data, with the model's columns.
+    pub data: Runs,
+    /// The model's curves at the data's rows.
+    pub fitted: Runs,
+    pub(crate) solved: Option<crate::grey_box::Solved>,
+}
+
+impl Fit {
+    /// Of a found model, before it is concluded.
+    fn unconcluded(model: Model, summary: Summary, judged: &Runs) -> Self {
+        Fit {
+            model,
+            summary,
+            judged: judged.clone(),
+            data: judged.excerpt([]),
+            fitted: judged.excerpt([]),
+            solved: None,
+        }
+    }
+
+    /// The text of a model file that simulates the fitted model, from the start of the first run.
+    pub fn to_toml(&self) -> String {
+        let mut description = self.model.described();
+        for (state, own) in description.state.iter_mut().enumerate() {
+            let is_refuted = self.summary.refuted_starts.contains(&own.start.name);
+            let column =
+                self.fitted.columns().iter().position(|column| column.symbol == self.model.columns[state].symbol);
+            let drawn = || column.filter(|_| !self.fitted.is_empty()).map(|column| self.fitted.row(0)[column]);
+            let start = self.summary.runs.first().map_or_else(drawn, |run| run["start"][&own.start.name].as_f64());
+            if let Some(start) = start.filter(|start| start.is_finite() && (is_refuted || own.learn == Some(true))) {
+                (own.start.value, own.learn) = (start.into(), Some(true));
+            }
+        }
+        description.to_string()
+    }
 }
 
 /// Learns a flow, its invariants and its events. The same data, options and seed give the same model at any thread count.
@@ -50,12 +86,14 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     let mut watch = Watch::new(progress, crate::seconds(options.budget));
     (watch.journal, watch.card) = (options.journal.as_deref(), options.card.as_ref());
     let mut random = Random::seed_from_u64(options.seed);
-    let split = Split::new(&data, options.holdout, &mut random);
+    let mut split = Split::new(&data, options.holdout, &mut random);
+    let test = split.reserve_test(FEWEST_INTERVALS);
     let intervals = split.intervals();
     let shortage =
         format!("there are {intervals} steps between rows to learn from, and a fit needs {FEWEST_INTERVALS}");
     require(intervals >= FEWEST_INTERVALS, &format!("{shortage}; give more rows, or check --run"))?;
     let inputs = structure::order_inputs(&mut data, options)?;
+    let measured = data.clone();
     let (judged, mut deviation) = (excerpt(&data, split.judged()), Scaling::moments(&data).1);
     deviation.truncate(data.width() - inputs.len());
     let given = Given { angles: structure::unwrap_angles(&mut data, deviation.len(), options)?, inputs, options };
@@ -78,15 +116,16 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
         let other = sound(fitting.fit(data, &breaks))?;
         best = if other.summary.validation.vpt > best.summary.validation.vpt { other } else { best };
     }
+    best.conclude(measured, &test)?;
     (best.summary.interrupted, best.summary.seconds) = (watch.is_interrupted(), began.elapsed().as_secs_f64());
     Ok(best)
 }
 
 /// The longest spans, or their beginnings, as runs of their own.
-fn excerpt(data: &Runs, spans: &[Span]) -> Runs {
+pub(crate) fn excerpt(data: &Runs, spans: &[Span]) -> Runs {
     let mut spans: Vec<&Span> = spans.iter().collect();
     spans.sort_by_key(|span| std::cmp::Reverse(span.rows.len()));
     spans.truncate(VALIDATION_RUNS);
-    let most_rows = (VALIDATION_NUMBERS / data.width() / spans.len()).max(100);
+    let most_rows = (VALIDATION_NUMBERS / data.width() / spans.len().max(1)).max(100);
     data.excerpt(spans.into_iter().map(|span| data.part(span.run, span.rows.clone()).leading(most_rows)))
 }

@@ -10,8 +10,8 @@ use super::hybrid::{Context, Keeping};
 use super::structure::{self, Given};
 use super::{FEWEST_INTERVALS, events, excerpt};
 use crate::completion::Completion;
+use crate::found::Found;
 use crate::invariants::Evaluator;
-use crate::model::Learned;
 use crate::{Error, Fit, FitOptions, Model, Order, Result, Summary, TrainingSummary, Unexplained, require};
 
 const SHORT_RECORD: usize = 100;
@@ -150,7 +150,8 @@ impl Fitting<'_> {
                 laws.improve(&evidence, &flow, pace.part(0.6, 0.7));
                 keeping = Keeping::new(&evidence, &hybrid, &laws);
             }
-            let model = context.finish(&hybrid, &keeping, pace.part(0.7, 1.0))?.with_step(self.split.step);
+            let mut model = context.finish(&hybrid, &keeping, pace.part(0.7, 1.0))?;
+            model.knowledge.step = Some(self.split.step);
             let crossings = context.crossings(&model, &context.avoided)?;
             for (&at, events) in context.avoided.iter().zip(&crossings) {
                 events.iter().flatten().for_each(|event| hybrid.kinds[event.event].breaks.push(at));
@@ -170,8 +171,8 @@ impl Fitting<'_> {
         Ok(Ok(fit))
     }
 
-    fn learned(&self, evidence: &Evidence<'_>, completion: Completion, outcome: &Outcome) -> Learned {
-        Learned {
+    fn learned(&self, evidence: &Evidence<'_>, completion: Completion, outcome: &Outcome) -> Found {
+        Found {
             measured: self.judged.columns().to_vec(),
             origin: evidence.runs.origin().clone(),
             completion,
@@ -197,11 +198,11 @@ impl Fitting<'_> {
         let mut learned = self.learned(evidence, completion, &outcome);
         let training = Some(TrainingSummary::new(&learned, evidence, &outcome, options));
         if let Some(smoother) = &learned.completion.smoother {
-            let model = Model::of(learned.clone(), outcome.model.weights.clone())?;
+            let model = learned.clone().model(outcome.model.weights.clone())?;
             learned.constraints = model.find_constraints(evidence.runs, smoother.window);
         }
         let card = options.card.clone().filter(|_| !outcome.model.weights.is_empty());
-        let model = Model::of(learned, outcome.model.weights)?.on(card);
+        let model = learned.model(outcome.model.weights)?.on(card);
         let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
         let mut summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
         if options.order == Order::Auto && evidence.couplings.is_empty() && evidence.path() < ONE_PASS {
@@ -209,12 +210,12 @@ impl Fitting<'_> {
                 .undecided
                 .push("one pass cannot show whether the columns are positions; if they are, pass --order 2".into());
         }
-        let events = events::switches(design, evidence.runs);
-        Ok(Fit {
+        let events = events::switches(design, &model, evidence.runs);
+        Ok(Fit::unconcluded(
             model,
-            judged: self.judged.clone(),
-            summary: Summary { training, events, broke_down: outcome.broke_down, ..summary },
-        })
+            Summary { training, events, broke_down: outcome.broke_down, ..summary },
+            &self.judged,
+        ))
     }
 
     fn with_jumps(
@@ -225,7 +226,7 @@ impl Fitting<'_> {
         mut hybrid: Hybrid,
         (laws, keeping): (&Laws, &Keeping),
     ) -> Result<Fit> {
-        let is_kept = |name: &String| model.invariants.iter().any(|kept| kept.0 == *name);
+        let is_kept = |name: &String| model.description.invariants.iter().any(|kept| kept.formula.name == *name);
         let kept = laws
             .found
             .iter()
@@ -236,17 +237,18 @@ impl Fitting<'_> {
         let training = Some(TrainingSummary::new(&learned, evidence, &hybrid.flow, self.given.options));
         let mut score = model.score(&self.judged, 0, &crate::quiet)?;
         // The laws hold between events, so that is where their drift is measured.
-        let smooth = Model::of(learned, hybrid.flow.model.weights.clone())?;
+        let smooth = learned.model(hybrid.flow.model.weights.clone())?;
         let pieces =
             excerpt(&evidence.runs.select(&(0..self.deviation.len()).collect::<Vec<_>>()), evidence.split.judged());
         score.invariants = smooth.score(&pieces, 0, &crate::quiet)?.invariants;
         let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
-        let events = [events::jumps(evidence, &hybrid, keeping), events::switches(design, evidence.runs)].concat();
-        Ok(Fit {
+        let events =
+            [events::jumps(evidence, &hybrid, keeping), events::switches(design, &smooth, evidence.runs)].concat();
+        Ok(Fit::unconcluded(
             model,
-            judged: self.judged.clone(),
-            summary: Summary { training, events, broke_down: hybrid.flow.broke_down, ..summary },
-        })
+            Summary { training, events, broke_down: hybrid.flow.broke_down, ..summary },
+            &self.judged,
+        ))
     }
 }
 

@@ -31,7 +31,7 @@ pub fn order_inputs(data: &mut Runs, options: &FitOptions) -> Result<Vec<Between
     if !order.is_sorted() {
         *data = data.select(&order);
     }
-    Ok((data.width() - inputs.len()..data.width()).map(|column| Between::of(data, column)).collect())
+    Ok((data.width() - inputs.len()..data.width()).map(|column| crate::inputs::between(data, column)).collect())
 }
 
 fn is_in(pairs: &[Pair], column: usize) -> bool {

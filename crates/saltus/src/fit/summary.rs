@@ -6,8 +6,8 @@ use saltus_solve::Projection;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::model::Learned;
-use crate::{Drift, Dtype, FitOptions, Score};
+use crate::found::Found;
+use crate::{Drift, Dtype, FitOptions, Score, Validation};
 
 /// What a fit found.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -27,15 +27,29 @@ pub struct Summary {
     pub unexplained: Vec<super::Unexplained>,
     /// Each state's rate as a formula, or null where a network gives it.
     pub flow: Map<String, Value>,
-    /// A model file's learned parameters, each with its `value` and `stderr`.
+    /// A model file's learned parameters, each with its `value` and `stderr`. One may also have a 95% `interval` from the
+    /// profile of the likelihood, the `bound` that it is on, or the `per` over whose groups it is a mean.
     pub parameters: Map<String, Value>,
-    /// Groups of parameters that the data sees only in combination or, for a group of one, not at all.
+    /// Of those that all runs share, by their two names.
+    pub covariance: Map<String, Value>,
+    /// A model file's derived values that are the same in all runs, each with its `value` and `stderr`.
+    pub derived: Map<String, Value>,
+    /// Groups of parameters and starts that the data sees only in combination or, for a group of one, not at all.
     pub unidentifiable: Vec<Vec<String>>,
+    /// The states whose written starts the data refutes, and that were estimated.
+    pub refuted_starts: Vec<String>,
+    /// For a model file, at its estimates and under its noise.
+    pub log_likelihood: Option<f64>,
+    /// For a model file, each column's noise: its `family`, `constant`, `proportional`, `correlation` and `tails`.
+    pub noise: Map<String, Value>,
+    /// For a model file, whether the fit came to an optimum. If not, its numbers are no estimates.
+    pub converged: Option<bool>,
     /// For a model file, the standard deviation of each observed column about the fit.
     pub residuals: Map<String, Value>,
     /// For a model file, how many times the data's noise those residuals are.
     pub misfit: Option<f64>,
-    /// For a model file, each run's fitted `start`, its `events` and its `status`.
+    /// For a model file, each run's `start` and `start_stderr`, its own `parameters` and `derived` values, its `events`, its `status`,
+    /// and the number of `pieces` that it was solved in.
     pub runs: Vec<Value>,
     /// How well the model predicts.
     pub validation: Validation,
@@ -89,17 +103,6 @@ pub struct Decaying {
     pub formula: String,
     /// Its rate, if that was found.
     pub rate: Option<String>,
-}
-
-/// The figures of a [`Score`] on the held-out data.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Validation {
-    /// The mean squared error of one step, in the data's units.
-    pub one_step: f64,
-    /// The valid prediction time.
-    pub vpt: f64,
-    /// False if nothing was held out, so that the figures are of training data.
-    pub held_out: bool,
 }
 
 /// How a model was trained.
@@ -159,7 +162,7 @@ pub struct TrainingSummary {
 }
 
 impl TrainingSummary {
-    pub(super) fn new(learned: &Learned, evidence: &Evidence<'_>, outcome: &Outcome, options: &FitOptions) -> Self {
+    pub(super) fn new(learned: &Found, evidence: &Evidence<'_>, outcome: &Outcome, options: &FitOptions) -> Self {
         let (design, measured) = (&learned.design, learned.deviation.len());
         let symbol = |state: usize| design.symbols[state].clone();
         let network = design.network.as_ref();
@@ -173,7 +176,7 @@ impl TrainingSummary {
             base: network.map(|network| network.base),
             formulas: network.is_none() || design.has_formulas(),
             explained: outcome.explains_all,
-            equations: if network.is_none() { design.printed_rates(true, 0) } else { Vec::new() },
+            equations: if network.is_none() { design.printed_rates(true) } else { Vec::new() },
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
             noisy: evidence.is_noisy(),
@@ -268,8 +271,8 @@ impl Summary {
             next_drift: laws.next_drift,
             decaying: decaying.collect(),
             undecided: laws.doubts.iter().map(explain).collect(),
-            flow: symbols.iter().cloned().zip(design.printed_rates(false, 0).into_iter().map(Value::from)).collect(),
-            validation: Validation { one_step: score.one_step, vpt: score.vpt, held_out },
+            flow: symbols.iter().cloned().zip(design.printed_rates(false).into_iter().map(Value::from)).collect(),
+            validation: Validation { one_step: score.one_step, vpt: score.vpt, held_out, ..Default::default() },
             ..Default::default()
         }
     }

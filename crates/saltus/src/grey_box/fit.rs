@@ -1,23 +1,109 @@
-//! Fits a model file through its events, and says what was found.
+//! Fits a model file.
 
 use std::time::Instant;
 
-use rand::SeedableRng;
-use saltus_data::{Run, Runs};
-use saltus_learn::{Random, least_squares};
-use serde_json::json;
+use saltus_data::Runs;
+use saltus_learn::estimate::{Guess, Plan, Problem, Scope, Shot, Unknown};
+use saltus_model::Start;
 
-use super::comparison::{Comparison, Guess, Window};
-use super::search::{GUESSES, SEARCHED, noise_share, search, with_networks};
-use crate::{Error, Fit, FitOptions, Model, Progress, Result, Summary, Validation, require, require_positive};
+use super::estimates::Findings;
+use super::predict::Solved;
+use crate::forecast_errors::ForecastErrors;
+use crate::{Error, Fit, FitOptions, Model, Progress, Result, Validation, require, require_positive};
 
 const MOST_STARTS: usize = 1_000_000;
 const NETWORK_STEPS: usize = 1000;
+/// Networks take this share of their steps on the data that was not held out, and the rest on all of it.
+const BEFORE_TEST: f64 = 0.8;
 pub const NOTHING_TO_LEARN: &str =
     "the model file has nothing to learn; mark a parameter as in `k = { start = 1, learn = true }`";
 
-/// Learns a model file's marked parameters and its networks, and each run's start. The data has the file's observed
-/// columns and inputs. Of the options, `seed`, `steps` (for networks), `starts`, `budget` and `card` apply.
+impl Model {
+    /// The group that a run is in, by a parameter's `per`.
+    pub(super) fn group_of(&self, data: &Runs, per: &str, run: usize) -> Option<String> {
+        let label = data.run(run).label;
+        if per == "run" { Some(label.to_owned()) } else { data.group(per, label).map(String::from) }
+    }
+
+    fn scope_of(&self, data: &Runs, parameter: usize) -> Result<Scope> {
+        let (own, mut numbers) = (&self.description.parameters[parameter], std::collections::HashMap::new());
+        let Some(per) = own.per.as_deref().filter(|&per| per != "run") else {
+            return Ok(if own.per.is_some() { Scope::Record } else { Scope::Shared });
+        };
+        let number = |run: usize| {
+            let (group, next) = (self.group_of(data, per, run)?, numbers.len());
+            Some(*numbers.entry(group).or_insert(next))
+        };
+        let fault = || {
+            Error(format!(
+                "line {}: `{}` is per `{per}`, which is neither `run` nor a column of the data",
+                own.line, own.name
+            ))
+        };
+        (0..data.len()).map(number).collect::<Option<_>>().map(Scope::Groups).ok_or_else(fault)
+    }
+
+    /// Gives the problem its unknowns, and says what else the fit is to know and where it begins.
+    fn pose(&self, data: &Runs, problem: &mut Problem<'_>, options: &FitOptions) -> Result<(Plan, Guess)> {
+        let (file, observed_as, parameters) = (&self.file.spelt, self.observed_as(), self.description.parameters.len());
+        let is_restarted = |state: &usize| file.moves(*state) || observed_as[*state].is_some();
+        let kind = |state: usize| self.file.starts.kinds[state];
+        let is_free = |state: &usize| {
+            kind(*state) != Start::Kept && (is_restarted(state) || file.state[*state].learn == Some(true))
+        };
+        let free: Vec<usize> = (0..self.columns.len()).filter(is_free).collect();
+        let first = self.first_guess(&problem.records, &free)?;
+        let unknown = |state: usize| {
+            self.start_unknown(
+                state,
+                Some(first.shots[0].values[parameters + state]).filter(|x| !x.is_nan()).unwrap_or(0.0),
+            )
+        };
+        let learned = [self.learned(true), self.learned(false)].concat().into_iter();
+        let mut unknowns: Vec<Unknown> =
+            learned.map(|k| Ok(self.parameter_unknown(k, self.scope_of(data, k)?))).collect::<Result<_>>()?;
+        unknowns.sort_by_key(|own| own.scope == Scope::Record);
+        problem.unknowns = unknowns.into_iter().chain(free.iter().copied().map(unknown)).collect();
+        let written = |state: usize| match kind(state) {
+            Start::Written(value) => Some((parameters + state, value)),
+            _ => None,
+        };
+        let plan = Plan {
+            stated: (0..self.seen.len()).map(|column| self.stated_noise(column).map(|noise| noise.kind)).collect(),
+            written: free.iter().copied().filter_map(written).collect(),
+            shows_all: (0..self.columns.len()).all(|k| observed_as[k].is_some() || !file.moves(k) && !file.is_reset(k)),
+            restarts: (0..self.columns.len()).filter(is_restarted).map(unknown).collect(),
+            observed_as,
+            starts: options.starts,
+            seed: options.seed,
+        };
+        Ok((plan, first))
+    }
+}
+
+/// The measured rows that some shots did not see, each after the row before them, and what the shots make of those.
+fn forecasts(model: &Model, data: &Runs, problem: &mut Problem<'_>, shots: &[(Shot, usize)]) -> Result<[Runs; 2]> {
+    let columns = model.measured()[..model.seen.len()].to_vec();
+    let (mut measured, mut predicted) = (Runs::of(columns.clone()), Runs::of(columns));
+    let rows = problem.along(shots.iter().map(|(shot, _)| shot), usize::MAX, |problem, shot, curve| -> Vec<f64> {
+        (0..problem.rows(shot, usize::MAX))
+            .flat_map(|row| problem.columns.iter().map(move |own| (row, own.mean)))
+            .map(|(row, mean)| curve.values.at(row, mean))
+            .collect()
+    })?;
+    for ((shot, first), values) in shots.iter().zip(rows) {
+        let (record, width) = (&problem.records[shot.record], measured.width());
+        let (label, rows) = (data.run(record.run).label, first - 1..record.times.len());
+        let cells: Vec<f64> =
+            rows.clone().flat_map(|row| (0..width).map(move |column| record.cell(row, column))).collect();
+        measured.push_computed(label, &record.times[rows.clone()], &cells);
+        predicted.push_computed(label, &record.times[rows.clone()], &values[rows.start * width..]);
+    }
+    Ok([measured, predicted])
+}
+
+/// Learns a model file's marked parameters and its networks, the starts that it leaves open, and the noise. The data has
+/// the file's observed columns and inputs. Of the options, `seed`, `steps` (for networks), `starts`, `budget` and `card` apply.
 pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Progress<'_>) -> Result<Fit> {
     let began = Instant::now();
     require_positive("--budget", options.budget)?;
@@ -28,119 +114,98 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     )?;
     let mut model = model.clone().on(options.card.clone());
     model.quieten_networks();
-    let model = model.observing(data)?;
-    let data = model.align(data)?;
-    let file = model.written().ok_or_else(|| Error("--model takes a model file".to_owned()))?;
-    let parameters: Vec<usize> = (0..file.parameters.len()).filter(|&k| file.parameters[k].learn).collect();
-    let has_networks = model.weights.len() > file.parameters.len();
-    require(has_networks || !parameters.is_empty(), NOTHING_TO_LEARN)?;
-    require(!has_networks || options.starts.is_none(), "--starts is for a model file without networks")?;
-    let states =
-        (0..model.columns.len()).filter(|&k| file.rates[k].is_some() || file.observed_as[k].is_some()).collect();
-    let pieces = (!file.observed_as.contains(&None)).then(|| pieces(&data)).flatten();
-    let fitted = pieces.as_ref().unwrap_or(&data);
-    let mut comparison = Comparison::new(&model, file, fitted, parameters, states)?;
-    let (values, unknowns) = (
-        fitted.times().len() * comparison.units.len(),
-        comparison.parameters.len() + fitted.len() * comparison.states.len(),
-    );
+    let mut model = model.observing(data)?;
+    let data = model.aligned(data, &model.columns_to_fit())?;
+    let (parameters, has_networks) =
+        (model.description.parameters.len(), model.description.learned_networks().next().is_some());
+    let has_free_start = model.description.state.iter().any(|state| state.learn == Some(true));
     require(
-        values > unknowns,
-        &format!("{values} measured values cannot settle {unknowns} unknowns; give longer runs"),
+        has_networks || has_free_start || model.description.parameters.iter().any(|own| own.learn),
+        NOTHING_TO_LEARN,
     )?;
+    require(!has_networks || options.starts.is_none(), "--starts is for a model file without networks")?;
+    model.check_cells(&data)?;
+    let mut problem = model.problem(&data)?;
+    let (mut plan, fresh) = model.pose(&data, &mut problem, options)?;
+    let (cells, unknowns) =
+        (problem.count(&fresh, usize::MAX), problem.freedom(&fresh) - data.len() * plan.written.len());
+    require(cells > unknowns, &format!("{cells} measured values cannot settle {unknowns} unknowns; give longer runs"))?;
 
     let mut interrupted = false;
     let mut carry_on = |done: f64| {
         interrupted |= !progress(done);
         !interrupted && options.budget.is_none_or(|budget| began.elapsed().as_secs_f64() < budget)
     };
-    let first = comparison.first_guess(&model)?;
-    let mut guess = if has_networks {
-        with_networks(&mut comparison, first, options.steps.unwrap_or(NETWORK_STEPS), &mut carry_on)?
-    } else {
-        // A card takes the usual guesses in the time of one.
-        let together = options.starts.or(options.card.as_ref().map(|_| GUESSES));
-        search(&mut comparison, &first, together, &mut Random::seed_from_u64(options.seed), &mut carry_on)?
-    };
-    let all = Window { runs: fitted.len(), rows: usize::MAX };
-    // Maximum likelihood: each column's residuals are weighed by their own size.
-    for round in 0..3 {
-        if carry_on(0.9 + 0.03 * f64::from(round)) {
-            comparison.descend(&mut [&mut guess], all, 30, 0.0)?;
-        }
-        reweigh(&mut comparison, &guess, all, values - unknowns)?;
-    }
-    let mut summary = summarise(&model, &mut comparison, &guess, all)?;
-    // The units are now the residuals' sizes.
-    summary.misfit = Some(noise_share(&comparison).recip());
-    let model = Model { weights: guess.weights, ..model.clone() };
-    let score = model.score(&data, 0, &crate::quiet)?;
-    summary.validation = Validation { one_step: score.one_step, vpt: score.vpt, held_out: false };
-    (summary.invariants, summary.interrupted, summary.seconds) =
-        (score.invariants.into_iter().map(Into::into).collect(), interrupted, began.elapsed().as_secs_f64());
-    Ok(Fit { model, summary, judged: data.into_owned() })
-}
-
-/// Very long runs in pieces that share their end rows. From one start, the solver's own error would outgrow the noise.
-fn pieces(data: &Runs) -> Option<Runs> {
-    let of_run = |run: usize| {
-        let (first, steps) = (data.rows_of(run).start, data.rows_of(run).len() - 1);
-        let count = steps.div_ceil(SEARCHED.rows - 1).max(1);
-        (0..count)
-            .map(move |piece| data.part(run, first + piece * steps / count..first + (piece + 1) * steps / count + 1))
-    };
-    data.iter().any(|run| run.times.len() > SEARCHED.rows).then(|| data.excerpt((0..data.len()).flat_map(of_run)))
-}
-
-/// Makes each column's unit the standard deviation of its residuals, which have `freedom` degrees in all.
-fn reweigh(comparison: &mut Comparison<'_>, guess: &Guess, all: Window, freedom: usize) -> Result<()> {
-    let (residuals, width) = (comparison.residuals(guess, all)?, comparison.units.len());
-    let deviation = saltus_learn::Scaling::moments(comparison.data).1;
-    for (column, unit) in comparison.units.iter_mut().enumerate() {
-        let squares: f64 =
-            residuals.iter().flat_map(|(_, run)| run.iter().skip(column).step_by(width)).map(|r| r * r).sum();
-        *unit = (*unit * (squares * width as f64 / freedom as f64).sqrt()).max(1e-8 * deviation[column]);
-    }
-    Ok(())
-}
-
-fn summarise(model: &Model, comparison: &mut Comparison<'_>, guess: &Guess, all: Window) -> Result<Summary> {
-    let (file, data) = (comparison.file, comparison.data);
-    let (errors, groups) =
-        least_squares::uncertainty(&comparison.linearise(&[guess], all)?[0], comparison.parameters.len());
-    let solutions: Vec<_> = comparison.residuals(guess, all)?.into_iter().map(|(solution, _)| solution).collect();
-    let name = |k: usize| file.parameters[comparison.parameters[k]].name.clone();
-    let parameter = |(k, error): (usize, Option<f64>)| {
-        (name(k), json!({ "value": guess.weights[comparison.parameters[k]], "stderr": error }))
-    };
-    let event = |(index, name): (usize, &str)| {
-        let count = solutions.iter().flat_map(|solution| &solution.events).filter(|event| event.event == index).count();
-        json!({ "name": name, "when": file.guards[index], "count": count })
-    };
-    let names = || model.columns().iter().map(|column| column.symbol.clone());
-    let run = |pieces: &[usize]| {
-        let start: serde_json::Value = names().zip(guess.starts[pieces[0]].iter().copied()).collect();
-        let solved = || pieces.iter().map(|&piece| &solutions[piece]);
-        let status = solved().map(|piece| piece.status).reduce(|a, b| if a.is_complete() { b } else { a });
-        let events = solved().flat_map(|piece| &piece.events);
-        let events: Vec<_> = events.map(|event| json!({ "name": model.event_label(event), "t": event.time })).collect();
-        json!({ "run": data.run(pieces[0]).label, "status": status, "start": start, "events": events })
-    };
-    let goes_on = |a: Run<'_>, b: Run<'_>| a.label == b.label && a.times.last() == b.times.first();
-    let pieces: Vec<usize> = (0..data.len()).collect();
-    Ok(Summary {
-        events: model.event_names().into_iter().enumerate().map(event).collect(),
-        flow: names().zip(&file.rates).map(|(name, rate)| (name, json!(rate.as_deref().unwrap_or("0")))).collect(),
-        parameters: errors.into_iter().enumerate().map(parameter).collect(),
-        unidentifiable: groups.into_iter().map(|group| group.into_iter().map(name).collect()).collect(),
-        residuals: file
-            .measured
+    let own_starts = |problem: &Problem<'_>, guess: &Guess| -> Vec<Unknown> {
+        problem
+            .unknowns
             .iter()
-            .zip(&comparison.units)
-            .map(|(column, unit)| (column.name.clone(), json!(unit)))
-            .collect(),
-        runs: pieces.chunk_by(|&a, &b| goes_on(data.run(a), data.run(b))).map(run).collect(),
-        broke_down: solutions.iter().any(|solution| !solution.status.is_complete()),
-        ..Default::default()
-    })
+            .filter(|own| own.slot >= parameters && !guess.shots[0].values[own.slot].is_nan())
+            .cloned()
+            .collect()
+    };
+    let (mut first, mut tested) = (fresh.clone(), None);
+    if has_networks {
+        let (steps, mut fold) = (options.steps.unwrap_or(NETWORK_STEPS), problem.folds(&first, false).remove(0));
+        let before = (BEFORE_TEST * steps as f64).ceil() as usize;
+        problem.teach(&mut fold.guess, &plan, before, false, &mut |done| carry_on(0.7 * done))?;
+        let (taught, given) = (fold.guess.shots.clone(), model.rows_for(&own_starts(&problem, &fresh)));
+        let unseen = problem.predicted(vec![fold], data.len(), &fresh, given)?;
+        tested = Some(forecasts(&model, &data, &mut problem, &unseen)?);
+        for shot in
+            taught.into_iter().chain(unseen.into_iter().map(|own| own.0)).filter(|shot| shot.record < data.len())
+        {
+            first.shots[shot.record] = shot.clone();
+        }
+        problem.teach(&mut first, &plan, steps - before, true, &mut |done| carry_on(0.7 + 0.2 * done))?;
+        plan.starts = Some(1);
+    }
+    let estimate = problem.maximise(&first, &plan, &mut |done| carry_on(if has_networks { 0.9 } else { done }))?;
+    model.check_likelihood(&data, &mut problem, &estimate.guess)?;
+    let posterior = problem.posterior(&estimate)?;
+    let is_thorough = estimate.guess.has_converged && carry_on(0.92);
+    let intervals = if is_thorough { problem.profile(&estimate.guess, &posterior)? } else { Vec::new() };
+    if tested.is_none() && is_thorough {
+        let (records, given) = (problem.records.len(), model.rows_for(&own_starts(&problem, &estimate.guess)));
+        let mut folds = problem.folds(&estimate.guess, true);
+        problem.refit(&mut folds)?;
+        let unseen = problem.predicted(folds, records, &fresh, given)?;
+        tested = Some(forecasts(&model, &data, &mut problem, &unseen)?);
+    }
+    model.weights[parameters..].copy_from_slice(problem.curves.networks());
+
+    let surveys = problem.survey(&vec![None; plan.stated.len()]);
+    let spreads: Vec<f64> = surveys.iter().map(|survey| survey.spread).collect();
+    let findings = Findings {
+        model: &model,
+        data: &data,
+        plan: &plan,
+        estimate: &estimate,
+        posterior: &posterior,
+        intervals: &intervals,
+    };
+    let (mut summary, fitted) = findings.summary(&mut problem, &surveys)?;
+    let (uncertainty, typical) = findings.uncertainty(&problem);
+    let solved = Solved::new(&problem, estimate.guess.shots.iter().cloned().zip(posterior.shots.iter().cloned()));
+    model.weights[..parameters].copy_from_slice(&typical);
+    let tested = tested.filter(|[measured, _]| !measured.is_empty());
+    let errors = tested
+        .as_ref()
+        .filter(|_| has_networks)
+        .and_then(|[measured, predicted]| ForecastErrors::new(&model, &[[measured, predicted]], &spreads));
+    (model.knowledge.uncertainty, model.knowledge.errors) = (Some(uncertainty), errors);
+    model.knowledge.step = model.knowledge.step.or(crate::grid::even_step(&data));
+
+    let judged = crate::fit::excerpt(&*model.align(&data)?, &saltus_learn::Span::all(&data));
+    let steps = (!judged.is_empty() && model.shows_states() && model.learned(false).is_empty())
+        .then(|| model.score(&judged, 0, &crate::quiet).ok())
+        .flatten();
+    let [measured, predicted] =
+        tested.as_ref().map_or([&*data, &fitted], |[measured, predicted]| [measured, predicted]);
+    summary.validation = Validation::new(&model, &data, [measured, predicted], &spreads, tested.is_some());
+    summary.validation.one_step = steps.as_ref().map_or(f64::NAN, |score| score.one_step);
+    summary.invariants = steps.into_iter().flat_map(|score| score.invariants).map(Into::into).collect();
+    (summary.interrupted, summary.seconds) = (interrupted, began.elapsed().as_secs_f64());
+    drop(problem);
+    Ok(Fit { model, summary, judged, data: data.into_owned(), fitted, solved: Some(solved) })
 }

@@ -1,11 +1,11 @@
-//! Model files against data: fitting their parameters and networks, and predicting from partly observed starts.
+//! Models against data, through the estimator: fitting a model file, and predicting from what data shows of a start.
 
-mod comparison;
-mod descent;
+mod checks;
+mod estimates;
 mod fit;
-mod observed;
-mod search;
+mod posing;
+mod predict;
 
-pub(crate) use comparison::{Comparison, Guess, Window};
 pub(crate) use fit::NOTHING_TO_LEARN;
 pub use fit::fit_model;
+pub(crate) use predict::Solved;

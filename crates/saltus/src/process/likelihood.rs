@@ -36,7 +36,7 @@ impl Track {
 impl Likelihood {
     pub fn new(model: &Model, settings: Settings) -> Result<Self> {
         let advice = "the model is no point process; give it an event with a `rate` and no `threshold`";
-        let file = model.written().ok_or_else(|| Error(advice.to_owned()))?;
+        let file = &model.file;
         let (system, mut kinds, mut countdowns) = (&model.system, Vec::new(), Vec::new());
         let pick = |event: usize| file.marks[event].as_ref().and_then(|marks| Some((marks.pick?, marks.names.len())));
         for (index, event) in system.events.iter().enumerate() {
@@ -49,7 +49,7 @@ impl Likelihood {
             kinds.extend((0..pick(index).map_or(1, |(_, count)| count)).map(|mark| (index, mark)));
             countdowns.push(countdown);
         }
-        let surprise = file.surprise.filter(|_| !kinds.is_empty()).ok_or_else(|| Error(advice.to_owned()))?;
+        let surprise = file.spelt.surprise.filter(|_| !kinds.is_empty()).ok_or_else(|| Error(advice.to_owned()))?;
         let kick = |&(event, mark): &(usize, usize), is_scored: bool| {
             let own = &system.events[event];
             let countdown = own.chance.countdown.expect("it is a threshold event");

@@ -20,7 +20,6 @@ use serde_json::{Map, Value, json};
 pub use likelihood::{Likelihood, Track};
 pub use score::ProcessScore;
 
-use crate::model::Kind;
 use crate::{Model, Progress, Result, SimulateOptions, quiet, require, require_positive};
 
 const MOST_MARKS: usize = 32;
@@ -194,9 +193,7 @@ pub fn fit_process(data: &Events, options: &ProcessOptions, progress: Progress<'
         (_, Some((ProcessKind::Neural, trained))) => trained,
         _ => kind.fit(data, options, pace)?,
     };
-    if let Kind::Written(file) = &mut model.kind {
-        (file.span, file.origin) = (Some(data.span()), Some(data.origin.clone()));
-    }
+    (model.knowledge.span, model.knowledge.origin) = (Some(data.span()), Some(data.origin.clone()));
     let tested = if log_likelihood.is_nan() { data } else { &data.leading(MOST_TESTED) };
     let (score, intervals) = rayon::join(|| model.score_process(tested, false), || intervals(&model, &compared));
     let score = score?;

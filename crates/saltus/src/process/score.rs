@@ -31,8 +31,7 @@ impl Model {
     pub(crate) fn likelihood(&self, data: &Events) -> Result<Likelihood> {
         let is_hidden =
             |event: &saltus_solve::Event| event.chance.random_countdown().is_none() && !event.chance.draws.is_empty();
-        let is_random =
-            self.written().is_some_and(|file| file.starts.is_random()) || self.system.events.iter().any(is_hidden);
+        let is_random = self.file.starts.is_random() || self.system.events.iter().any(is_hidden);
         require(
             !is_random,
             "the model draws numbers that event times do not show, so it has no likelihood; make them constants",
@@ -62,8 +61,7 @@ impl Model {
             last -= likelihood.integral(&solution.state);
         }
         let slopes = gradient.then(|| self.process_gradient(&likelihood, data)).transpose()?;
-        let names =
-            self.written().into_iter().flat_map(|file| &file.parameters).map(|parameter| parameter.name.clone());
+        let names = self.description.parameters.iter().map(|parameter| parameter.name.clone());
         Ok(ProcessScore {
             log_likelihood: solutions.iter().map(|solution| likelihood.value(solution)).sum(),
             events: data.count(),

@@ -14,8 +14,7 @@ pub fn fit(model: &Model, data: &Events, steps: Option<usize>, pace: Pace<'_>) -
     model.quieten_networks();
     // What cannot be followed at the first guess is the user's to hear of.
     model.score_process(data, false)?;
-    let (mut likelihood, parameters) =
-        (model.likelihood(data)?, model.written().map_or(Vec::new(), |file| file.parameters.clone()));
+    let (mut likelihood, parameters) = (model.likelihood(data)?, model.description.parameters.clone());
     let free: Vec<usize> =
         (0..model.weights.len()).filter(|&k| parameters.get(k).is_none_or(|parameter| parameter.learn)).collect();
     require(!free.is_empty(), crate::grey_box::NOTHING_TO_LEARN)?;

@@ -9,8 +9,7 @@ use crate::{ControlFit, Result, SimulateOptions, quiet};
 const MOST_STATES: usize = 12;
 
 pub fn control(ControlFit { model, summary }: &ControlFit) -> Result<Report> {
-    let (file, until) =
-        (model.written().expect("a policy is in a model file"), model.span().map_or(1.0, |span| span[1]));
+    let (file, until) = (&model.file, model.span().map_or(1.0, |span| span[1]));
     let options = SimulateOptions {
         every: Some(until / 1000.0),
         seed: crate::control::FRESH_SEED,

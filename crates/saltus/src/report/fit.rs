@@ -9,7 +9,6 @@ use super::portrait::portrait;
 use super::typeset::equation;
 use super::{Report, plots, table};
 use crate::invariants::Evaluator;
-use crate::model::Kind;
 use crate::score::VALID;
 use crate::{Fit, Model, PredictOptions, Prediction, Result, Summary, quiet, short};
 
@@ -83,22 +82,20 @@ fn trust(model: &Model, measured: &Runs, predicted: &Runs) -> (Plot, String) {
 
 /// How far each invariant strays in the first run: from its start, or from its value since the last event.
 fn drifts(model: &Model, first: &Runs, prediction: &Prediction) -> Result<Vec<Plot>> {
-    if model.invariants.is_empty() || prediction.runs.columns() != model.columns() {
+    if model.description.invariants.is_empty() || prediction.runs.columns() != model.columns() {
         return Ok(Vec::new());
     }
     let mut free = model.clone();
     free.system.invariants = None;
-    if let Kind::Learned(learned) = &mut free.kind {
-        learned.constraints.clear();
-    }
+    free.knowledge.starting.iter_mut().for_each(|starting| starting.constraints.clear());
     let unprojected = model
         .system
         .invariants
         .is_some()
         .then(|| free.predict(first, &PredictOptions::default(), &quiet))
         .transpose()?;
-    let measured = model.observed().is_none().then(|| model.states(first)).transpose()?;
-    let mut evaluator = Evaluator::values(&model.gauged, &model.scaling, &model.weights);
+    let measured = model.shows_states().then(|| model.states(first)).transpose()?;
+    let mut evaluator = Evaluator::values(&model.file.gauged, &model.scaling, &model.weights);
     let mut series = |name: &'static str, mark: Mark, runs: &Runs| {
         let mut rows = Vec::new();
         evaluator
@@ -112,7 +109,7 @@ fn drifts(model: &Model, first: &Runs, prediction: &Prediction) -> Result<Vec<Pl
     let piece = |time: f64| events.partition_point(|event| event.time <= time);
     let plot = |law: usize| {
         all.iter().fold(
-            Plot::new("t", &format!("change of {}", model.invariants[law].0)).logarithmic(true),
+            Plot::new("t", &format!("change of {}", model.description.invariants[law].formula.name)).logarithmic(true),
             |plot, (name, mark, rows)| {
                 let rounding = f64::EPSILON * rows[0].1[law].abs().max(0.1);
                 let pieces = rows.chunk_by(|a, b| piece(a.0) == piece(b.0));
@@ -122,7 +119,7 @@ fn drifts(model: &Model, first: &Runs, prediction: &Prediction) -> Result<Vec<Pl
             },
         )
     };
-    Ok(some(model.invariants.len()).map(plot).collect())
+    Ok(some(model.description.invariants.len()).map(plot).collect())
 }
 
 fn evidence(summary: &Summary) -> Markup {
@@ -145,7 +142,19 @@ fn evidence(summary: &Summary) -> Markup {
 }
 
 /// What comes under the findings.
-pub fn fit(Fit { model, summary, judged }: &Fit) -> Result<Report> {
+pub fn fit(fit: &Fit) -> Result<Report> {
+    let body = html! {
+        h2 { "The model" }
+        (formulas(&fit.summary))
+        @if fit.summary.converged == Some(true) { h2 { "The estimates" } (super::curves::estimates(&fit.summary)) }
+        (super::curves::curves(fit)?)
+        @if fit.solved.is_none() { (predictions(fit)?) }
+    };
+    Ok(Report { body, files: Vec::new() })
+}
+
+/// How a found model predicts the runs that it is judged on.
+fn predictions(Fit { model, summary, judged, .. }: &Fit) -> Result<Markup> {
     let most_rows = (MOST_NUMBERS / judged.width() / judged.len().min(MOST_RUNS)).max(100);
     let measured = judged.excerpt(judged.iter().take(MOST_RUNS).map(|run| run.leading(most_rows)));
     let measured = model.align(&measured)?;
@@ -176,22 +185,20 @@ pub fn fit(Fit { model, summary, judged }: &Fit) -> Result<Report> {
         planes.into_iter().map(|plane| portrait(model, &measured, &prediction, at_events.as_ref(), plane)).collect();
     let ((errors, verdict), drifts) = (trust(model, &measured, predicted), drifts(model, &first, &prediction)?);
     let source = if summary.validation.held_out {
-        "was kept out of training"
+        "was kept out of training, and chose nothing"
     } else {
-        "was also trained on, so this flatters the model"
+        "also shaped the model, so this flatters the model"
     };
-    let body = html! {
-        h2 { "The model" }
-        (formulas(summary))
+    Ok(html! {
         h2 { "Predictions" }
         p { "Run " (run.label) ", predicted from its start alone. It " (source) "." }
         (plots(&[], &some(measured.width() - model.input_count()).map(over_time).collect::<Vec<_>>()))
         @if !portraits.is_empty() { h2 { "Phase portraits" } (plots(&[], &portraits)) }
         @if !drifts.is_empty() { h2 { "The invariants over time" } @if !events.is_empty() { p { "Each change is since the last predicted event." } } (plots(&[], &drifts)) }
-        @if summary.training.is_some() { h2 { "How many invariants there are" } (evidence(summary)) }
+        h2 { "How many invariants there are" }
+        (evidence(summary))
         h2 { "How far ahead to trust it" }
         p { (verdict) }
         (plots(&[errors], &[]))
-    };
-    Ok(Report { body, files: Vec::new() })
+    })
 }

@@ -1,6 +1,7 @@
 //! One self-contained page for each result. Users' text goes in only through templates that escape it.
 
 mod control;
+mod curves;
 mod fit;
 mod plot;
 mod portrait;
@@ -18,7 +19,7 @@ use plot::Plot;
 
 const MOST_LINES: usize = 120;
 
-/// What a page says, and the plots that are also files of their own.
+/// What a page says, and the files that go with it.
 pub struct Report {
     pub body: Markup,
     pub files: Vec<(&'static str, String)>,

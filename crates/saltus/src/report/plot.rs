@@ -24,6 +24,8 @@ pub enum Mark {
     Dots(usize),
     /// So small and many that they are a curve.
     Specks(usize),
+    /// The outline of a pale area.
+    Band,
 }
 
 struct Series {
@@ -101,6 +103,18 @@ impl Plot {
         self
     }
 
+    /// From rows of an abscissa, a low end and a high end.
+    pub fn band(mut self, name: &str, rows: impl IntoIterator<Item = [f64; 3]>) -> Self {
+        let rows: Vec<[f64; 3]> = rows.into_iter().filter(|row| row.iter().all(|x| x.abs() < 1e290)).collect();
+        let [low, high] = [1, 2].map(|end| thinned(rows.iter().map(|row| (row[0], row[end])).collect()));
+        self.series.push(Series {
+            name: name.to_owned(),
+            mark: Mark::Band,
+            points: low.into_iter().chain(high.into_iter().rev()).collect(),
+        });
+        self
+    }
+
     pub fn svg(&self) -> String {
         let mut text = String::new();
         self.draw(&mut text).expect("a string can be written to");
@@ -139,6 +153,7 @@ impl Plot {
         for Series { name, mark, points } in &self.series {
             let style = match *mark {
                 Mark::Data => GREY.stroke_width(5 * ZOOM),
+                Mark::Band => COLOURS[0].mix(0.18).filled(),
                 Mark::Line(colour) | Mark::Dots(colour) | Mark::Specks(colour) => {
                     COLOURS[colour % COLOURS.len()].filled().stroke_width(ZOOM + 1)
                 }
@@ -147,6 +162,7 @@ impl Plot {
                 Mark::Dots(_) => chart.draw_series(
                     points.iter().step_by(points.len() / 150 + 1).map(|&point| Circle::new(point, 3 * ZOOM, style)),
                 )?,
+                Mark::Band => chart.draw_series([Polygon::new(points.clone(), style)])?,
                 Mark::Specks(_) => {
                     chart.draw_series(points.iter().map(|&point| Circle::new(point, ZOOM + 1, style)))?
                 }

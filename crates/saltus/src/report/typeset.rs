@@ -77,14 +77,12 @@ fn part<'g>(node: Var<'g>, names: &[(String, Var<'g>)]) -> Part {
 /// Nothing, if it is too long or calls a network.
 fn typeset(text: &str) -> Option<Markup> {
     let graph = Graph::new();
-    let free = formula::names_in(text)
-        .ok()
-        .filter(|_| text.len() <= MOST_CHARACTERS)?
-        .into_iter()
-        .filter(|name| !formula::is_built_in(name));
+    let expression: formula::Expression = text.parse().ok().filter(|_| text.len() <= MOST_CHARACTERS)?;
+    let free = expression.names().into_iter().filter(|name| !formula::is_built_in(name));
     let names: Vec<_> = free.map(|name| (name.to_owned(), graph.input(Shape::SCALAR))).collect();
     // A minimum writes its operands twice, so nested ones would double the length at each level.
-    let value = formula::parse(text, &graph, &names)
+    let value = expression
+        .lower(&graph, &names)
         .ok()
         .filter(|_| text.matches("min(").count() + text.matches("max(").count() < 5)?;
     Some(within(part(value, &names), SUM))

@@ -91,7 +91,7 @@ impl<'r> Lane<'r> {
             is_stopped: false,
             sampled,
             unreported: sampled,
-            tape: is_taped.then(|| Tape::new(1 + problem.states + problem.guards + 2)),
+            tape: is_taped.then(|| Tape::new(1 + problem.states + problem.guards + 2, request.parameters)),
             solution: Solution { samples: Vec::with_capacity(times.len() * start.len()), ..Default::default() },
         };
         lane.begin_stretch(0);
@@ -207,6 +207,7 @@ impl Client for Lane<'_> {
             }
             _ => self.write_point(&self.state, inputs),
         }
+        inputs.extend_from_slice(self.request.parameters);
     }
 
     fn take_outputs(&mut self, outputs: &[f64], regimes: &mut Regimes) {

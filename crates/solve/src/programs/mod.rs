@@ -57,6 +57,7 @@ pub struct Problem {
     pub levels: usize,
     pub epsilon: f64,
     pub stays_explicit: bool,
+    pub is_for_fitting: bool,
 }
 
 impl Problem {
@@ -72,6 +73,7 @@ impl Problem {
             switches,
             epsilon,
             stays_explicit: false,
+            is_for_fitting: false,
         }
     }
 
@@ -87,6 +89,11 @@ impl Problem {
     /// A guard's polynomial is two degrees above the dense output, so that a linear guard shows no error.
     pub fn guard_terms(&self) -> usize {
         if self.scheme(false).method == Method::Dop853 { crate::roots::MOST_TERMS } else { 7 }
+    }
+
+    /// How many of the weights each lane has for itself, as its last inputs.
+    pub fn own_parameters(&self) -> usize {
+        if self.is_for_fitting { self.parameters } else { 0 }
     }
 
     /// The numbers in a direction of forward mode: of the time, the state and the parameters.
@@ -127,7 +134,7 @@ impl Problem {
                 Role::Reverse(link) => at.reverse(link, own),
             }
         });
-        let program = Program::new(function, shapes.len());
+        let program = Program::new(function, shapes.len() + self.own_parameters());
         if matches!(role, Role::Reverse(_)) { program.summing_from(2) } else { program }
     }
 }

@@ -120,9 +120,6 @@ impl Compiler {
             Target::MachineCode(capability) => ("sm", capability, "CUBIN"),
             Target::Ptx(capability) => ("compute", capability, "PTX"),
         };
-        if let Ok(folder) = std::env::var("DUMP") {
-            std::fs::write(format!("{folder}/{}.cu", source.len()), source).unwrap();
-        }
         let [source, option] = [source.to_owned(), format!("--gpu-architecture={kind}_{capability}")]
             .map(|text| CString::new(text).expect("it has no zero"));
         let mut program = null_mut();

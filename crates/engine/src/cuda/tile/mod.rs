@@ -35,10 +35,6 @@ pub struct Team {
     pub neighbours: usize,
 }
 
-pub fn tune(name: &str, value: usize) -> usize {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(value)
-}
-
 impl Team {
     /// For about `lanes` lanes in all.
     fn new(flows: &[Dataflow], lanes: usize, capacity: &Capacity) -> Self {
@@ -52,13 +48,13 @@ impl Team {
         let widest = formed.iter().filter(|node| node.op == Op::Product).map(|node| node.shape.cols).max();
         let columns = widest.unwrap_or(1).div_ceil(2 * FRAGMENT);
         let most = 1 << (AMPLE / largest).clamp(1, WARP).ilog2();
-        let own = tune("LANES", lanes.div_ceil(capacity.processors).next_power_of_two().min(most));
-        let neighbours = tune("NEIGHBOURS", if lanes.div_ceil(own) > capacity.processors { 2 } else { 1 });
+        let own = lanes.div_ceil(capacity.processors).next_power_of_two().min(most);
+        let neighbours = if lanes.div_ceil(own) > capacity.processors { 2 } else { 1 };
         let most = capacity.warps / neighbours;
         // As few warps as take the widest layer in the same number of turns.
         let for_layers = columns.div_ceil(columns.div_ceil(most));
         let warps = if columns > most / 2 { for_layers } else { (own * largest).div_ceil(WARP).clamp(most / 4, most) };
-        Team { lanes: own, warps: tune("WARPS", warps.max(1)), neighbours }
+        Team { lanes: own, warps: warps.max(1), neighbours }
     }
 
     pub fn workers(self) -> usize {
@@ -84,7 +80,7 @@ impl Tiled {
         let flows: Vec<Dataflow> = programs.iter().map(Dataflow::new).collect();
         let team = Team::new(&flows, lanes, capacity);
         let mut shared = SharedLayout::new::<T>(programs[0].shared_size());
-        let mut room = Room::new(programs, team.lanes, tune("NEAR", capacity.near_bytes) / size_of::<T>());
+        let mut room = Room::new(programs, team.lanes, capacity.near_bytes / size_of::<T>());
         let lowered: Vec<_> = (flows.iter())
             .map(|flow| {
                 let statements = Statements::new(flow, team, &room, &mut shared);
@@ -94,7 +90,7 @@ impl Tiled {
             })
             .collect();
         let cached = capacity.cache_bytes.saturating_sub(team.neighbours * room.near * size_of::<T>());
-        let mut text = Text::<T>::new(team, shared.cached_below(tune("CACHED", cached) / size_of::<T>()));
+        let mut text = Text::<T>::new(team, shared.cached_below(cached / size_of::<T>()));
         for (statements, phases, addresses) in &lowered {
             text.program(statements, phases, addresses);
         }

@@ -230,7 +230,7 @@ impl<T: Real> Text<T> {
     fn joint_loop(&self, group: &[&Statement], count: usize, body: &mut Body<'_>) {
         let (mut made, mut stores) = (HashMap::<_, usize>::new(), String::new());
         body.threads = count;
-        body.line(each(count, self.team, if group.len() < 8 { super::tune("TURNS", 4) } else { 1 }));
+        body.line(each(count, self.team, if group.len() < 8 { 4 } else { 1 }));
         body.line(place_of("e", group[0].target.shape));
         for (index, &statement) in group.iter().enumerate() {
             let mut operand = |which: usize| {

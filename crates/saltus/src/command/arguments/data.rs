@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::named;
-use crate::{DateOrder, Decimal, ReadOptions};
+use crate::{DateOrder, Decimal, ReadOptions, TimeUnit};
 
 #[derive(Args)]
 pub struct Data {
@@ -18,9 +18,21 @@ pub struct Data {
     /// The time between rows, for a file with no time column
     #[arg(long, value_name = "X", help_heading = "Reading data", allow_hyphen_values = true)]
     dt: Option<f64>,
-    /// The column that tells runs apart [default: `run`]
-    #[arg(long, value_name = "COL", help_heading = "Reading data")]
+    /// The column that tells runs apart, or several that do so together [default: `run`]
+    #[arg(long, value_name = "A,B", help_heading = "Reading data")]
     run: Option<String>,
+    /// For a table with a row for each measurement: the column that says what was measured, and that with the number
+    #[arg(long, value_name = "NAME,VALUE", help_heading = "Reading data")]
+    long: Option<String>,
+    /// The first time to use: a number, or a date as the file has them
+    #[arg(long, value_name = "T", help_heading = "Reading data", allow_hyphen_values = true)]
+    from: Option<String>,
+    /// The last time to use
+    #[arg(long, value_name = "T", help_heading = "Reading data", allow_hyphen_values = true)]
+    to: Option<String>,
+    /// What dates and clock times become: s, min, h, day or year [default: s]
+    #[arg(long, value_name = "UNIT", value_parser = named::<TimeUnit>, help_heading = "Reading data")]
+    time_unit: Option<TimeUnit>,
     /// The state's columns [default: all the others]
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Reading data")]
     columns: Vec<String>,
@@ -64,7 +76,18 @@ impl Data {
         if !columns.is_empty() {
             columns.extend(self.inputs.iter().filter(|input| !self.columns.contains(input)).cloned());
         }
-        ReadOptions { time, dt: self.dt, run, columns, ..self.layout.options() }
+        let [long, from, to] = [&self.long, &self.from, &self.to].map(Clone::clone);
+        ReadOptions {
+            time,
+            dt: self.dt,
+            run,
+            long,
+            from,
+            to,
+            time_unit: self.time_unit,
+            columns,
+            ..self.layout.options()
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Auto, Data, named, named_or_auto};
-use crate::{Base, Card, Dtype, FitOptions, Model, Order, Progress, Projection, Runs, Study};
+use crate::{Base, Card, Dtype, FitOptions, Model, Order, Progress, Projection, Runs};
 
 #[derive(Args)]
 pub struct Fit {
@@ -74,28 +74,26 @@ pub struct Fit {
     /// Hidden layers [default: 3]
     #[arg(long, value_name = "N")]
     depth: Option<usize>,
-    /// Guesses at a model file's parameters to improve side by side [default: up to 12, until one fits]
+    /// Guesses at a model file's parameters to improve side by side [default: until one fits, or several agree]
     #[arg(long, value_name = "N")]
     starts: Option<usize>,
 }
 
 impl Fit {
-    /// Fits the data, with a model file or without. `line` is what asked for it.
-    pub fn study(
+    /// Fits the data, with a model file or without.
+    pub fn run(
         &self,
         data: Runs,
         model: Option<&Model>,
         journal: Option<PathBuf>,
         card: Option<Card>,
-        line: &str,
         progress: Progress<'_>,
-    ) -> crate::Result<Study> {
+    ) -> crate::Result<crate::Fit> {
         let options = FitOptions { journal, card, ..self.options() };
-        let fit = match model {
+        match model {
             Some(model) => crate::fit_model(model, &data, &options, progress),
             None => crate::fit(data, &options, progress),
-        };
-        Ok(Study::of_fit(fit?, line))
+        }
     }
 
     pub fn options(&self) -> FitOptions {

@@ -40,6 +40,9 @@ pub struct Predict {
     /// How many leading rows to estimate the start from [default: the fewest that the model needs]
     #[arg(long, value_name = "N")]
     pub given: Option<usize>,
+    /// Add <name>_low and <name>_high, between which this share of new measurements will lie, such as 0.9
+    #[arg(long, value_name = "SHARE", allow_hyphen_values = true)]
+    pub bands: Option<f64>,
     /// The CSV file to write the events to
     #[arg(long, value_name = "FILE")]
     pub events_out: Option<PathBuf>,
@@ -50,7 +53,7 @@ pub struct Predict {
 
 impl Predict {
     pub fn options(&self) -> crate::PredictOptions {
-        crate::PredictOptions { until: self.until, every: self.every, given: self.given }
+        crate::PredictOptions { until: self.until, every: self.every, given: self.given, bands: self.bands }
     }
 }
 
