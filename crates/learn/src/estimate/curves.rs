@@ -68,6 +68,7 @@ pub struct Curves {
     /// How many of the weights, and of a shot's values, are parameters.
     pub parameters: usize,
     solver: DeviceSolver<f64>,
+    tolerance: f64,
     /// What moves is a shot's values.
     start: Option<Mapping>,
     /// What moves is the parameters and the state.
@@ -113,16 +114,25 @@ impl Curves {
             })
         });
         let solver = DeviceSolver::new(subject.card.as_ref(), &subject.system, &subject.weights, subject.settings)?;
-        Ok(Curves { solver: solver.for_fitting(), subject, parameters, start, observe })
+        Ok(Curves { solver: solver.for_fitting(), tolerance: 0.0, subject, parameters, start, observe })
     }
 
-    /// The same at another tolerance, if that is looser and the steps are chosen by one.
-    pub fn loosened(&self, tolerance: f64) -> Result<Self> {
-        let mut subject = self.subject.clone();
-        if let Stepping::Adaptive { rtol, atol, .. } = &mut subject.settings.stepping {
-            (*atol, *rtol) = (atol.map(|atol| atol * (tolerance / *rtol).max(1.0)), rtol.max(tolerance));
+    /// Solves to another tolerance from now on, or to the subject's if that is looser. Says whether that is a change.
+    pub fn loosen(&mut self, tolerance: f64) -> Result<bool> {
+        let (Subject { card, system, weights, .. }, mut settings) = (&self.subject, self.subject.settings);
+        let Stepping::Adaptive { rtol, .. } = &mut settings.stepping else { return Ok(false) };
+        let before = std::mem::replace(&mut self.tolerance, tolerance).max(*rtol);
+        *rtol = rtol.max(tolerance);
+        let is_changed = *rtol != before;
+        if is_changed {
+            self.solver = DeviceSolver::new(card.as_ref(), system, weights, settings)?.for_fitting();
         }
-        Self::new(subject)
+        Ok(is_changed)
+    }
+
+    /// What it was last loosened to.
+    pub fn tolerance(&self) -> f64 {
+        self.tolerance
     }
 
     pub fn subject(&self) -> &Subject {

@@ -5,8 +5,9 @@ use rayon::prelude::*;
 use saltus_data::Runs;
 use saltus_model::NoiseKind;
 
-use super::noise::{Cell, Family};
-use super::noise_choice::{DECISIVE, NEGLIGIBLE, Residuals};
+use super::noise::{Cell, Family, Weighing};
+use super::compass::NEGLIGIBLE;
+use super::noise_choice::{DECISIVE, Residuals};
 use super::pieces::LONGEST;
 use super::search::{Search, Windows};
 use super::{Effort, Guess, NoiseModel, Problem, Result, Shot, Unknown};
@@ -18,6 +19,8 @@ const NOISE_CELLS: [usize; 3] = [3000, 500, 200_000];
 const TURNS: usize = 30;
 /// The solver's error, as a share of a column's size.
 const SOLVER_ERROR: f64 = 1e-8;
+/// The solver's tolerance is this share of the error of a mean of all the cells, and no more than the second.
+const TOLERANCE: [f64; 2] = [1e-3, 1e-5];
 /// A miss counts for no more than this many spreads, so that one wild run is merely a bad fit.
 const WORST: f64 = 1e6;
 
@@ -36,6 +39,8 @@ pub struct Plan {
     /// How many guesses to try, if the search is not to decide.
     pub starts: Option<usize>,
     pub seed: u64,
+    /// Whether the solver's tolerance may be as loose as the noise allows.
+    pub may_loosen: bool,
 }
 
 #[derive(Clone)]
@@ -46,6 +51,8 @@ pub struct Estimate {
     pub deviance: f64,
     /// The measured values that count.
     pub cells: usize,
+    /// How many of them are worth one that is independent.
+    pub redundancy: f64,
 }
 
 /// What a column shows before anything is fitted.
@@ -137,26 +144,26 @@ impl Problem<'_> {
 
     fn estimate_of(&mut self, guess: Guess, noise: Vec<NoiseModel>) -> Result<Estimate> {
         self.set_noise(&noise);
-        let parts = self.along(&guess.shots, usize::MAX, |this, shot, curve| {
-            let whitened = this.whitened(shot, &curve, usize::MAX);
-            whitened.iter().fold((0.0, 0), |sums, own| (sums.0 + own.cost + own.normaliser, sums.1 + own.cells.len()))
+        let parts = self.along(&guess.shots, usize::MAX, |this, shot, curve| -> Vec<[f64; 3]> {
+            let part = |(own, column): (Weighing, &super::Column)| {
+                let times = || own.cells.iter().map(|cell| this.records[shot.record].times[cell.row]).collect::<Vec<_>>();
+                let count = own.cells.len() as f64;
+                [own.cost + own.normaliser, count, column.noise.correlation.map_or(count, |memory| memory.redundancy(&times()))]
+            };
+            this.weighed(shot, &curve, usize::MAX).into_iter().zip(&this.columns).map(part).collect()
         })?;
-        Ok(Estimate {
-            guess,
-            noise,
-            deviance: parts.iter().map(|part| part.0).sum(),
-            cells: parts.iter().map(|part| part.1).sum(),
-        })
+        let [deviance, cells, redundant] = [0, 1, 2].map(|k| parts.iter().flatten().map(|part| part[k]).sum::<f64>());
+        Ok(Estimate { guess, noise, deviance, cells: cells as usize, redundancy: (redundant / cells).max(1.0) })
     }
 
-    /// Schwarz's criterion, which is about −2 times the log of the evidence.
-    fn criterion(&self, estimate: &Estimate) -> f64 {
-        let numbers = estimate
-            .noise
-            .iter()
-            .map(|own| usize::from(own.proportional > 0.0) + 2 * own.correlation.iter().len() + own.tails.iter().len());
-        estimate.deviance
-            + (self.freedom(&estimate.guess) + numbers.sum::<usize>()) as f64 * (estimate.cells.max(1) as f64).ln()
+    /// Twice the log of the Bayes factor of a richer fit over a simpler one, by Schwarz's criterion, in the cells that
+    /// the richer one shows to be independent.
+    fn evidence(&self, richer: &Estimate, simpler: &Estimate) -> f64 {
+        let numbers = |own: &Estimate| {
+            let of_noise = own.noise.iter().map(|own| usize::from(own.proportional > 0.0) + own.tails.iter().len());
+            (self.freedom(&own.guess) + of_noise.sum::<usize>()) as f64
+        };
+        (simpler.deviance - richer.deviance) / richer.redundancy - (numbers(richer) - numbers(simpler)) * (richer.cells as f64 / richer.redundancy).max(1.0).ln()
     }
 
     /// Fits the unknowns and the noise by turns.
@@ -177,7 +184,7 @@ impl Problem<'_> {
             let estimate = self.estimate_of(guess.clone(), next.clone())?;
             // The unknowns feel a change of the noise by about its share times their own standard errors.
             let is_alike = next.iter().zip(&noise).all(|(a, b)| a.is_near(b, NEGLIGIBLE));
-            let gain = last.as_ref().map_or(f64::INFINITY, |last| self.criterion(last) - self.criterion(&estimate));
+            let gain = last.as_ref().map_or(f64::INFINITY, |last| self.evidence(&estimate, last));
             last = if gain < 0.0 { last } else { Some(estimate) };
             if is_alike || gain < NEGLIGIBLE || iterations == 0 {
                 break;
@@ -248,7 +255,7 @@ impl Problem<'_> {
             self.weigh_by_spread(&plan.stated, surveys);
             self.descend(&mut [&mut near, &mut anew], Effort { iterations: 30, gain: 0.1, ..Effort::FULL })?;
             let kept = self.settle(if anew.cost() < near.cost() { anew } else { near }, plan, surveys, search)?;
-            best = if self.criterion(&kept) <= self.criterion(&best) + DECISIVE { kept } else { best };
+            best = if self.evidence(&best, &kept) <= DECISIVE { kept } else { best };
         }
         Ok(best)
     }
@@ -280,6 +287,9 @@ impl Problem<'_> {
         };
         let (are_doubted, runs) = (plan.written.iter().any(is_at_odds), self.records.len());
         let own = if are_doubted { first.clone() } else { self.with_written(first, &plan.written, true) };
+        let root = (self.count(first, usize::MAX) as f64).sqrt();
+        let tolerance = |noise: f64| if plan.may_loosen { (TOLERANCE[0] * noise / root).min(TOLERANCE[1]) } else { 0.0 };
+        self.curves.loosen(tolerance(roughness))?;
         self.weigh_by_spread(&plan.stated, &surveys);
         let mut guess = self.approach(&own, plan, search)?;
         self.price(&mut [&mut guess], usize::MAX)?;
@@ -301,11 +311,20 @@ impl Problem<'_> {
             }
             let free =
                 (self.freedom(&free) < best.cells).then(|| self.settle(free, plan, &surveys, search)).transpose()?;
-            if let Some(free) = free.filter(|free| self.criterion(free) + DECISIVE < self.criterion(&best)) {
+            if let Some(free) = free.filter(|free| self.evidence(free, &best) > DECISIVE) {
                 best = self.keep_written(free, first, plan, &surveys, search)?;
             }
         } else if are_doubted {
             best = self.keep_written(best, first, plan, &surveys, search)?;
+        }
+        // Coarse rows of a clean signal look rough.
+        loop {
+            let size = |(noise, survey): (&NoiseModel, &Survey)| noise.deviation(survey.spread) / survey.spread;
+            let noise = best.noise.iter().zip(&surveys).filter(|(own, _)| own.family != Family::Stated).map(size).fold(1.0, f64::min);
+            if self.curves.tolerance() < 10.0 * tolerance(noise) || !self.curves.loosen(tolerance(noise))? {
+                break;
+            }
+            best = self.settle(best.guess, plan, &surveys, search)?;
         }
         self.set_noise(&best.noise);
         Ok(best)

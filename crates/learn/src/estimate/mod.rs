@@ -3,17 +3,17 @@
 //! It minimises the deviance, which is −2 times the log-likelihood of the measured cells given the model's curves:
 //!
 //! ```text
-//! Σ over records and columns   ρ(innovation / its deviation) + 2 log(that deviation) + a constant
+//! Σ over the cells   ρ(miss / deviation) + 2 log(deviation) + a constant
 //! ```
 //!
-//! The innovations are the residuals with their correlation taken out, and ρ is the square or Student's. A
+//! where ρ is the square or Student's. Cells count as independent there, and their correlation widens the errors. A
 //! [`NoiseModel`] says which. Each [`Record`] is solved from its own start. A run that no one solution can follow is cut
 //! into several, which is multiple shooting.
 //!
 //! | Part | Does |
 //! | --- | --- |
 //! | `curves` | Solves many guesses side by side, with their derivatives |
-//! | `noise`, `noise_choice` | Whitens a column's residuals; finds its noise |
+//! | `noise`, `noise_choice`, `correlation` | Weighs a column's cells; finds its noise, and that noise's memory |
 //! | `problem`, `normal` | The cost of a guess, and its normal equations |
 //! | `descent`, `networks` | Levenberg-Marquardt within bounds; L-BFGS for networks |
 //! | `search`, `pieces` | Growing windows, many starts, and cutting runs |
@@ -22,6 +22,8 @@
 //! | `validation` | Predicts what a fit has not seen |
 
 mod bands;
+mod compass;
+mod correlation;
 mod curves;
 mod descent;
 mod guess;
@@ -42,11 +44,12 @@ mod search;
 mod tests;
 mod validation;
 
+pub use correlation::Correlation;
 pub use curves::{Curve, Curves, Source, Subject};
 pub use descent::Effort;
 pub use guess::{Guess, Scope, Shot, Unknown};
 pub use inference::{Estimate, Plan, Survey};
-pub use noise::{Correlation, Family, NoiseModel};
+pub use noise::{Family, NoiseModel};
 pub use noise_choice::DECISIVE;
 pub use posterior::{Posterior, Spread};
 pub use problem::{Column, Problem};

@@ -17,12 +17,12 @@ impl Problem<'_> {
         let curves = self.curves.follow(&courses, &vec![Vec::new(); courses.len()])?;
         let (mut cost, mut pulls) = (0.0, vec![Vec::new(); courses.len()]);
         for ((shot, curve), pulls) in guess.shots.iter().zip(&curves).zip(&mut pulls) {
-            for (whitened, column) in self.whitened(shot, curve, rows).iter().zip(&self.columns) {
-                cost += whitened.cost;
+            for (weighed, column) in self.weighed(shot, curve, rows).iter().zip(&self.columns) {
+                cost += weighed.cost;
                 for (part, source) in [column.mean].into_iter().chain(column.deviation).enumerate() {
-                    let cells = whitened.cells.iter();
+                    let cells = weighed.cells.iter();
                     pulls.extend(cells.map(|own| {
-                        (own.row, source, 2.0 * (own.residual * own.weight * own.by[part] + own.deviation_by[part]))
+                        (own.row, source, 2.0 * (own.residual * own.by[part] + own.deviation_by[part]))
                     }));
                 }
             }

@@ -1,9 +1,11 @@
-//! A column's noise, and its residuals with that taken out.
+//! A column's noise, and its residuals as least squares need them.
 
 use std::f64::consts::{PI, TAU};
 
 use libm::lgamma;
 use serde::{Deserialize, Serialize};
+
+use super::Correlation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,14 +18,6 @@ pub enum Family {
     Counts,
     /// The model gives each cell's deviation.
     Stated,
-}
-
-/// An Ornstein-Uhlenbeck process that has a share of the variance. The rest is independent from cell to cell.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Correlation {
-    /// In which it falls by a factor of e.
-    pub time: f64,
-    pub share: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,25 +40,21 @@ pub struct Cell {
     pub deviation: f64,
 }
 
-/// How one cell's residual was whitened. The same linear steps whiten its slopes.
+/// A cell's part in least squares.
 #[derive(Clone, Copy)]
-pub struct Whitened {
+pub struct Weighed {
     pub row: usize,
-    /// The innovation in its own deviations, and that weighed for least squares.
-    pub innovation: f64,
+    /// The miss in its deviations, and that weighed for least squares.
+    pub standardised: f64,
     pub residual: f64,
-    /// The slopes of the standardised residual, and of the deviation's logarithm: in the mean and the stated deviation.
+    /// The slopes of the residual, and of the deviation's logarithm: in the mean and in the stated deviation.
     pub by: [f64; 2],
     pub deviation_by: [f64; 2],
-    /// The Kalman filter's decay and gain, and the factor from its innovation to the slope.
-    decay: f64,
-    gain: f64,
-    pub weight: f64,
 }
 
 #[derive(Default)]
-pub struct Whitening {
-    pub cells: Vec<Whitened>,
+pub struct Weighing {
+    pub cells: Vec<Weighed>,
     /// The deviance is their sum. Only the noise changes the second.
     pub cost: f64,
     pub normaliser: f64,
@@ -84,12 +74,9 @@ impl NoiseModel {
         }
     }
 
-    /// Whether it has the other's parts, and each of their numbers to within a share.
+    /// Whether it weighs cells as the other does, to within a share.
     pub fn is_near(&self, other: &Self, share: f64) -> bool {
-        let numbers = |own: &Self| {
-            let correlation = own.correlation.map_or([0.0; 2], |own| [own.time, 1.0 - own.share]);
-            [own.constant, own.proportional, correlation[0], correlation[1], own.tails.unwrap_or(0.0)]
-        };
+        let numbers = |own: &Self| [own.constant, own.proportional, own.tails.unwrap_or(0.0)];
         numbers(self).into_iter().zip(numbers(other)).all(|(a, b)| (a - b).abs() <= share * a)
     }
 
@@ -115,61 +102,43 @@ impl NoiseModel {
         }
     }
 
-    /// Whitens the cells of one record. One that the model misses by more than `worst`, or has no likelihood for, costs
+    /// Weighs the cells of one record. One that the model misses by more than `worst`, or has no likelihood for, costs
     /// as much as that miss would, and shows no way to do better.
-    pub fn whiten(&self, cells: impl Iterator<Item = Cell>, worst: f64) -> Whitening {
-        let Correlation { time: memory, share } = self.correlation.unwrap_or(Correlation { time: 1.0, share: 0.0 });
-        let (mut all, varies) = (Whitening::default(), self.varies());
+    pub fn weigh(&self, cells: impl Iterator<Item = Cell>, worst: f64) -> Weighing {
+        let (mut all, varies) = (Weighing::default(), self.varies());
         all.cells.reserve(cells.size_hint().1.unwrap_or(0));
-        let (mut last, mut state, mut doubt) = (f64::NEG_INFINITY, 0.0, share);
-        // Rows are mostly evenly spaced, and the filter soon settles, so these seldom need computing.
-        let (mut decays, mut widths) = ((f64::NAN, 0.0), (1.0, 1.0, 0.0));
         for mut cell in cells {
             cell.mean = if self.family == Family::Counts && cell.mean <= 0.0 { f64::EPSILON } else { cell.mean };
             let deviation = if self.family == Family::Stated { cell.deviation } else { self.deviation(cell.mean) };
-            let miss = self.miss(&cell);
+            let (miss, sharpness) = (self.miss(&cell), deviation.recip());
             if !(miss.abs() < worst && deviation > 0.0 && deviation.is_finite()) {
                 all.cost += (worst / self.constant).powi(2);
                 continue;
             }
-            let gap = cell.time - std::mem::replace(&mut last, cell.time);
-            if share > 0.0 && !((gap - decays.0).abs() < 1e-9 * decays.0) {
-                decays = (gap, (-gap / memory).exp());
-            }
-            let (standardised, decay) = (miss / deviation, decays.1);
-            (state, doubt) = (decay * state, decay * decay * (doubt - share) + share);
-            let variance = doubt + (1.0 - share);
-            if variance != widths.0 {
-                widths = (variance, variance.sqrt().recip(), variance.ln());
-            }
-            let (gain, innovation) = (doubt / variance, (standardised - state) * widths.1);
-            (state, doubt) = (state + gain * (standardised - state), doubt * (1.0 - gain));
-
-            let square = innovation * innovation;
+            let (standardised, square) = (miss * sharpness, (miss * sharpness).powi(2));
             // Under Student's law the gradient is that of weighted squares, and the curvature is the expected one.
             let (cost, pull, bend) = self.tails.map_or((square, 1.0, 1.0), |freedom| {
-                let pull = (freedom + 1.0) / (freedom + square);
-                ((freedom + 1.0) * (square / freedom).ln_1p(), pull, (pull * (freedom + 1.0) / (freedom + 3.0)).sqrt())
+                let weight = (freedom + 1.0) / (freedom + square);
+                let bend = (weight * (freedom + 1.0) / (freedom + 3.0)).sqrt();
+                ((freedom + 1.0) * (square / freedom).ln_1p(), weight / bend, bend)
             });
             let [cost, normaliser] = match self.family {
                 Family::Counts => self.count_deviance(cell),
                 Family::Log => [cost, 2.0 * cell.measured.ln()],
-                _ => [if varies { cost + 2.0 * deviation.ln() } else { cost }, widths.2],
+                _ => [if varies { cost + 2.0 * deviation.ln() } else { cost }, 0.0],
             };
             (all.cost, all.normaliser) = (all.cost + cost, all.normaliser + normaliser);
             let deviation_by = match self.family {
-                Family::Additive if varies => [(self.proportional / deviation).powi(2) * cell.mean, 0.0],
-                Family::Stated => [0.0, deviation.recip()],
+                Family::Additive => [(self.proportional * sharpness).powi(2) * cell.mean, 0.0],
+                Family::Stated => [0.0, sharpness],
                 _ => [0.0; 2],
             };
-            let slope = if self.family == Family::Log { cell.mean * deviation } else { deviation }.recip();
-            let by = [slope - standardised * deviation_by[0], -standardised * deviation_by[1]];
-            let (residual, weight) = (innovation * pull / bend, bend * widths.1);
-            all.cells.push(Whitened { row: cell.row, innovation, residual, by, deviation_by, decay, gain, weight });
+            let slope = if self.family == Family::Log { sharpness / cell.mean } else { sharpness };
+            let by = [bend * (slope - standardised * deviation_by[0]), -bend * standardised * deviation_by[1]];
+            all.cells.push(Weighed { row: cell.row, standardised, residual: standardised * pull, by, deviation_by });
         }
-        if self.family != Family::Counts {
-            let of_tails =
-                |freedom: f64| (freedom * PI).ln() + 2.0 * (lgamma(0.5 * freedom) - lgamma(0.5 * freedom + 0.5));
+        if self.family != Family::Counts && !all.cells.is_empty() {
+            let of_tails = |freedom: f64| (freedom * PI).ln() + 2.0 * (lgamma(0.5 * freedom) - lgamma(0.5 * freedom + 0.5));
             let of_scale = if varies { 0.0 } else { 2.0 * self.constant.ln() };
             all.normaliser += all.cells.len() as f64 * (self.tails.map_or(TAU.ln(), of_tails) + of_scale);
         }
@@ -177,14 +146,11 @@ impl NoiseModel {
     }
 }
 
-impl Whitening {
+impl Weighing {
     /// The residuals of least squares. Where the deviation `varies`, each cell has a second one, of one, whose slope is
     /// that of the deviation's logarithm: that gives the deviance's gradient, and Fisher's information on average.
     pub fn residuals(&self, varies: bool) -> impl Iterator<Item = f64> {
-        self.cells
-            .iter()
-            .map(|cell| cell.residual)
-            .chain(std::iter::repeat_n(1.0, usize::from(varies) * self.cells.len()))
+        self.cells.iter().map(|cell| cell.residual).chain(std::iter::repeat_n(1.0, usize::from(varies) * self.cells.len()))
     }
 
     /// Adds their slopes, from those of each row's mean and stated deviation.
@@ -193,12 +159,9 @@ impl Whitening {
             let [mean, deviation] = changes(row);
             Some(by[0] * mean + by[1] * deviation).filter(|change| change.is_finite()).unwrap_or(0.0)
         };
-        let mut state = 0.0;
-        slopes.extend(self.cells.iter().map(|cell| {
-            let innovation = along(cell.by, cell.row) - cell.decay * state;
-            state = cell.decay * state + cell.gain * innovation;
-            innovation * cell.weight
-        }));
-        slopes.extend(self.cells.iter().filter(|_| varies).map(|cell| along(cell.deviation_by, cell.row)));
+        slopes.extend(self.cells.iter().map(|cell| along(cell.by, cell.row)));
+        if varies {
+            slopes.extend(self.cells.iter().map(|cell| along(cell.deviation_by, cell.row)));
+        }
     }
 }

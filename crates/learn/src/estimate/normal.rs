@@ -7,6 +7,8 @@ use faer::{Col, Mat, MatRef};
 pub struct Normal {
     pub matrix: Mat<f64>,
     pub gradient: Col<f64>,
+    /// The gradient's covariance, where that is not the matrix itself, as it is for independent cells.
+    pub variance: Option<Mat<f64>>,
     /// Where each shared unknown is among those of all records.
     pub places: Vec<usize>,
     /// The sum of the squared residuals, and their number.
@@ -45,7 +47,7 @@ impl Normal {
         let jacobian = MatRef::from_column_major_slice(slopes, residuals.len(), unknowns);
         let (matrix, gradient) =
             (jacobian.transpose() * jacobian, jacobian.transpose() * faer::ColRef::from_slice(residuals));
-        Normal { matrix, gradient, places, squares: 0.0, cells: 0 }
+        Normal { matrix, gradient, variance: None, places, squares: 0.0, cells: 0 }
     }
 
     pub fn curvature(&self, unknown: usize) -> f64 {

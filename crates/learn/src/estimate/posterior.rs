@@ -1,4 +1,4 @@
-//! What the data leaves open of the unknowns, by Laplace's approximation.
+//! What the data leaves open of the unknowns, by Laplace's approximation, with the sandwich of Huber and White where cells are correlated.
 
 use faer::{Col, Mat, Side};
 
@@ -16,6 +16,8 @@ const INVOLVED: f64 = 0.05;
 pub struct Spread {
     /// Within the combinations that the data sees.
     pub covariance: Mat<f64>,
+    /// What it would be if the cells were independent. It is zero for what other data has settled.
+    inverse: Mat<f64>,
     /// The projector on the others, in `units`.
     unseen: Mat<f64>,
     /// Each unknown's standard error with all the others held.
@@ -37,14 +39,14 @@ impl Spread {
             &root * root.transpose()
         };
         let covariance = sum(|value| if value < UNSEEN { 0.0 } else { value.recip() });
-        Spread { covariance, unseen: sum(|value| f64::from(value < UNSEEN)), units }
+        Spread { inverse: covariance.clone(), covariance, unseen: sum(|value| f64::from(value < UNSEEN)), units }
     }
 
     /// With a covariance that is known, row by row.
     pub fn known(covariance: &[f64]) -> Self {
         let size = covariance.len().isqrt();
         let covariance = Mat::from_fn(size, size, |i, j| covariance[i * size + j]);
-        Spread { covariance, unseen: Mat::zeros(size, size), units: vec![1.0; size] }
+        Spread { covariance, inverse: Mat::zeros(size, size), unseen: Mat::zeros(size, size), units: vec![1.0; size] }
     }
 
     /// The standard error of a sum of multiples of the first unknowns, or nothing if the data leaves it open.
@@ -60,7 +62,7 @@ impl Spread {
     }
 
     pub fn error(&self, unknown: usize) -> Option<f64> {
-        (!self.are_linked(unknown, unknown)).then(|| self.covariance[(unknown, unknown)].sqrt())
+        (!self.are_linked(unknown, unknown)).then(|| self.covariance[(unknown, unknown)].max(0.0).sqrt())
     }
 
     /// The unknowns that the data sees this one only in combination with, itself among them. The projector links them,
@@ -75,28 +77,57 @@ impl Spread {
     pub fn part(&self, places: &[usize]) -> Self {
         let of = |matrix: &Mat<f64>| Mat::from_fn(places.len(), places.len(), |i, j| matrix[(places[i], places[j])]);
         Spread {
-            covariance: of(&self.covariance),
+            covariance: of(&self.covariance), inverse: of(&self.inverse),
             unseen: of(&self.unseen),
             units: places.iter().map(|&k| self.units[k]).collect(),
         }
     }
 
+    /// How many times an unknown's variance is what independent cells would give it.
+    pub(super) fn widening(&self, unknown: usize) -> f64 {
+        self.covariance[(unknown, unknown)] / self.inverse[(unknown, unknown)]
+    }
+
+    /// Of a record's own unknowns while the shared ones stay, with zeros for those; and how all move with those.
+    fn of_own(normal: &Normal) -> (Self, Mat<f64>) {
+        let (shared, size) = (normal.places.len(), normal.matrix.nrows());
+        let block = Mat::from_fn(size, size, |i, j| if i.min(j) < shared { f64::from(i == j) } else { normal.matrix[(i, j)] });
+        let mut own = Spread::new(&block, (0..size).map(|k| block[(k, k)]).collect());
+        own.inverse.subrows_mut(0, shared).fill(0.0);
+        own.inverse.subcols_mut(0, shared).fill(0.0);
+        own.covariance = normal.variance.as_ref().map_or(own.inverse.clone(), |variance| &own.inverse * variance * &own.inverse);
+        let carried = Mat::<f64>::identity(size, shared) - &own.inverse * normal.matrix.subcols(0, shared);
+        (own, carried)
+    }
+
     /// Of these shared unknowns and then a record's own, which follow them.
     pub fn with_own(&self, normal: &Normal) -> Self {
-        let (shared, size) = (self.units.len(), normal.matrix.nrows());
-        let block = normal.matrix.submatrix(shared, shared, size - shared, size - shared).to_owned();
-        let own = Spread::new(&block, (shared..size).map(|k| normal.curvature(k)).collect());
-        let follows = -(&own.covariance * normal.matrix.submatrix(shared, 0, size - shared, shared));
-        let carried =
-            Mat::from_fn(size, shared, |i, j| if i < shared { f64::from(i == j) } else { follows[(i - shared, j)] });
-        let joint = |of_shared: &Mat<f64>, of_own: &Mat<f64>| {
-            let mut joint = &carried * of_shared * carried.transpose();
-            let mut corner = joint.submatrix_mut(shared, shared, size - shared, size - shared);
-            corner += of_own;
-            joint
-        };
-        let units = [&self.units[..], &own.units].concat();
-        Spread { covariance: joint(&self.covariance, &own.covariance), unseen: joint(&self.unseen, &own.unseen), units }
+        let (own, carried) = Self::of_own(normal);
+        let [mut covariance, inverse, unseen] = [&self.covariance, &self.inverse, &self.unseen].map(|shared| &carried * shared * carried.transpose());
+        if let Some(variance) = &normal.variance {
+            let across = &inverse * variance * &own.inverse;
+            covariance += &across + across.transpose();
+        }
+        let units = [&self.units[..], &own.units[self.units.len()..]].concat();
+        Spread { covariance: covariance + own.covariance, inverse: inverse + own.inverse, unseen: unseen + own.unseen, units }
+    }
+
+    /// Of the unknowns that records share, with the degrees of freedom that all the unknowns take from the residuals.
+    fn of_shared(normals: &[Normal], count: usize) -> (Self, f64) {
+        let mut spread = Spread::new(&information(normals, count), curvatures(normals, count));
+        let trace = |a: &Mat<f64>, b: &Mat<f64>| (a * b).diagonal().column_vector().sum();
+        let (mut variance, mut taken) = (Mat::zeros(count, count), 0.0);
+        for normal in normals {
+            let ((own, carried), whole) = (Self::of_own(normal), normal.variance.as_ref().unwrap_or(&normal.matrix));
+            let (part, places) = (carried.transpose() * whole * &carried, || normal.places.iter().enumerate());
+            places().for_each(|(i, &row)| places().for_each(|(j, &column)| variance[(row, column)] += part[(i, j)]));
+            taken += trace(&own.inverse, whole);
+        }
+        if normals.iter().any(|normal| normal.variance.is_some()) {
+            spread.covariance = &spread.inverse * &variance * &spread.inverse;
+        }
+        taken += trace(&spread.inverse, &variance);
+        (spread, taken)
     }
 
     fn stretched(self, factors: &[f64]) -> Self {
@@ -104,7 +135,7 @@ impl Spread {
             Mat::from_fn(factors.len(), factors.len(), |i, j| matrix[(i, j)] * factors[i] * factors[j])
         };
         let units = self.units.iter().zip(factors).map(|(unit, factor)| unit * factor.abs()).collect();
-        Spread { covariance: of(&self.covariance), unseen: of(&self.unseen), units }
+        Spread { covariance: of(&self.covariance), inverse: of(&self.inverse), unseen: of(&self.unseen), units }
     }
 
     /// A matrix whose product with standard normal numbers has the covariance.
@@ -121,7 +152,7 @@ impl Spread {
 pub struct Posterior {
     /// For each shot, of all the unknowns' values.
     pub shots: Vec<Spread>,
-    /// The cells less the numbers that were fitted. It is infinite if the noise's size was not estimated.
+    /// The independent cells, less the numbers that were fitted. It is infinite if the noise's size was not estimated.
     pub freedom: f64,
     /// By this the variances were raised, as a fit's residuals are smaller than its noise.
     pub inflation: f64,
@@ -129,12 +160,12 @@ pub struct Posterior {
 
 impl Problem<'_> {
     /// The problem must have the estimate's noise.
-    pub fn posterior(&mut self, Estimate { guess, noise, cells, .. }: &Estimate) -> Result<Posterior> {
-        let (normals, count) = (self.linearise(&[guess], usize::MAX)?.remove(0), self.offsets()[self.shared()]);
-        let shared = Spread::new(&information(&normals, count), curvatures(&normals, count));
+    pub fn posterior(&mut self, Estimate { guess, noise, cells, redundancy, .. }: &Estimate) -> Result<Posterior> {
+        let normals = self.linearise_fully(guess, usize::MAX)?;
+        let (shared, taken) = Spread::of_shared(&normals, self.offsets()[self.shared()]);
         let is_sized = noise.iter().any(|own| matches!(own.family, Family::Additive | Family::Log));
-        let freedom = if is_sized { cells.saturating_sub(self.freedom(guess)).max(1) as f64 } else { f64::INFINITY };
-        let inflation = (*cells as f64 / freedom).max(1.0);
+        let left = (*cells as f64 - taken).max(1.0);
+        let (freedom, inflation) = if is_sized { ((left / redundancy).max(1.0), *cells as f64 / left) } else { (f64::INFINITY, 1.0) };
         let of_shot = |(shot, normal): (&Shot, &Normal)| {
             let stretch =
                 |own: &super::Unknown| Some(own.stretch(shot.values[own.slot])).filter(|x| !x.is_nan()).unwrap_or(1.0);

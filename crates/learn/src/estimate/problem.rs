@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::curves::{Course, Curve, Curves, Source};
-use super::noise::{Cell, NoiseModel, Whitening};
+use super::noise::{Cell, NoiseModel, Weighing};
 use super::normal::Normal;
 use super::{Guess, Record, Result, Scope, Shot, Unknown};
 
@@ -99,9 +99,9 @@ impl Problem<'_> {
             .filter(|cell| !cell.measured.is_nan())
     }
 
-    pub fn whitened(&self, shot: &Shot, curve: &Curve, rows: usize) -> Vec<Whitening> {
-        let whiten = |(k, own): (usize, &Column)| own.noise.whiten(self.cells(shot, curve, k, rows), own.worst);
-        self.columns.iter().enumerate().map(whiten).collect()
+    pub fn weighed(&self, shot: &Shot, curve: &Curve, rows: usize) -> Vec<Weighing> {
+        let weigh = |(k, own): (usize, &Column)| own.noise.weigh(self.cells(shot, curve, k, rows), own.worst);
+        self.columns.iter().enumerate().map(weigh).collect()
     }
 
     /// Solves each shot over its first `rows` rows, with the slopes in some unknowns, and gives what `work` makes of it.
@@ -156,7 +156,7 @@ impl Problem<'_> {
     pub fn price(&mut self, guesses: &mut [&mut Guess], rows: usize) -> Result<()> {
         let costs = self.along(guesses.iter().flat_map(|guess| &guess.shots), rows, |this, shot, curve| {
             let beliefs: f64 = this.priors(shot).map(|(_, miss, _)| miss * miss).sum();
-            this.whitened(shot, &curve, rows).iter().map(|own| own.cost).sum::<f64>() + beliefs
+            this.weighed(shot, &curve, rows).iter().map(|own| own.cost).sum::<f64>() + beliefs
         })?;
         guesses.iter_mut().flat_map(|guess| &mut guess.shots).zip(costs).for_each(|(shot, cost)| shot.cost = cost);
         Ok(())
@@ -185,19 +185,28 @@ impl Problem<'_> {
 
     /// For each guess, each shot's normal equations, by forward mode.
     pub fn linearise(&mut self, guesses: &[&Guess], rows: usize) -> Result<Vec<Vec<Normal>>> {
+        self.normals(guesses, rows, false)
+    }
+
+    /// Of one guess, each with its gradient's [`variance`](Normal::variance).
+    pub fn linearise_fully(&mut self, guess: &Guess, rows: usize) -> Result<Vec<Normal>> {
+        Ok(self.normals(&[guess], rows, true)?.remove(0))
+    }
+
+    fn normals(&mut self, guesses: &[&Guess], rows: usize, with_variance: bool) -> Result<Vec<Vec<Normal>>> {
         let free =
             |guess: &Guess, shot: &Shot| (0..self.unknowns.len()).filter(|&k| self.is_free(guess, shot, k)).collect();
         let shots = guesses.iter().flat_map(|guess| guess.shots.iter().map(move |shot| (shot, free(guess, shot))));
         let (shots, offsets): (Vec<_>, _) = (shots.collect(), self.offsets());
         let normal =
-            |this: &Self, shot: &Shot, free: &[usize], curve: Curve| this.normal(shot, free, &curve, rows, &offsets);
+            |this: &Self, shot: &Shot, free: &[usize], curve: Curve| this.normal(shot, free, &curve, rows, &offsets, with_variance);
         let mut normals = self.over(&shots, rows, normal)?.into_iter();
         Ok(guesses.iter().map(|guess| normals.by_ref().take(guess.shots.len()).collect()).collect())
     }
 
-    fn normal(&self, shot: &Shot, free: &[usize], curve: &Curve, rows: usize, offsets: &[usize]) -> Normal {
-        let whitened = self.whitened(shot, curve, rows);
-        let columns = || whitened.iter().zip(&self.columns);
+    fn normal(&self, shot: &Shot, free: &[usize], curve: &Curve, rows: usize, offsets: &[usize], with_variance: bool) -> Normal {
+        let weighed = self.weighed(shot, curve, rows);
+        let columns = || weighed.iter().zip(&self.columns);
         let mut residuals: Vec<f64> =
             columns().flat_map(|(own, column)| own.residuals(column.noise.varies())).collect();
         residuals.extend(self.priors(shot).map(|(_, miss, _)| miss));
@@ -214,8 +223,20 @@ impl Problem<'_> {
             slopes.extend(self.priors(shot).map(|(k, _, slope)| if k == unknown { slope } else { 0.0 }));
         }
         slopes.resize(self.unknowns.len() * residuals.len(), 0.0);
-        let cells = || whitened.iter().flat_map(|own| &own.cells);
-        let normal = Normal::new(&residuals, &slopes, self.unknowns.len(), self.places(shot, offsets));
+        let cells = || weighed.iter().flat_map(|own| &own.cells);
+        let mut normal = Normal::new(&residuals, &slopes, self.unknowns.len(), self.places(shot, offsets));
+        if with_variance && self.columns.iter().any(|column| column.noise.correlation.is_some()) {
+            let (mut coloured, mut first) = (slopes.clone(), 0);
+            for (own, Column { noise, .. }) in columns().flat_map(|pair| vec![pair; 1 + usize::from(pair.1.noise.varies())]) {
+                let times: Vec<f64> = own.cells.iter().map(|cell| self.records[shot.record].times[cell.row]).collect();
+                for (slopes, correlation) in coloured.chunks_mut(residuals.len().max(1)).zip(noise.correlation.iter().cycle()) {
+                    correlation.colour(&times, &mut slopes[first..][..times.len()]);
+                }
+                first += times.len();
+            }
+            let [slopes, coloured] = [&slopes, &coloured].map(|own| faer::MatRef::from_column_major_slice(own, residuals.len(), self.unknowns.len()));
+            normal.variance = Some(slopes.transpose() * coloured);
+        }
         Normal { squares: cells().map(|cell| cell.residual.powi(2)).sum(), cells: cells().count(), ..normal }
     }
 

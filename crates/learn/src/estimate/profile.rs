@@ -5,7 +5,7 @@ use super::{Effort, Guess, Problem, Result, Scope, student_quantile};
 
 pub const CONFIDENCE: f64 = 0.95;
 /// A standard error misleads if the profile is off by this share at the ends of the interval that it gives.
-const MISLEADING: f64 = 0.15;
+const MISLEADING: f64 = 0.25;
 /// An end is found to this share.
 const ACCURACY: f64 = 0.02;
 const MOST_PROBES: usize = 14;
@@ -117,7 +117,9 @@ impl Problem<'_> {
             let mut guesses: Vec<Guess> = open.iter_mut().map(moved).collect();
             self.descend(&mut guesses.iter_mut().collect::<Vec<_>>(), REFIT)?;
             for (probe, guess) in open.into_iter().zip(guesses) {
-                let root = ((guess.cost() - probe.least).max(0.0) / posterior.inflation).sqrt() / reach;
+                // Correlated cells make the profile too steep by the same factor (Chandler and Bate, 2007).
+                let widening = posterior.inflation * posterior.shots[probe.shot.unwrap_or(0)].widening(probe.unknown);
+                let root = ((guess.cost() - probe.least).max(0.0) / widening).sqrt() / reach;
                 probe.take(guess, root, round == 0);
             }
             for pair in probes.chunks_mut(2).filter(|pair| !pair[0].is_misleading && !pair[1].is_misleading) {

@@ -29,8 +29,6 @@ const AGREEING: usize = 3;
 const SAME_COST: f64 = 1e-3;
 /// Guesses go side by side while they have no more cells than this in all.
 const MOST_CELLS: usize = 1 << 20;
-/// Far-flung guesses are often stiff, and need only be told apart.
-const ROUGH_TOLERANCE: f64 = 1e-5;
 
 #[derive(Clone, Copy)]
 pub enum Windows {
@@ -193,7 +191,6 @@ impl Problem<'_> {
         let cells: usize = contests.iter().map(|contest| self.count(&contest.first, usize::MAX)).sum();
         let [rounds, size] = if is_wide { WIDE } else { NEAR };
         let attempts: Vec<usize> = (0..search.starts.map_or(rounds * size, |starts| starts - 1)).collect();
-        let mut exact = None;
         for round in attempts.chunks(search.starts.unwrap_or(size).min(MOST_CELLS / cells.max(1)).max(1)) {
             let mut open = open(self, &contests, search);
             if search.starts.is_some() || is_wide && cells < MANY_CELLS * contests.len() {
@@ -203,10 +200,6 @@ impl Problem<'_> {
             if open.is_empty() || !(search.carry_on)(0.3 + 0.4 * round[0] as f64 / attempts.len() as f64) {
                 break;
             }
-            if exact.is_none() && is_wide && search.roughness > ROUGH_TOLERANCE.sqrt() {
-                let rough = self.curves.loosened(ROUGH_TOLERANCE)?;
-                exact = Some(std::mem::replace(&mut self.curves, rough));
-            }
             let is_gradual = |attempt: usize| if is_wide && !has_events { attempt % 8 == 7 } else { attempt % 4 != 3 };
             let pairs = open.iter().flat_map(|&k| round.iter().map(move |&attempt| (k, attempt)));
             let guesses = pairs.map(|(k, attempt)| {
@@ -215,7 +208,6 @@ impl Problem<'_> {
             let guesses = guesses.collect();
             self.compete(&mut contests, guesses, search)?;
         }
-        exact.into_iter().for_each(|exact| self.curves = exact);
         self.completed(Guess::new(contests.into_iter().flat_map(|contest| contest.best.shots)), first, search)
     }
 

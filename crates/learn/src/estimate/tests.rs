@@ -1,7 +1,3 @@
-use std::f64::consts::TAU;
-
-use faer::linalg::solvers::Solve;
-use faer::{Col, Mat, Side};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use saltus_model::{Description, NoiseKind};
@@ -33,7 +29,7 @@ fn problem(text: &str, times: &[f64], cells: Vec<f64>) -> Problem<'static> {
 fn plan(problem: &Problem<'_>, stated: Option<NoiseKind>) -> Plan {
     let restarts = problem.unknowns[problem.shared()..].to_vec();
     let observed_as = (0..restarts.len()).map(|state| (state == 0).then_some(0)).collect();
-    Plan { stated: vec![stated], written: Vec::new(), observed_as, shows_all: restarts.len() == 1, restarts, starts: None, seed: 0 }
+    Plan { stated: vec![stated], written: Vec::new(), observed_as, shows_all: restarts.len() == 1, restarts, starts: None, may_loosen: true, seed: 0 }
 }
 
 fn guess(values: &[f64]) -> Guess {
@@ -58,26 +54,13 @@ fn normal(random: &mut Random) -> f64 {
 }
 
 #[test]
-fn whitening_gives_the_density_of_correlated_normal_noise() {
-    let (times, misses) = ([0.0, 0.3, 0.3, 1.0, 2.5], [0.4, -0.2, 0.1, 0.7, -0.5]);
-    let correlation = Some(Correlation { time: 0.8, share: 0.7 });
-    let cells = (0..5).map(|row| Cell { row, time: times[row], measured: 0.0, mean: misses[row], deviation: 0.0 });
-    let whitened = NoiseModel { correlation, ..NoiseModel::white(0.5) }.whiten(cells, 1e9);
-    let entry = |i: usize, j: usize| 0.25 * (0.7 * (-f64::abs(times[i] - times[j]) / 0.8).exp() + 0.3 * f64::from(i == j));
-    let (root, misses) = (Mat::from_fn(5, 5, entry).llt(Side::Lower).unwrap(), Col::from_fn(5, |row| misses[row]));
-    let determinant: f64 = (0..5).map(|k| 2.0 * root.L()[(k, k)].ln()).sum();
-    let deviance = misses.transpose() * root.solve(&misses) + determinant + 5.0 * TAU.ln();
-    assert!((whitened.cost + whitened.normaliser - deviance).abs() < 1e-12);
-}
-
-#[test]
 fn each_likelihood_sums_to_one() {
     let white = NoiseModel::white(0.3);
     let total = |noise: NoiseModel, step: f64, first: f64| -> f64 {
         let density = |k: usize| {
             let cell = Cell { row: 0, time: 0.0, measured: first + step * k as f64, mean: 3.0, deviation: 0.4 };
-            let whitened = noise.whiten([cell].into_iter(), 1e9);
-            step * (-0.5 * (whitened.cost + whitened.normaliser)).exp()
+            let weighed = noise.weigh([cell].into_iter(), 1e9);
+            step * (-0.5 * (weighed.cost + weighed.normaliser)).exp()
         };
         (0..20_000).map(density).sum()
     };
@@ -99,10 +82,9 @@ fn the_normal_equations_have_the_gradient_of_every_cost() {
     let mut problem = problem(DECAY, &times, cells.collect());
     problem.unknowns[0] = problem.unknowns[0].clone().near(1.0, [1e-3, 1e3]);
     problem.unknowns[2].prior = Some([3.0, 0.5]);
-    let correlation = Some(Correlation { time: 0.8, share: 0.7 });
     for noise in [
         white,
-        NoiseModel { proportional: 0.2, correlation, tails: Some(3.0), ..white },
+        NoiseModel { proportional: 0.2, tails: Some(3.0), ..white },
         NoiseModel { family: Family::Log, ..white },
         NoiseModel { family: Family::Counts, proportional: 0.4, ..white },
     ] {

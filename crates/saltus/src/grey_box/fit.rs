@@ -76,6 +76,7 @@ impl Model {
             observed_as,
             starts: options.starts,
             seed: options.seed,
+            may_loosen: self.description.stepping.is_none(),
         };
         Ok((plan, first))
     }

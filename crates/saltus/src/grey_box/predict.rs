@@ -176,7 +176,7 @@ impl Model {
             }
         }
         guess.held.clear();
-        let normals = problem.linearise(&[&guess], rows)?.remove(0);
+        let normals = problem.linearise_fully(&guess, rows)?;
         let spread = |(normal, (_, run)): (_, &(usize, Option<&KnownRun>))| {
             Spread::known(
                 run.map(|run| &run.covariance[..]).or(known.map(|known| &known.covariance[..])).unwrap_or_default(),
