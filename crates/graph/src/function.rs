@@ -1,6 +1,6 @@
 //! Finished graphs, which can be compiled or called from other graphs.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use crate::{Graph, Node, Op, Shape, Var};
 
@@ -15,7 +15,7 @@ pub struct Function {
 impl Function {
     pub fn new<'g>(inputs: &[Var<'g>], outputs: &[Var<'g>]) -> Self {
         let mut nodes = Vec::new();
-        let mut index = HashMap::new();
+        let mut index = FxHashMap::default();
         for (number, input) in inputs.iter().enumerate() {
             index.insert(input.id, number);
             nodes.push(Node { op: Op::Input(number), args: Vec::new(), shape: input.shape() });
@@ -75,7 +75,7 @@ impl Function {
 
 /// `outputs` with the first of each pair replaced by the second.
 pub fn substitute<'g>(outputs: &[Var<'g>], pairs: &[(Var<'g>, Var<'g>)]) -> Vec<Var<'g>> {
-    let mut replaced: HashMap<usize, Var<'g>> = pairs.iter().map(|&(old, new)| (old.id, new)).collect();
+    let mut replaced: FxHashMap<usize, Var<'g>> = pairs.iter().map(|&(old, new)| (old.id, new)).collect();
     for var in Var::ancestors(outputs) {
         let old = var.args();
         if !replaced.contains_key(&var.id) && old.iter().any(|arg| replaced.contains_key(&arg.id)) {

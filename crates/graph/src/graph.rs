@@ -1,8 +1,9 @@
 //! The arena that holds nodes, each distinct one once.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Node, Number, Op, Shape};
 
@@ -10,7 +11,7 @@ use crate::{Node, Number, Op, Shape};
 #[derive(Default)]
 pub struct Graph {
     nodes: RefCell<Vec<Node>>,
-    known: RefCell<HashMap<Node, usize>>,
+    known: RefCell<FxHashMap<Node, usize>>,
 }
 
 /// A node of a [`Graph`]. Arithmetic on it adds nodes.
@@ -107,14 +108,17 @@ impl<'g> Var<'g> {
 
     /// The nodes that `roots` are computed from, themselves included, operands first.
     pub fn ancestors(roots: &[Var<'g>]) -> Vec<Var<'g>> {
-        let mut seen = BTreeSet::new();
-        let mut pending = roots.to_vec();
-        while let Some(var) = pending.pop() {
-            if seen.insert(var.id) {
-                pending.extend(var.args());
+        let Some(root) = roots.first() else { return Vec::new() };
+        let (nodes, mut seen, mut found) = (root.graph.nodes.borrow(), FxHashSet::default(), Vec::new());
+        let mut pending: Vec<usize> = roots.iter().map(|var| var.id).collect();
+        while let Some(id) = pending.pop() {
+            if seen.insert(id) {
+                found.push(Var { id, ..*root });
+                pending.extend(&nodes[id].args);
             }
         }
-        seen.into_iter().map(|id| Var { id, ..roots[0] }).collect()
+        found.sort_unstable_by_key(|var| var.id);
+        found
     }
 }
 

@@ -2,7 +2,7 @@
 
 use saltus_graph::{Axis, Binary, Op, Var};
 
-use crate::description::{Description, Formula};
+use crate::description::{Between, Description, Formula};
 use crate::names::Names;
 
 /// The rate of each state in its own unit, and then those of the inputs' values and rates.
@@ -38,7 +38,9 @@ pub fn rates<'g>(file: &Description, names: &Names<'_, 'g>) -> Result<Vec<Var<'g
     for countdown in file.events.iter().filter_map(|event| event.chance.random_countdown()) {
         rates[countdown] = rates[countdown] * rates[countdown].less(zero);
     }
-    rates.extend((0..file.inputs.len()).flat_map(|k| [names.measured.col(file.state.len() + 2 * k + 1), zero]));
+    for (input, rate) in file.inputs.iter().zip((file.state.len() + 1..).step_by(2)) {
+        rates.extend([if input.between == Between::Hold { zero } else { names.measured.col(rate) }, zero]);
+    }
     Ok(rates)
 }
 

@@ -136,7 +136,7 @@ impl Model {
     }
 
     /// Each run's sum of squared errors in predicting a row of `data` from the row of `states` before it.
-    fn one_step_squares(&self, data: &Runs, states: &Runs, progress: Progress<'_>) -> Result<Vec<f64>> {
+    pub(crate) fn one_step_squares(&self, data: &Runs, states: &Runs, progress: Progress<'_>) -> Result<Vec<f64>> {
         let mut settings = self.settings();
         if let Stepping::Adaptive { first_step, .. } = &mut settings.stepping {
             *first_step = Some(f64::INFINITY);

@@ -69,8 +69,9 @@ impl Study {
     pub fn of_fit(fit: Fit, command: &str) -> Self {
         // A model whose predictions are refused is still worth saving.
         let plain = |fault: Error| Report { body: maud::html! { p { "No plots: " (fault) } }, files: Vec::new() };
-        let (mut report, mut table) = (report::fit(&fit).unwrap_or_else(plain), Vec::new());
-        saltus_data::write_csv(&fit.fitted, &mut table).expect("memory can be written to");
+        let fitted = fit.fitted();
+        let (mut report, mut table) = (report::fit(&fit, &fitted).unwrap_or_else(plain), Vec::new());
+        saltus_data::write_csv(&fitted, &mut table).expect("memory can be written to");
         report.files.extend([
             (Self::MODEL_FILE, fit.to_toml()),
             (Self::FITTED, String::from_utf8(table).expect("its cells are text")),

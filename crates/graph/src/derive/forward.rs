@@ -1,6 +1,6 @@
 //! Forward mode.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::slope::slope;
 use crate::{Binary, Op, Unary, Var};
@@ -27,8 +27,8 @@ type Along = for<'g> fn(Var<'g>, usize, Var<'g>) -> Var<'g>;
 
 fn carried<'g>(outputs: &[Var<'g>], seeds: &[(Var<'g>, Var<'g>)], along: Along) -> Vec<Var<'g>> {
     assert!(seeds.iter().all(|(input, tangent)| input.shape() == tangent.shape()));
-    let mut tangents: HashMap<usize, Var<'g>> = seeds.iter().map(|&(input, tangent)| (input.id, tangent)).collect();
-    let or_zero = |tangents: &HashMap<usize, Var<'g>>, var: &Var<'g>| {
+    let mut tangents: FxHashMap<usize, Var<'g>> = seeds.iter().map(|&(input, tangent)| (input.id, tangent)).collect();
+    let or_zero = |tangents: &FxHashMap<usize, Var<'g>>, var: &Var<'g>| {
         tangents.get(&var.id).copied().unwrap_or_else(|| var.graph.zeros(var.shape()))
     };
     for node in Var::ancestors(outputs) {

@@ -1,6 +1,6 @@
 //! Reverse mode. The same sweep gives ordinary and discrete derivatives: only the slopes differ.
 
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cotangent::{Cotangent, Outer};
 use super::secant::Points;
@@ -13,7 +13,7 @@ pub fn reverse<'g>(seeds: &[(Var<'g>, Var<'g>)], inputs: &[Var<'g>]) -> Vec<Var<
 
 /// The nodes between `inputs` and `outputs`, operands first.
 pub fn active<'g>(outputs: &[Var<'g>], inputs: &[Var<'g>]) -> Vec<Var<'g>> {
-    let mut moving: HashSet<usize> = inputs.iter().map(|input| input.id).collect();
+    let mut moving: FxHashSet<usize> = inputs.iter().map(|input| input.id).collect();
     let mut nodes = Var::ancestors(outputs);
     nodes.retain(|node| {
         if node.args().iter().any(|arg| moving.contains(&arg.id)) {
@@ -55,7 +55,7 @@ struct Pending<'g> {
 struct Sweep<'a, 'g> {
     points: &'a Points<'g>,
     stack: usize,
-    pending: HashMap<usize, Pending<'g>>,
+    pending: FxHashMap<usize, Pending<'g>>,
     /// The condition under which the node being visited matters. A branch of `if` that is not taken may hold NaN,
     /// and must then add zero, not zero times NaN.
     guard: Option<Var<'g>>,

@@ -1,6 +1,6 @@
 //! Running error analysis: how much rounding can have changed a value.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::slope::slope;
 use crate::{Op, Var};
@@ -8,7 +8,7 @@ use crate::{Op, Var};
 /// A first-order bound on the error of `output`, in units of ε. Every node is rounded once, and each node paired in
 /// `doubts` is uncertain by that much more.
 pub fn rounding<'g>(output: Var<'g>, doubts: &[(Var<'g>, Var<'g>)]) -> Var<'g> {
-    let mut errors: HashMap<usize, Var<'g>> =
+    let mut errors: FxHashMap<usize, Var<'g>> =
         doubts.iter().map(|&(node, doubt)| (node.id, node.abs() + doubt)).collect();
     for node in Var::ancestors(&[output]) {
         let args = node.args();

@@ -3,7 +3,7 @@
 //! Each rule makes the change of a node equal the sum of its operands' changes times their slopes. A plain quotient
 //! does that too, but loses its digits as the points meet, so each rule has a form that does not cancel.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::slope::slope;
 use crate::{Binary, Op, Unary, Var, substitute};
@@ -11,7 +11,7 @@ use crate::{Binary, Op, Unary, Var, substitute};
 /// Where a reverse sweep takes its slopes: at the graph's own point, or between it and a second one.
 #[derive(Default)]
 pub struct Points<'g> {
-    second: HashMap<usize, Var<'g>>,
+    second: FxHashMap<usize, Var<'g>>,
 }
 
 impl<'g> Points<'g> {

@@ -1,6 +1,6 @@
 //! A scalar node as a formula that has the same value.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::{Expression, FUNCTIONS};
 use crate::{Binary, Op, Unary, Var};
@@ -10,7 +10,7 @@ const MAX_LENGTH: usize = 10_000;
 
 /// The formula of `value` in the given names, or nothing if it needs a matrix or is too long to read.
 pub fn print<'g>(value: Var<'g>, names: &[(String, Var<'g>)]) -> Option<String> {
-    let mut known: HashMap<usize, Expression> =
+    let mut known: FxHashMap<usize, Expression> =
         names.iter().map(|(name, var)| (var.id, Expression::name(name))).collect();
     for node in Var::ancestors(&[value]) {
         if !known.contains_key(&node.id)
@@ -22,7 +22,7 @@ pub fn print<'g>(value: Var<'g>, names: &[(String, Var<'g>)]) -> Option<String> 
     known.get(&value.id).map(Expression::to_string)
 }
 
-fn write(node: Var<'_>, known: &HashMap<usize, Expression>) -> Option<Expression> {
+fn write(node: Var<'_>, known: &FxHashMap<usize, Expression>) -> Option<Expression> {
     let operand = |node: Var<'_>, index: usize| known.get(&node.arg(index).id).cloned();
     Some(match node.op() {
         Op::Constant(_) => node.as_number().filter(|value| value.is_finite())?.into(),

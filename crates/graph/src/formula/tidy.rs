@@ -1,6 +1,6 @@
 //! Gathers the signs and the numbers that differentiation scatters, so that a formula reads as people write it.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use crate::{Binary, Op, Unary, Var};
 
@@ -9,7 +9,7 @@ type Multiples<'g> = Vec<(f64, Var<'g>)>;
 
 /// The same scalar, but for rounding. The nodes in `whole` are not looked into.
 pub fn tidy<'g>(value: Var<'g>, whole: &[Var<'g>]) -> Var<'g> {
-    let (mut done, one) = (HashMap::<usize, Multiples<'g>>::new(), value.graph.number(1.0));
+    let (mut done, one) = (FxHashMap::<usize, Multiples<'g>>::default(), value.graph.number(1.0));
     for node in Var::ancestors(&[value]) {
         let args: Vec<&Multiples<'g>> = node.args().iter().map(|arg| &done[&arg.id]).collect();
         let multiples = match (node.op(), node.as_number()) {

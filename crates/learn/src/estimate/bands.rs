@@ -10,9 +10,6 @@ use super::{Problem, Result, Shot, Spread, student_quantile};
 use crate::Random;
 use crate::statistics::quantile;
 
-/// A curve is no linear function of its unknowns beside a jump, so with events this many are drawn.
-const DRAWS: usize = 400;
-
 impl Problem<'_> {
     /// For each row and source: the mean, and how far below and above it the model's own doubt reaches. `reach` is in
     /// standard errors.
@@ -46,12 +43,12 @@ impl Problem<'_> {
         &mut self,
         (shot, spread): &(Shot, Spread),
         sources: &[Source],
-        share: f64,
-        wider: f64,
+        [share, wider]: [f64; 2],
+        count: usize,
     ) -> Result<Vec<[f64; 3]>> {
         let (root, mut random) = (spread.root(), Random::seed_from_u64(0));
         let mut draws = vec![shot.clone()];
-        for _ in 0..DRAWS / 2 {
+        for _ in 0..count / 2 {
             let change = &root * Col::from_fn(root.ncols(), |_| random.sample::<f64, _>(StandardNormal));
             draws.extend([wider, -wider].map(|factor| {
                 let mut draw = shot.clone();
@@ -83,18 +80,20 @@ impl Problem<'_> {
 
     /// For each shot, in the order of their records, and for each row and source: the mean, and the ends of a band that
     /// holds a `share` of new measurements. The first sources are the columns' means, and the others have no noise.
+    /// A curve is no linear function of its unknowns beside a jump, so with events there are so many `draws` of those.
     pub fn bands(
         &mut self,
         shots: &[(Shot, Spread)],
         sources: &[Source],
         share: f64,
         freedom: f64,
+        draws: usize,
     ) -> Result<Vec<Vec<[f64; 3]>>> {
         let (reach, normal) = (student_quantile(share, freedom), student_quantile(share, f64::INFINITY));
-        let mut bands = match self.curves.subject().system.events.is_empty() {
+        let mut bands = match self.curves.subject().system.events.is_empty() || self.unknowns.is_empty() {
             true => self.linear_doubts(shots, sources, reach)?,
             false => {
-                shots.iter().map(|own| self.drawn_doubts(own, sources, share, reach / normal)).collect::<Result<_>>()?
+                shots.iter().map(|own| self.drawn_doubts(own, sources, [share, reach / normal], draws)).collect::<Result<_>>()?
             }
         };
         let reaches: Vec<f64> = self

@@ -25,7 +25,7 @@ impl Correlation {
         let (mut last, mut known) = (f64::NEG_INFINITY, (0.0, 1.0));
         times.map(move |time| {
             let gap = time - std::mem::replace(&mut last, time);
-            if (gap - known.0).abs() > 1e-9 * known.0 {
+            if (gap - known.0).abs() > 1e-9 * gap.min(known.0) {
                 known = (gap, (-gap / self.time).exp());
             }
             known.1
@@ -58,7 +58,8 @@ impl Correlation {
             for (&(_, value), decay) in series.iter().zip(self.decays(series.iter().map(|cell| cell.0))) {
                 (state, doubt) = (decay * state, decay * decay * (doubt - self.share) + self.share);
                 let (innovation, variance) = (value - state, doubt + 1.0 - self.share);
-                (squares, product, count) = (squares + innovation * innovation / variance, product * variance, count + 1.0);
+                (squares, product, count) =
+                    (squares + innovation * innovation / variance, product * variance, count + 1.0);
                 (state, doubt) = (state + doubt / variance * innovation, doubt * (1.0 - doubt / variance));
                 if product < 1e-200 {
                     logarithm += std::mem::replace(&mut product, 1.0).ln();
@@ -72,7 +73,10 @@ impl Correlation {
     pub fn find(all: &[Series], price: f64) -> Option<Self> {
         let count = all.iter().map(Vec::len).sum::<usize>() as f64;
         let span: f64 = all.iter().filter_map(|own| Some(own.last()?.0 - own[0].0)).sum();
-        let of = |[time, odds]: [f64; 2]| Correlation { time: time.exp().min(1e3 * span), share: (1.0 - 1e-8) / (1.0 + (-2.0 * odds).exp()) };
+        let of = |[time, odds]: [f64; 2]| Correlation {
+            time: time.exp().min(1e3 * span),
+            share: (1.0 - 1e-8) / (1.0 + (-2.0 * odds).exp()),
+        };
         if !(span > 0.0 && price.is_finite()) {
             return None;
         }

@@ -2,11 +2,14 @@
 
 use saltus_engine::cuda::{Card, Result};
 use saltus_graph::{Axis, Function, Shape, Var};
-use saltus_solve::{DeviceSolver, Request, Settings, Solution, Stepping, System, Variation};
+use saltus_solve::{DeviceSolver, Method, Request, Settings, Solution, Stepping, System, Variation};
 
 use super::mapping::{Mapping, Mode};
 use super::{Record, Shot};
 use crate::Scaling;
+
+/// From this tolerance on, a method of order five takes less work than one of eight.
+const LOOSE: f64 = 1e-7;
 
 /// What is solved, and how it is seen.
 #[derive(Clone)]
@@ -120,9 +123,10 @@ impl Curves {
     /// Solves to another tolerance from now on, or to the subject's if that is looser. Says whether that is a change.
     pub fn loosen(&mut self, tolerance: f64) -> Result<bool> {
         let (Subject { card, system, weights, .. }, mut settings) = (&self.subject, self.subject.settings);
-        let Stepping::Adaptive { rtol, .. } = &mut settings.stepping else { return Ok(false) };
+        let Stepping::Adaptive { method, rtol, .. } = &mut settings.stepping else { return Ok(false) };
         let before = std::mem::replace(&mut self.tolerance, tolerance).max(*rtol);
         *rtol = rtol.max(tolerance);
+        *method = if *rtol >= LOOSE { Method::Tsit5 } else { *method };
         let is_changed = *rtol != before;
         if is_changed {
             self.solver = DeviceSolver::new(card.as_ref(), system, weights, settings)?.for_fitting();

@@ -14,7 +14,8 @@ pub struct Effort {
     /// The leading rows of each record that count.
     pub rows: usize,
     pub iterations: usize,
-    /// An iteration that gains less than this many times a cell's mean cost is the last.
+    /// A step is the last if it, or the next one at the present rate, is worth less than this many times a cell's mean
+    /// cost: both in the shared unknowns, and in each record's own on average.
     pub gain: f64,
     /// The first damping. The better the guess is, the less it needs.
     pub damping: f64,
@@ -32,6 +33,9 @@ impl Effort {
 struct Descent {
     damping: f64,
     normals: Vec<Normal>,
+    /// What the step in hand and the one before are worth, in a cell's mean cost.
+    worth: f64,
+    last_worth: f64,
 }
 
 impl Descent {
@@ -74,7 +78,8 @@ impl Problem<'_> {
         while descent.damping < MOST_DAMPING {
             let step = normal::step(&descent.normals, (&limits, &own), &stiffness, descent.damping);
             let promise = step.promise(&descent.normals);
-            if promise.abs() <= SETTLED * descent.cost_of_cell() {
+            descent.worth = step.shared_promise.abs().max(promise.abs() / guess.shots.len() as f64) / descent.cost_of_cell();
+            if !(descent.worth > SETTLED || promise.is_nan()) {
                 break;
             }
             if promise > 0.0 && promise.is_finite() {
@@ -117,14 +122,13 @@ impl Problem<'_> {
     }
 
     fn descend_whole(&mut self, guesses: &mut [&mut Guess], effort: Effort) -> Result<()> {
-        self.mask_jumps(guesses, effort.rows)?;
-        self.price(guesses, effort.rows)?;
+        self.price_anew(guesses, effort.rows)?;
         let is_free = |guess: &Guess| {
             guess.shots.iter().any(|shot| (0..self.unknowns.len()).any(|k| self.is_free(guess, shot, k)))
         };
         let mut moving: Vec<usize> = (0..guesses.len()).filter(|&k| is_free(guesses[k])).collect();
         let mut descents: Vec<_> =
-            guesses.iter().map(|_| Descent { damping: effort.damping, normals: Vec::new() }).collect();
+            guesses.iter().map(|_| Descent { damping: effort.damping, normals: Vec::new(), worth: 0.0, last_worth: 0.0 }).collect();
         for _ in 0..effort.iterations {
             let normals = self.linearise(&moving.iter().map(|&k| &*guesses[k]).collect::<Vec<_>>(), effort.rows)?;
             moving.iter().zip(normals).for_each(|(&k, normals)| descents[k].normals = normals);
@@ -141,9 +145,11 @@ impl Problem<'_> {
                             0.25.. => 5.0,
                             _ => 0.5,
                         };
-                        moving.extend((gain > effort.gain * descent.cost_of_cell()).then_some(k));
+                        let rate = if gain > 0.9 * promise { (descent.worth / descent.last_worth).min(1.0) } else { gain / promise };
+                        descent.last_worth = descent.worth;
+                        moving.extend((descent.worth * rate > effort.gain).then_some(k));
                         (*guesses[k], descent.damping) = (trial, (descent.damping / easing).max(LEAST_DAMPING));
-                    } else {
+                    } else if descent.worth > effort.gain {
                         descent.stiffen();
                         trying.push(k);
                     }

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use saltus_data::Runs;
 use saltus_model::NoiseKind;
 
-use super::noise::{Cell, Family, Weighing};
 use super::compass::NEGLIGIBLE;
+use super::noise::{Cell, Family, Weighing};
 use super::noise_choice::{DECISIVE, Residuals};
 use super::pieces::LONGEST;
 use super::search::{Search, Windows};
@@ -21,6 +21,8 @@ const TURNS: usize = 30;
 const SOLVER_ERROR: f64 = 1e-8;
 /// The solver's tolerance is this share of the error of a mean of all the cells, and no more than the second.
 const TOLERANCE: [f64; 2] = [1e-3, 1e-5];
+/// Until the residuals show less, the noise is taken to be this share of the spread, or its roughness if that is more.
+const USUAL_NOISE: f64 = 0.01;
 /// A miss counts for no more than this many spreads, so that one wild run is merely a bad fit.
 const WORST: f64 = 1e6;
 
@@ -146,9 +148,14 @@ impl Problem<'_> {
         self.set_noise(&noise);
         let parts = self.along(&guess.shots, usize::MAX, |this, shot, curve| -> Vec<[f64; 3]> {
             let part = |(own, column): (Weighing, &super::Column)| {
-                let times = || own.cells.iter().map(|cell| this.records[shot.record].times[cell.row]).collect::<Vec<_>>();
+                let times =
+                    || own.cells.iter().map(|cell| this.records[shot.record].times[cell.row]).collect::<Vec<_>>();
                 let count = own.cells.len() as f64;
-                [own.cost + own.normaliser, count, column.noise.correlation.map_or(count, |memory| memory.redundancy(&times()))]
+                [
+                    own.cost + own.normaliser,
+                    count,
+                    column.noise.correlation.map_or(count, |memory| memory.redundancy(&times())),
+                ]
             };
             this.weighed(shot, &curve, usize::MAX).into_iter().zip(&this.columns).map(part).collect()
         })?;
@@ -163,10 +170,11 @@ impl Problem<'_> {
             let of_noise = own.noise.iter().map(|own| usize::from(own.proportional > 0.0) + own.tails.iter().len());
             (self.freedom(&own.guess) + of_noise.sum::<usize>()) as f64
         };
-        (simpler.deviance - richer.deviance) / richer.redundancy - (numbers(richer) - numbers(simpler)) * (richer.cells as f64 / richer.redundancy).max(1.0).ln()
+        (simpler.deviance - richer.deviance) / richer.redundancy
+            - (numbers(richer) - numbers(simpler)) * (richer.cells as f64 / richer.redundancy).max(1.0).ln()
     }
 
-    /// Fits the unknowns and the noise by turns.
+    /// Fits the unknowns and the noise by turns, from a guess that has its masks.
     fn settle(
         &mut self,
         mut guess: Guess,
@@ -174,7 +182,6 @@ impl Problem<'_> {
         surveys: &[Survey],
         search: &mut Search<'_>,
     ) -> Result<Estimate> {
-        self.mask_jumps(&mut [&mut guess], usize::MAX)?;
         let (mut noise, mut last) = (self.noise_of(&guess, plan, surveys)?, None::<Estimate>);
         for _ in 0..TURNS {
             self.set_noise(&noise);
@@ -286,19 +293,21 @@ impl Problem<'_> {
             })
         };
         let (are_doubted, runs) = (plan.written.iter().any(is_at_odds), self.records.len());
-        let own = if are_doubted { first.clone() } else { self.with_written(first, &plan.written, true) };
+        let mut own = if are_doubted { first.clone() } else { self.with_written(first, &plan.written, true) };
         let root = (self.count(first, usize::MAX) as f64).sqrt();
-        let tolerance = |noise: f64| if plan.may_loosen { (TOLERANCE[0] * noise / root).min(TOLERANCE[1]) } else { 0.0 };
-        self.curves.loosen(tolerance(roughness))?;
+        let tolerance =
+            |noise: f64| if plan.may_loosen { (TOLERANCE[0] * noise / root).min(TOLERANCE[1]) } else { 0.0 };
+        self.curves.loosen(tolerance(roughness.max(USUAL_NOISE)))?;
         self.weigh_by_spread(&plan.stated, &surveys);
         let mut guess = self.approach(&own, plan, search)?;
-        self.price(&mut [&mut guess], usize::MAX)?;
+        self.price_anew(&mut [&mut guess], usize::MAX)?;
         let is_good = self.is_good(&guess, usize::MAX, search);
         let mut best = self.settle(guess, plan, &surveys, search)?;
-        if self.records.len() == runs
-            && self.estimate_of(own.clone(), best.noise.clone())?.deviance < best.deviance - NEGLIGIBLE
-        {
-            best = self.settle(own, plan, &surveys, search)?;
+        if self.records.len() == runs && !is_good {
+            self.price_anew(&mut [&mut own], usize::MAX)?;
+            if self.estimate_of(own.clone(), best.noise.clone())?.deviance < best.deviance - NEGLIGIBLE {
+                best = self.settle(own, plan, &surveys, search)?;
+            }
         }
         if !are_doubted && !plan.written.is_empty() {
             let mut free = self.with_written(&best.guess, &plan.written, false);
@@ -317,10 +326,15 @@ impl Problem<'_> {
         } else if are_doubted {
             best = self.keep_written(best, first, plan, &surveys, search)?;
         }
-        // Coarse rows of a clean signal look rough.
         loop {
             let size = |(noise, survey): (&NoiseModel, &Survey)| noise.deviation(survey.spread) / survey.spread;
-            let noise = best.noise.iter().zip(&surveys).filter(|(own, _)| own.family != Family::Stated).map(size).fold(1.0, f64::min);
+            let noise = best
+                .noise
+                .iter()
+                .zip(&surveys)
+                .filter(|(own, _)| own.family != Family::Stated)
+                .map(size)
+                .fold(1.0, f64::min);
             if self.curves.tolerance() < 10.0 * tolerance(noise) || !self.curves.loosen(tolerance(noise))? {
                 break;
             }

@@ -21,9 +21,10 @@ impl Problem<'_> {
                 cost += weighed.cost;
                 for (part, source) in [column.mean].into_iter().chain(column.deviation).enumerate() {
                     let cells = weighed.cells.iter();
-                    pulls.extend(cells.map(|own| {
-                        (own.row, source, 2.0 * (own.residual * own.by[part] + own.deviation_by[part]))
-                    }));
+                    pulls
+                        .extend(cells.map(|own| {
+                            (own.row, source, 2.0 * (own.residual * own.by[part] + own.deviation_by[part]))
+                        }));
                 }
             }
         }
@@ -37,7 +38,7 @@ impl Problem<'_> {
 
     /// L-BFGS on the networks, the shared parameters and the starts together.
     pub fn train(&mut self, guess: &mut Guess, rows: usize, carry_on: impl FnMut() -> bool) -> Result<()> {
-        self.mask_jumps(&mut [guess], rows)?;
+        self.price_anew(&mut [guess], rows)?;
         let (normals, offsets) = (self.linearise(&[guess], rows)?.remove(0), self.offsets());
         let is_trained =
             |k: &usize| self.unknowns[*k].scope == Scope::Shared || self.unknowns[*k].slot >= self.curves.parameters;

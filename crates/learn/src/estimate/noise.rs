@@ -138,7 +138,8 @@ impl NoiseModel {
             all.cells.push(Weighed { row: cell.row, standardised, residual: standardised * pull, by, deviation_by });
         }
         if self.family != Family::Counts && !all.cells.is_empty() {
-            let of_tails = |freedom: f64| (freedom * PI).ln() + 2.0 * (lgamma(0.5 * freedom) - lgamma(0.5 * freedom + 0.5));
+            let of_tails =
+                |freedom: f64| (freedom * PI).ln() + 2.0 * (lgamma(0.5 * freedom) - lgamma(0.5 * freedom + 0.5));
             let of_scale = if varies { 0.0 } else { 2.0 * self.constant.ln() };
             all.normaliser += all.cells.len() as f64 * (self.tails.map_or(TAU.ln(), of_tails) + of_scale);
         }
@@ -150,7 +151,10 @@ impl Weighing {
     /// The residuals of least squares. Where the deviation `varies`, each cell has a second one, of one, whose slope is
     /// that of the deviation's logarithm: that gives the deviance's gradient, and Fisher's information on average.
     pub fn residuals(&self, varies: bool) -> impl Iterator<Item = f64> {
-        self.cells.iter().map(|cell| cell.residual).chain(std::iter::repeat_n(1.0, usize::from(varies) * self.cells.len()))
+        self.cells
+            .iter()
+            .map(|cell| cell.residual)
+            .chain(std::iter::repeat_n(1.0, usize::from(varies) * self.cells.len()))
     }
 
     /// Adds their slopes, from those of each row's mean and stated deviation.

@@ -35,9 +35,11 @@ impl Residuals {
     pub fn rescaled(&self, mut noise: NoiseModel) -> NoiseModel {
         if matches!(noise.family, Family::Additive | Family::Log) {
             let squares = self.cells().map(|cell| (noise.miss(cell) / noise.deviation(cell.mean)).powi(2));
-            let weighed = |square: f64| noise.tails.map_or(square, |freedom| square * (freedom + 1.0) / (freedom + square));
+            let weighed =
+                |square: f64| noise.tails.map_or(square, |freedom| square * (freedom + 1.0) / (freedom + square));
             let factor = (squares.map(weighed).sum::<f64>() / self.count()).sqrt();
-            (noise.constant, noise.proportional) = ((noise.constant * factor).max(self.floor), noise.proportional * factor);
+            (noise.constant, noise.proportional) =
+                ((noise.constant * factor).max(self.floor), noise.proportional * factor);
         }
         noise
     }
@@ -67,7 +69,12 @@ impl Residuals {
         };
         let pulls: Vec<Series> = self.series.iter().map(|own| own.iter().map(pull).collect()).collect();
         let correlation = Correlation::find(&pulls, Self::price(2.0, self.count(), unknowns));
-        let sum = |own: Correlation| pulls.iter().map(|series| own.redundancy(&series.iter().map(|cell| cell.0).collect::<Vec<_>>())).sum::<f64>();
+        let sum = |own: Correlation| {
+            pulls
+                .iter()
+                .map(|series| own.redundancy(&series.iter().map(|cell| cell.0).collect::<Vec<_>>()))
+                .sum::<f64>()
+        };
         (NoiseModel { correlation, ..noise }, correlation.map_or(1.0, |own| sum(own) / self.count()))
     }
 
@@ -83,13 +90,20 @@ impl Residuals {
         let both = is_promising.then(|| {
             self.best(|[size, ratio, x]| {
                 let size = heavy.1.constant / constant * size.exp();
-                NoiseModel { constant: size * growing.1.constant, proportional: size * growing.1.proportional * ratio.exp(), tails: tails(x), ..white }
+                NoiseModel {
+                    constant: size * growing.1.constant,
+                    proportional: size * growing.1.proportional * ratio.exp(),
+                    tails: tails(x),
+                    ..white
+                }
             })
         });
         // Cells that go together say less than their number would. The richest noise shows best how far they do.
         let (richest, redundancy) = self.with_memory(both.map_or(white, |both| both.1), unknowns);
         let price = Self::price(1.0, self.count() / redundancy, unknowns / redundancy);
-        let candidates = [((plain, white), 0.0), (growing, price), (heavy, price)].into_iter().chain(both.map(|both| (both, 2.0 * price)));
+        let candidates = [((plain, white), 0.0), (growing, price), (heavy, price)]
+            .into_iter()
+            .chain(both.map(|both| (both, 2.0 * price)));
         let criterion = |&((deviance, _), price): &((f64, NoiseModel), f64)| deviance / redundancy + price;
         let best = candidates.min_by(|a, b| criterion(a).total_cmp(&criterion(b))).map_or(white, |own| own.0.1);
         if best.is_near(&richest, 0.0) { richest } else { self.with_memory(best, unknowns).0 }
@@ -106,12 +120,19 @@ impl Residuals {
             Some(NoiseKind::Formula) => NoiseModel { family: Family::Stated, ..white },
             Some(NoiseKind::Proportional) => {
                 let shaped = |noise: NoiseModel, _| NoiseModel { constant: self.floor, ..self.rescaled(noise) };
-                (0..4).fold(NoiseModel { constant: self.floor, proportional: white.constant * self.per_mean(), ..white }, shaped)
+                (0..4).fold(
+                    NoiseModel { constant: self.floor, proportional: white.constant * self.per_mean(), ..white },
+                    shaped,
+                )
             }
             Some(NoiseKind::Counts) => {
                 let poisson = NoiseModel { family: Family::Counts, ..white };
                 let (deviance, wider) = self.best(|[x]| NoiseModel { proportional: 0.3 * x.exp(), ..poisson });
-                if deviance + Self::price(1.0, self.count(), unknowns) < self.deviance(&poisson) { wider } else { poisson }
+                if deviance + Self::price(1.0, self.count(), unknowns) < self.deviance(&poisson) {
+                    wider
+                } else {
+                    poisson
+                }
             }
         }
     }

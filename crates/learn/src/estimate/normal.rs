@@ -23,6 +23,8 @@ type Held = Vec<Option<f64>>;
 pub struct Step {
     pub shared: Vec<f64>,
     pub own: Vec<Vec<f64>>,
+    /// What the shared ones' step gains, beyond what the records gain by themselves.
+    pub shared_promise: f64,
 }
 
 impl Step {
@@ -124,6 +126,7 @@ pub fn step(normals: &[Normal], limits: (&[[f64; 2]], &[Vec<[f64; 2]>]), stiffne
     let (mut held, mut held_own) = (fixed(limits.0), limits.1.iter().map(|own| fixed(own)).collect::<Vec<_>>());
     loop {
         let (mut reduced, own) = reduce(normals, shared, damping, &held_own);
+        let slopes: Vec<f64> = reduced.col(0).iter().copied().collect();
         for k in 0..shared {
             reduced[(k, 1 + k)] += damping * curvatures[k] + stiffness[k];
             if let Some(step) = held[k].or((curvatures[k] <= 0.0).then_some(0.0)) {
@@ -146,7 +149,7 @@ pub fn step(normals: &[Normal], limits: (&[[f64; 2]], &[Vec<[f64; 2]>]), stiffne
             .zip(&mut held_own)
             .for_each(|((own, limits), held)| is_changed |= hold_worst(own, limits, held));
         if !is_changed {
-            return Step { shared: change, own };
+            return Step { shared_promise: -crate::statistics::dot(&slopes, &change), shared: change, own };
         }
     }
 }

@@ -77,7 +77,8 @@ impl Spread {
     pub fn part(&self, places: &[usize]) -> Self {
         let of = |matrix: &Mat<f64>| Mat::from_fn(places.len(), places.len(), |i, j| matrix[(places[i], places[j])]);
         Spread {
-            covariance: of(&self.covariance), inverse: of(&self.inverse),
+            covariance: of(&self.covariance),
+            inverse: of(&self.inverse),
             unseen: of(&self.unseen),
             units: places.iter().map(|&k| self.units[k]).collect(),
         }
@@ -91,11 +92,13 @@ impl Spread {
     /// Of a record's own unknowns while the shared ones stay, with zeros for those; and how all move with those.
     fn of_own(normal: &Normal) -> (Self, Mat<f64>) {
         let (shared, size) = (normal.places.len(), normal.matrix.nrows());
-        let block = Mat::from_fn(size, size, |i, j| if i.min(j) < shared { f64::from(i == j) } else { normal.matrix[(i, j)] });
+        let block =
+            Mat::from_fn(size, size, |i, j| if i.min(j) < shared { f64::from(i == j) } else { normal.matrix[(i, j)] });
         let mut own = Spread::new(&block, (0..size).map(|k| block[(k, k)]).collect());
         own.inverse.subrows_mut(0, shared).fill(0.0);
         own.inverse.subcols_mut(0, shared).fill(0.0);
-        own.covariance = normal.variance.as_ref().map_or(own.inverse.clone(), |variance| &own.inverse * variance * &own.inverse);
+        own.covariance =
+            normal.variance.as_ref().map_or(own.inverse.clone(), |variance| &own.inverse * variance * &own.inverse);
         let carried = Mat::<f64>::identity(size, shared) - &own.inverse * normal.matrix.subcols(0, shared);
         (own, carried)
     }
@@ -103,13 +106,19 @@ impl Spread {
     /// Of these shared unknowns and then a record's own, which follow them.
     pub fn with_own(&self, normal: &Normal) -> Self {
         let (own, carried) = Self::of_own(normal);
-        let [mut covariance, inverse, unseen] = [&self.covariance, &self.inverse, &self.unseen].map(|shared| &carried * shared * carried.transpose());
+        let [mut covariance, inverse, unseen] =
+            [&self.covariance, &self.inverse, &self.unseen].map(|shared| &carried * shared * carried.transpose());
         if let Some(variance) = &normal.variance {
             let across = &inverse * variance * &own.inverse;
             covariance += &across + across.transpose();
         }
         let units = [&self.units[..], &own.units[self.units.len()..]].concat();
-        Spread { covariance: covariance + own.covariance, inverse: inverse + own.inverse, unseen: unseen + own.unseen, units }
+        Spread {
+            covariance: covariance + own.covariance,
+            inverse: inverse + own.inverse,
+            unseen: unseen + own.unseen,
+            units,
+        }
     }
 
     /// Of the unknowns that records share, with the degrees of freedom that all the unknowns take from the residuals.
@@ -165,7 +174,8 @@ impl Problem<'_> {
         let (shared, taken) = Spread::of_shared(&normals, self.offsets()[self.shared()]);
         let is_sized = noise.iter().any(|own| matches!(own.family, Family::Additive | Family::Log));
         let left = (*cells as f64 - taken).max(1.0);
-        let (freedom, inflation) = if is_sized { ((left / redundancy).max(1.0), *cells as f64 / left) } else { (f64::INFINITY, 1.0) };
+        let (freedom, inflation) =
+            if is_sized { ((left / redundancy).max(1.0), *cells as f64 / left) } else { (f64::INFINITY, 1.0) };
         let of_shot = |(shot, normal): (&Shot, &Normal)| {
             let stretch =
                 |own: &super::Unknown| Some(own.stretch(shot.values[own.slot])).filter(|x| !x.is_nan()).unwrap_or(1.0);

@@ -93,8 +93,9 @@ impl Problem<'_> {
             mean: curve.values.at(row, own.mean),
             deviation: own.deviation.map_or(0.0, |source| curve.values.at(row, source)),
         };
+        let mut masked = shot.masked.iter().filter(|_| own.jumps).peekable();
         (0..rows)
-            .filter(move |row| !own.jumps || shot.masked.binary_search(row).is_err())
+            .filter(move |row| masked.next_if_eq(&row).is_none())
             .map(cell)
             .filter(|cell| !cell.measured.is_nan())
     }
@@ -125,7 +126,18 @@ impl Problem<'_> {
             let courses: Vec<Course<'_>> = some.iter().map(|(shot, _)| shot.course(&self.records, rows)).collect();
             let slots: Vec<Vec<usize>> =
                 some.iter().map(|(_, own)| own.iter().map(|&k| self.unknowns[k].slot).collect()).collect();
+            let t0 = std::time::Instant::now(); // TEMP
             let (curves, this) = (self.curves.follow(&courses, &slots)?, &*self);
+            if std::env::var("TRACE").is_ok() {
+                eprintln!(
+                    "T {} {} {} {} {}",
+                    some.len(),
+                    rows.min(99999),
+                    slots[0].len(),
+                    curves.iter().map(|c| c.solution.steps).sum::<usize>(),
+                    t0.elapsed().as_micros()
+                );
+            } // TEMP
             results.par_extend(
                 curves.into_par_iter().zip(some).map(|(curve, (shot, unknowns))| work(this, shot, unknowns, curve)),
             );
@@ -152,35 +164,40 @@ impl Problem<'_> {
         })
     }
 
+    fn cost(&self, shot: &Shot, curve: &Curve, rows: usize) -> f64 {
+        let beliefs: f64 = self.priors(shot).map(|(_, miss, _)| miss * miss).sum();
+        self.weighed(shot, curve, rows).iter().map(|own| own.cost).sum::<f64>() + beliefs
+    }
+
     /// Sets the shots' costs on their first `rows` rows.
     pub fn price(&mut self, guesses: &mut [&mut Guess], rows: usize) -> Result<()> {
-        let costs = self.along(guesses.iter().flat_map(|guess| &guess.shots), rows, |this, shot, curve| {
-            let beliefs: f64 = this.priors(shot).map(|(_, miss, _)| miss * miss).sum();
-            this.weighed(shot, &curve, rows).iter().map(|own| own.cost).sum::<f64>() + beliefs
-        })?;
+        let costs = self.along(guesses.iter().flat_map(|guess| &guess.shots), rows, |this, shot, curve| this.cost(shot, &curve, rows))?;
         guesses.iter_mut().flat_map(|guess| &mut guess.shots).zip(costs).for_each(|(shot, cost)| shot.cost = cost);
         Ok(())
     }
 
-    /// Leaves out the columns that jump, in the two rows around each of a guess's events. There a slight change of the
-    /// event's time makes the cost jump, and the gradient does not see it coming.
-    pub fn mask_jumps(&mut self, guesses: &mut [&mut Guess], most: usize) -> Result<()> {
-        let shots =
-            guesses.iter().filter(|_| self.columns.iter().any(|column| column.jumps)).flat_map(|guess| &guess.shots);
-        let masks = self.along(shots.collect::<Vec<_>>(), most, |this, shot, curve| {
-            let (times, count) = (&this.records[shot.record].times, this.rows(shot, most));
-            let after = curve.solution.events.iter().map(|event| times.partition_point(|&time| time <= event.time));
-            let mut rows: Vec<usize> =
-                after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
-            // An event may be just about to happen as the window ends.
-            rows.extend(Some(count - 1).filter(|&last| last >= ROWS_TO_SPARE));
-            rows.sort_unstable();
-            rows.dedup();
-            // A guess that fires all the time must not mask all of the data.
-            if 2 * rows.len() > count { Vec::new() } else { rows }
+    /// The same, with the masks that the guesses' own events need.
+    pub fn price_anew(&mut self, guesses: &mut [&mut Guess], rows: usize) -> Result<()> {
+        let priced = self.along(guesses.iter().flat_map(|guess| &guess.shots), rows, |this, shot, curve| {
+            let shot = Shot { masked: this.around_jumps(shot, &curve, rows), ..Shot::new(shot.record, shot.values.clone()) };
+            Shot { cost: this.cost(&shot, &curve, rows), ..shot }
         })?;
-        guesses.iter_mut().flat_map(|guess| &mut guess.shots).zip(masks).for_each(|(shot, rows)| shot.masked = rows);
+        guesses.iter_mut().flat_map(|guess| &mut guess.shots).zip(priced).for_each(|(shot, priced)| *shot = priced);
         Ok(())
+    }
+
+    /// The two rows around each event, in which the columns that jump are left out. There a slight change of the event's
+    /// time makes the cost jump, and the gradient does not see it coming.
+    fn around_jumps(&self, shot: &Shot, curve: &Curve, most: usize) -> Vec<usize> {
+        let (times, count) = (&self.records[shot.record].times, self.rows(shot, most));
+        let after = curve.solution.events.iter().map(|event| times.partition_point(|&time| time <= event.time));
+        let mut rows: Vec<usize> = after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
+        // An event may be just about to happen as the window ends.
+        rows.extend(Some(count - 1).filter(|&last| last >= ROWS_TO_SPARE));
+        rows.sort_unstable();
+        rows.dedup();
+        // A guess that fires all the time must not mask all of the data.
+        if 2 * rows.len() > count || self.columns.iter().all(|column| !column.jumps) { Vec::new() } else { rows }
     }
 
     /// For each guess, each shot's normal equations, by forward mode.
@@ -198,13 +215,22 @@ impl Problem<'_> {
             |guess: &Guess, shot: &Shot| (0..self.unknowns.len()).filter(|&k| self.is_free(guess, shot, k)).collect();
         let shots = guesses.iter().flat_map(|guess| guess.shots.iter().map(move |shot| (shot, free(guess, shot))));
         let (shots, offsets): (Vec<_>, _) = (shots.collect(), self.offsets());
-        let normal =
-            |this: &Self, shot: &Shot, free: &[usize], curve: Curve| this.normal(shot, free, &curve, rows, &offsets, with_variance);
+        let normal = |this: &Self, shot: &Shot, free: &[usize], curve: Curve| {
+            this.normal(shot, free, &curve, rows, &offsets, with_variance)
+        };
         let mut normals = self.over(&shots, rows, normal)?.into_iter();
         Ok(guesses.iter().map(|guess| normals.by_ref().take(guess.shots.len()).collect()).collect())
     }
 
-    fn normal(&self, shot: &Shot, free: &[usize], curve: &Curve, rows: usize, offsets: &[usize], with_variance: bool) -> Normal {
+    fn normal(
+        &self,
+        shot: &Shot,
+        free: &[usize],
+        curve: &Curve,
+        rows: usize,
+        offsets: &[usize],
+        with_variance: bool,
+    ) -> Normal {
         let weighed = self.weighed(shot, curve, rows);
         let columns = || weighed.iter().zip(&self.columns);
         let mut residuals: Vec<f64> =
@@ -227,14 +253,19 @@ impl Problem<'_> {
         let mut normal = Normal::new(&residuals, &slopes, self.unknowns.len(), self.places(shot, offsets));
         if with_variance && self.columns.iter().any(|column| column.noise.correlation.is_some()) {
             let (mut coloured, mut first) = (slopes.clone(), 0);
-            for (own, Column { noise, .. }) in columns().flat_map(|pair| vec![pair; 1 + usize::from(pair.1.noise.varies())]) {
+            for (own, Column { noise, .. }) in
+                columns().flat_map(|pair| vec![pair; 1 + usize::from(pair.1.noise.varies())])
+            {
                 let times: Vec<f64> = own.cells.iter().map(|cell| self.records[shot.record].times[cell.row]).collect();
-                for (slopes, correlation) in coloured.chunks_mut(residuals.len().max(1)).zip(noise.correlation.iter().cycle()) {
+                for (slopes, correlation) in
+                    coloured.chunks_mut(residuals.len().max(1)).zip(noise.correlation.iter().cycle())
+                {
                     correlation.colour(&times, &mut slopes[first..][..times.len()]);
                 }
                 first += times.len();
             }
-            let [slopes, coloured] = [&slopes, &coloured].map(|own| faer::MatRef::from_column_major_slice(own, residuals.len(), self.unknowns.len()));
+            let [slopes, coloured] = [&slopes, &coloured]
+                .map(|own| faer::MatRef::from_column_major_slice(own, residuals.len(), self.unknowns.len()));
             normal.variance = Some(slopes.transpose() * coloured);
         }
         Normal { squares: cells().map(|cell| cell.residual.powi(2)).sum(), cells: cells().count(), ..normal }

@@ -10,8 +10,10 @@ use rand_distr::StandardNormal;
 use super::{Effort, Guess, Problem, Result, Shot};
 use crate::Random;
 
+/// Of a window: while the parameters are sought, and once they are known.
 const GROWTH: f64 = 1.3;
-const ON_WINDOW: Effort = Effort { iterations: 4, gain: 0.1, ..Effort::FULL };
+const OWN_GROWTH: f64 = 4.0;
+const ON_WINDOW: Effort = Effort { iterations: 4, gain: 0.3, ..Effort::FULL };
 const ON_ALL: Effort = Effort { iterations: 60, gain: 0.003, ..Effort::FULL };
 /// From this many cells on, their roughness is a sound measure of their noise.
 const MANY_CELLS: usize = 2000;
@@ -21,11 +23,15 @@ const STILL_FITS: f64 = 1.2;
 const SEARCHED: [usize; 2] = [20_000, 4];
 /// A fit whose residuals are within this many times the roughness needs no other guess.
 const GOOD_ENOUGH: f64 = 3.0;
+/// A fit that leaves this share of the variance has every turn in its place, so windows would not help it. Further
+/// guesses are then tried only as far as they fit into this many lanes, where they cost little.
+const CLOSE: f64 = 0.1;
+const SPARE_LANES: usize = 32;
 /// The number of rounds of further guesses, and of guesses in each: near the user's, and within wide bounds.
 const NEAR: [usize; 2] = [2, 6];
 const WIDE: [usize; 2] = [8, 64];
-/// Within wide bounds the search ends once this many guesses have come to the best optimum, to this share of its cost.
-const AGREEING: usize = 3;
+/// The search ends once this many guesses, near or within wide bounds, have come to the best optimum, to this share of its cost.
+const AGREEING: [usize; 2] = [2, 3];
 const SAME_COST: f64 = 1e-3;
 /// Guesses go side by side while they have no more cells than this in all.
 const MOST_CELLS: usize = 1 << 20;
@@ -91,18 +97,19 @@ impl Problem<'_> {
         guess.cost() <= self.count(guess, rows) as f64 * (GOOD_ENOUGH * search.roughness).powi(2)
     }
 
-    /// Takes guesses through ever longer windows, for as long as there is time. The last may be left to the caller.
+    /// Takes guesses through ever longer windows, for as long as there is time. Whole records are left to the caller.
     pub(super) fn lengthen(&mut self, guesses: &mut [&mut Guess], growth: f64, search: &mut Search<'_>) -> Result<()> {
         let all =
             Guess::new(guesses.iter().flat_map(|guess| &guess.shots).map(|shot| Shot::new(shot.record, Vec::new())));
         let (mut per_cell, is_followed) = (vec![0.0; guesses.len()], search.followed.is_none());
-        for rows in self.windows(&all, Windows::Growing(growth)) {
+        let windows = self.windows(&all, Windows::Growing(growth));
+        for &rows in &windows[..windows.len() - 1] {
             if guesses.is_empty() || !(search.carry_on)(0.3) {
                 break;
             }
             let cells: Vec<usize> = guesses.iter().map(|guess| self.count(guess, rows)).collect();
             if cells.iter().any(|&cells| cells >= MANY_CELLS) {
-                self.price(guesses, rows)?;
+                self.price_anew(guesses, rows)?;
             }
             let misses = |k: usize, guess: &Guess| {
                 cells[k] < MANY_CELLS || guess.cost() > STILL_FITS * per_cell[k] * cells[k] as f64
@@ -175,10 +182,14 @@ impl Problem<'_> {
         let open = |this: &Self, contests: &[Contest], search: &Search<'_>| -> Vec<usize> {
             (0..contests.len()).filter(|&k| !this.is_good(&contests[k].best, usize::MAX, search)).collect()
         };
-        let has_events = !self.curves.subject().system.events.is_empty() || self.count(first, usize::MAX) > SEARCHED[0];
-        for is_gradual in [has_events, !has_events] {
-            let own =
-                open(self, &contests, search).into_iter().map(|k| (k, is_gradual, contests[k].first.clone())).collect();
+        let has_events = !self.curves.subject().system.events.is_empty();
+        let is_close = |this: &Self, contest: &Contest| {
+            !has_events && contest.best.cost() <= CLOSE * this.count(&contest.first, usize::MAX) as f64
+        };
+        let is_long = first.shots.iter().any(|shot| self.rows(shot, usize::MAX) > MANY_CELLS);
+        for is_gradual in [has_events || is_long, !(has_events || is_long)] {
+            let open = open(self, &contests, search).into_iter().filter(|&k| !is_close(self, &contests[k]));
+            let own = open.map(|k| (k, is_gradual, contests[k].first.clone())).collect();
             self.compete(&mut contests, own, search)?;
         }
         if !open(self, &contests, search).is_empty() && self.horizon(search)?.is_some() {
@@ -192,11 +203,16 @@ impl Problem<'_> {
         let [rounds, size] = if is_wide { WIDE } else { NEAR };
         let attempts: Vec<usize> = (0..search.starts.map_or(rounds * size, |starts| starts - 1)).collect();
         for round in attempts.chunks(search.starts.unwrap_or(size).min(MOST_CELLS / cells.max(1)).max(1)) {
-            let mut open = open(self, &contests, search);
-            if search.starts.is_some() || is_wide && cells < MANY_CELLS * contests.len() {
-                open = (0..contests.len()).collect();
-            }
-            open.retain(|&k| search.starts.is_some() || !is_wide || round[0] == 0 || contests[k].agreeing < AGREEING);
+            let is_open = |contest: &Contest| {
+                let (own, is_cheap) =
+                    (self.count(&contest.first, usize::MAX), contest.first.shots.len() * round.len() <= SPARE_LANES);
+                let is_doubtful = !self.is_good(&contest.best, usize::MAX, search)
+                    && (is_wide || is_cheap || !is_close(self, contest));
+                let is_agreed = contest.agreeing >= AGREEING[usize::from(is_wide)]
+                    && (round[0] > 0 || !is_wide && is_close(self, contest));
+                search.starts.is_some() || !is_agreed && (is_doubtful || is_wide && own < MANY_CELLS)
+            };
+            let open: Vec<usize> = (0..contests.len()).filter(|&k| is_open(&contests[k])).collect();
             if open.is_empty() || !(search.carry_on)(0.3 + 0.4 * round[0] as f64 / attempts.len() as f64) {
                 break;
             }
@@ -224,13 +240,16 @@ impl Problem<'_> {
         Ok(some)
     }
 
-    /// Brings each shot's own unknowns to fit, with those that are shared held.
+    /// Brings near the optimum the own unknowns of each shot that is not yet, with those that are shared held.
     pub(super) fn find_own(&mut self, guess: &mut Guess, search: &mut Search<'_>) -> Result<()> {
-        guess.held = (0..self.shared()).collect();
-        if !guess.shots.is_empty() {
-            self.lengthen(&mut [guess], 3.0, search)?;
+        self.price_anew(&mut [guess], usize::MAX)?;
+        let poor = guess.shots.extract_if(.., |shot| !self.is_good(&Guess::new([shot.clone()]), usize::MAX, search));
+        let mut poor = Guess { held: (0..self.shared()).collect(), ..Guess::new(poor) };
+        if !poor.shots.is_empty() {
+            self.lengthen(&mut [&mut poor], OWN_GROWTH, search)?;
         }
-        guess.held.clear();
+        guess.shots.append(&mut poor.shots);
+        guess.shots.sort_by_key(|shot| shot.record);
         Ok(())
     }
 }

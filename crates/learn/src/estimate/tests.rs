@@ -20,8 +20,20 @@ fn problem(text: &str, times: &[f64], cells: Vec<f64>) -> Problem<'static> {
     let scope = |slot: usize| if slot < count { Scope::Shared } else { Scope::Record };
     Problem {
         curves: Curves::new(subject).unwrap(),
-        records: vec![Record { run: 0, times: times.to_vec().into(), rows: cells.into(), width: 1, knots: Knots::default() }],
-        columns: vec![Column { mean: Source::State(0), deviation: None, noise: NoiseModel::white(1.0), worst: 1e9, jumps: false }],
+        records: vec![Record {
+            run: 0,
+            times: times.to_vec().into(),
+            rows: cells.into(),
+            width: 1,
+            knots: Knots::default(),
+        }],
+        columns: vec![Column {
+            mean: Source::State(0),
+            deviation: None,
+            noise: NoiseModel::white(1.0),
+            worst: 1e9,
+            jumps: false,
+        }],
         unknowns: (0..count + file.state.len()).map(|slot| Unknown::new(slot, scope(slot))).collect(),
     }
 }
@@ -29,7 +41,16 @@ fn problem(text: &str, times: &[f64], cells: Vec<f64>) -> Problem<'static> {
 fn plan(problem: &Problem<'_>, stated: Option<NoiseKind>) -> Plan {
     let restarts = problem.unknowns[problem.shared()..].to_vec();
     let observed_as = (0..restarts.len()).map(|state| (state == 0).then_some(0)).collect();
-    Plan { stated: vec![stated], written: Vec::new(), observed_as, shows_all: restarts.len() == 1, restarts, starts: None, may_loosen: true, seed: 0 }
+    Plan {
+        stated: vec![stated],
+        written: Vec::new(),
+        observed_as,
+        shows_all: restarts.len() == 1,
+        restarts,
+        starts: None,
+        may_loosen: true,
+        seed: 0,
+    }
 }
 
 fn guess(values: &[f64]) -> Guess {
@@ -78,7 +99,9 @@ fn each_likelihood_sums_to_one() {
 #[test]
 fn the_normal_equations_have_the_gradient_of_every_cost() {
     let (times, white) = (grid(30, 0.2), NoiseModel::white(0.3));
-    let cells = times.iter().map(|&time| if time == 1.0 { f64::NAN } else { (decay(time) + (7.0 * time).sin()).round().max(1.0) });
+    let cells = times
+        .iter()
+        .map(|&time| if time == 1.0 { f64::NAN } else { (decay(time) + (7.0 * time).sin()).round().max(1.0) });
     let mut problem = problem(DECAY, &times, cells.collect());
     problem.unknowns[0] = problem.unknowns[0].clone().near(1.0, [1e-3, 1e3]);
     problem.unknowns[2].prior = Some([3.0, 0.5]);
@@ -125,10 +148,12 @@ fn errors_are_honest_under_each_kind_of_noise() {
         let (mut squares, mut recognised) = (Vec::new(), 0);
         for _ in 0..40 {
             let mut last = normal(&mut random);
-            problem.records[0].rows = times.iter().map(|&time| decay(time) + draw(&mut random, &mut last, decay(time))).collect();
+            problem.records[0].rows =
+                times.iter().map(|&time| decay(time) + draw(&mut random, &mut last, decay(time))).collect();
             let estimate = fitted(&mut problem, &[1.0, 0.5, 4.0], None);
             let (noise, error) = (estimate.noise[0], problem.posterior(&estimate).unwrap().shots[0].error(0).unwrap());
-            recognised += usize::from([noise.proportional > 0.0, noise.correlation.is_some(), noise.tails.is_some()] == parts);
+            recognised +=
+                usize::from([noise.proportional > 0.0, noise.correlation.is_some(), noise.tails.is_some()] == parts);
             squares.push(((estimate.guess.shots[0].values[0] - 0.5) / error).powi(2));
         }
         let spread = mean_and_error(&squares).0.sqrt();
@@ -141,7 +166,8 @@ fn errors_are_honest_under_each_kind_of_noise() {
 fn a_profile_interval_is_exact_where_that_is_known() {
     let cells = vec![f64::NAN, 0.7, 1.3, 0.9, 1.5, 0.6];
     let (mean, error) = mean_and_error(&cells[1..]);
-    let mut problem = problem("state.x = 1\nparameters.k = 1\nflow.x = 'k * x'", &[0.0, 1.0, 1.0, 1.0, 1.0, 1.0], cells);
+    let mut problem =
+        problem("state.x = 1\nparameters.k = 1\nflow.x = 'k * x'", &[0.0, 1.0, 1.0, 1.0, 1.0, 1.0], cells);
     problem.unknowns.truncate(1);
     let estimate = fitted(&mut problem, &[1.0, 1.0], Some(NoiseKind::Constant));
     let posterior = problem.posterior(&estimate).unwrap();
@@ -167,10 +193,13 @@ fn chaos_seen_in_one_state_is_fitted_in_pieces() {
     let lorenz = "state = { x = 1, y = 1, z = 1 }\nparameters = { s = 10, r = 28 }
         flow = { x = 's * (y - x)', y = 'x * (r - z) - y', z = 'x * y - 8 / 3 * z' }";
     let (mut problem, mut random) = (problem(lorenz, &grid(2500, 0.02), Vec::new()), Random::seed_from_u64(0));
-    let states = problem.along(&guess(&[10.0, 28.0, -5.0, -6.0, 22.0]).shots, usize::MAX, |_, _, curve| curve.values.into_states());
+    let states = problem
+        .along(&guess(&[10.0, 28.0, -5.0, -6.0, 22.0]).shots, usize::MAX, |_, _, curve| curve.values.into_states());
     problem.records[0].rows = states.unwrap()[0].iter().step_by(3).map(|x| x + 0.1 * normal(&mut random)).collect();
     let estimate = fitted(&mut problem, &[8.0, 24.0, -5.0, -4.0, 20.0], None);
     let (values, spread) = (&estimate.guess.shots[0].values, problem.posterior(&estimate).unwrap().shots.remove(0));
     assert!(problem.records.len() > 2 && (estimate.noise[0].constant / 0.1 - 1.0).abs() < 0.1, "{:?}", estimate.noise);
-    assert!([10.0, 28.0].iter().enumerate().all(|(k, truth)| (values[k] - truth).abs() < 4.0 * spread.error(k).unwrap()));
+    assert!(
+        [10.0, 28.0].iter().enumerate().all(|(k, truth)| (values[k] - truth).abs() < 4.0 * spread.error(k).unwrap())
+    );
 }

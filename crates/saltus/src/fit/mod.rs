@@ -41,32 +41,23 @@ pub struct Fit {
     pub judged: Runs,
     /// The data, with the model's columns.
     pub data: Runs,
-    /// The model's curves at the data's rows.
-    pub fitted: Runs,
+    /// For a model file.
     pub(crate) solved: Option<crate::grey_box::Solved>,
 }
 
 impl Fit {
     /// Of a found model, before it is concluded.
     fn unconcluded(model: Model, summary: Summary, judged: &Runs) -> Self {
-        Fit {
-            model,
-            summary,
-            judged: judged.clone(),
-            data: judged.excerpt([]),
-            fitted: judged.excerpt([]),
-            solved: None,
-        }
+        Fit { model, summary, judged: judged.clone(), data: judged.excerpt([]), solved: None }
     }
 
     /// The text of a model file that simulates the fitted model, from the start of the first run.
     pub fn to_toml(&self) -> String {
-        let mut description = self.model.described();
+        let (mut description, fitted) = (self.model.described(), self.curves_of(1));
         for (state, own) in description.state.iter_mut().enumerate() {
             let is_refuted = self.summary.refuted_starts.contains(&own.start.name);
-            let column =
-                self.fitted.columns().iter().position(|column| column.symbol == self.model.columns[state].symbol);
-            let drawn = || column.filter(|_| !self.fitted.is_empty()).map(|column| self.fitted.row(0)[column]);
+            let column = fitted.columns().iter().position(|column| column.symbol == self.model.columns[state].symbol);
+            let drawn = || column.filter(|_| !fitted.is_empty()).map(|column| fitted.row(0)[column]);
             let start = self.summary.runs.first().map_or_else(drawn, |run| run["start"][&own.start.name].as_f64());
             if let Some(start) = start.filter(|start| start.is_finite() && (is_refuted || own.learn == Some(true))) {
                 (own.start.value, own.learn) = (start.into(), Some(true));

@@ -1,5 +1,7 @@
 //! How well a fit predicts data that chose nothing, and its curves through the data that it was made from.
 
+use std::borrow::Cow;
+
 use saltus_data::Runs;
 use saltus_learn::statistics::median;
 use saltus_learn::{Scaling, Span};
@@ -10,7 +12,7 @@ use super::{Fit, excerpt};
 use crate::forecast_errors::ForecastErrors;
 use crate::{Model, PredictOptions, Result, quiet};
 
-/// Starts are fitted to whole runs only where those have no more numbers than this, and the flow has no network.
+/// Starts are fitted to whole runs only where those have no more numbers than this, and formulas explain them.
 const MOST_REFITTED: usize = 50_000;
 /// Where only short stretches are held out, errors further ahead are taken from this many halves of the runs.
 const WINDOWS: usize = 32;
@@ -58,7 +60,7 @@ impl Validation {
 }
 
 impl Fit {
-    /// Scores a found model on the `test` spans, draws its curves through the data, and measures its errors for bands.
+    /// Scores a found model on the `test` spans, and measures its errors for bands.
     pub(super) fn conclude(&mut self, data: Runs, test: &[Span]) -> Result<()> {
         let (model, options) = (&self.model, PredictOptions::default());
         let (mut spreads, chosen) = (Scaling::moments(&data).1, self.judged.clone());
@@ -80,16 +82,26 @@ impl Fit {
             [[&self.judged, &predicted]].into_iter().chain(further.as_ref().map(|own| [&others, &own.runs])).collect();
         let errors = ForecastErrors::new(model, &sets, &spreads);
 
-        let is_noisy = self.summary.training.as_ref().is_some_and(|training| training.noisy);
-        let refits =
-            is_noisy && model.weights.is_empty() && data.values().len() <= MOST_REFITTED && self.summary.is_explained();
-        let given = refits.then(|| whole.iter().map(|span| span.rows.len()).max()).flatten();
-        let data =
-            if whole.len() < data.len() { data.excerpt(data.iter().filter(|run| run.times.len() > 1)) } else { data };
-        self.fitted = model
-            .predict(&data, &PredictOptions { given, ..options }, &quiet)
-            .map_or_else(|_| data.excerpt([]), |own| own.runs);
         (self.model.knowledge.errors, self.data) = (errors, data);
         Ok(())
+    }
+
+    /// The model's curves at the data's rows. Those of a found model are predictions from each run's start, and a run of
+    /// one row has none.
+    pub fn fitted(&self) -> Cow<'_, Runs> {
+        self.curves_of(usize::MAX)
+    }
+
+    /// The same, of no fewer than the first `runs`.
+    pub(super) fn curves_of(&self, runs: usize) -> Cow<'_, Runs> {
+        if let Some(solved) = &self.solved {
+            return Cow::Borrowed(&solved.fitted);
+        }
+        let data = self.data.excerpt(self.data.iter().filter(|run| run.times.len() > 1).take(runs));
+        let is_noisy = self.summary.training.as_ref().is_some_and(|training| training.noisy);
+        let refits = is_noisy && self.summary.is_explained() && self.data.values().len() <= MOST_REFITTED;
+        let given = data.iter().map(|run| run.times.len()).max().filter(|_| refits);
+        let prediction = self.model.predict(&data, &PredictOptions { given, ..Default::default() }, &quiet);
+        Cow::Owned(prediction.map_or_else(|_| data.excerpt([]), |own| own.runs))
     }
 }

@@ -187,7 +187,8 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     };
     let (mut summary, fitted) = findings.summary(&mut problem, &surveys)?;
     let (uncertainty, typical) = findings.uncertainty(&problem);
-    let solved = Solved::new(&problem, estimate.guess.shots.iter().cloned().zip(posterior.shots.iter().cloned()));
+    let solved =
+        Solved::new(&problem, fitted, estimate.guess.shots.iter().cloned().zip(posterior.shots.iter().cloned()));
     model.weights[..parameters].copy_from_slice(&typical);
     let tested = tested.filter(|[measured, _]| !measured.is_empty());
     let errors = tested
@@ -198,15 +199,17 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
     model.knowledge.step = model.knowledge.step.or(crate::grid::even_step(&data));
 
     let judged = crate::fit::excerpt(&*model.align(&data)?, &saltus_learn::Span::all(&data));
-    let steps = (!judged.is_empty() && model.shows_states() && model.learned(false).is_empty())
-        .then(|| model.score(&judged, 0, &crate::quiet).ok())
-        .flatten();
     let [measured, predicted] =
-        tested.as_ref().map_or([&*data, &fitted], |[measured, predicted]| [measured, predicted]);
+        tested.as_ref().map_or([&*data, &solved.fitted], |[measured, predicted]| [measured, predicted]);
     summary.validation = Validation::new(&model, &data, [measured, predicted], &spreads, tested.is_some());
-    summary.validation.one_step = steps.as_ref().map_or(f64::NAN, |score| score.one_step);
-    summary.invariants = steps.into_iter().flat_map(|score| score.invariants).map(Into::into).collect();
+    let whole = judged.complete();
+    if model.shows_states() && model.learned(false).is_empty() && whole.times().len() > whole.len() {
+        let states = model.states(&whole)?;
+        let squares: f64 = model.one_step_squares(&whole, &states, &crate::quiet)?.iter().sum();
+        summary.validation.one_step = squares / ((whole.times().len() - whole.len()) * model.seen.len()) as f64;
+        summary.invariants = model.drifts(&states, &solved.fitted, &spreads).into_iter().map(Into::into).collect();
+    }
     (summary.interrupted, summary.seconds) = (interrupted, began.elapsed().as_secs_f64());
     drop(problem);
-    Ok(Fit { model, summary, judged, data: data.into_owned(), fitted, solved: Some(solved) })
+    Ok(Fit { model, summary, judged, data: data.into_owned(), solved: Some(solved) })
 }

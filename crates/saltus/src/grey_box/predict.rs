@@ -8,21 +8,28 @@ use saltus_solve::Solution;
 use crate::knowledge::KnownRun;
 use crate::{Error, Model, Prediction, Progress, Result};
 
+/// For bands through events: in a prediction, and in a picture.
+const DRAWS: [usize; 2] = [400, 100];
+/// With runs of this many rows, no picture could show the doubt of the curve beside the noise.
+const AMPLE: usize = 5000;
+
 /// Fitted shots with their uncertainty, from which curves and bands can be drawn at any times.
 #[derive(Clone, Debug)]
 pub struct Solved {
+    /// The curves at the data's rows.
+    pub fitted: Runs,
     unknowns: Vec<Unknown>,
     /// Each with its run, and its first and last time.
     shots: Vec<(usize, [f64; 2], Shot, Spread)>,
 }
 
 impl Solved {
-    pub fn new(problem: &Problem<'_>, shots: impl Iterator<Item = (Shot, Spread)>) -> Self {
+    pub fn new(problem: &Problem<'_>, fitted: Runs, shots: impl Iterator<Item = (Shot, Spread)>) -> Self {
         let placed = |(shot, spread): (Shot, Spread)| {
             let Record { run, times, .. } = &problem.records[shot.record];
             (*run, [times[0], times[times.len() - 1]], shot, spread)
         };
-        Solved { unknowns: problem.unknowns.clone(), shots: shots.map(placed).collect() }
+        Solved { fitted, unknowns: problem.unknowns.clone(), shots: shots.map(placed).collect() }
     }
 
     /// The first runs of the fitted data, each at about so many even times, with bands that hold a `share`.
@@ -38,8 +45,8 @@ impl Solved {
             shots.push((Shot::new(problem.records.len(), shot.values.clone()), spread.clone()));
             problem.records.push(whole[*run].at(times.into()));
         }
-        problem.unknowns.clone_from(&self.unknowns);
-        let (columns, bands) = model.banded(&mut problem, &shots, share)?;
+        problem.unknowns = if data.times().len() < AMPLE * data.len() { self.unknowns.clone() } else { Vec::new() };
+        let (columns, bands) = model.banded(&mut problem, &shots, share, DRAWS[1])?;
         let (mut curves, mut pieces) = (Runs::of(columns), problem.records.iter().zip(bands).peekable());
         for (index, run) in data.iter().enumerate() {
             let own = std::iter::from_fn(|| pieces.next_if(|(record, _)| record.run == index));
@@ -192,12 +199,13 @@ impl Model {
         problem: &mut Problem<'_>,
         shots: &[(Shot, Spread)],
         share: f64,
+        draws: usize,
     ) -> Result<(Vec<Column>, Vec<Vec<f64>>)> {
         let ((columns, sources), known) = (self.shown(problem), self.knowledge.uncertainty.as_ref());
         known.iter().for_each(|known| problem.set_noise(&known.noise));
         problem.curves.set_max_steps(self.settings().max_steps);
         let bands =
-            problem.bands(shots, &sources, share, known.and_then(|known| known.freedom).unwrap_or(f64::INFINITY))?;
+            problem.bands(shots, &sources, share, known.and_then(|known| known.freedom).unwrap_or(f64::INFINITY), draws)?;
         let rows = |bands: Vec<[f64; 3]>| -> Vec<f64> {
             bands
                 .chunks(sources.len())
@@ -249,7 +257,7 @@ impl Model {
             })?;
             if let Some(share) = bands {
                 let rows;
-                (columns, rows) = self.banded(&mut problem, &shots, share)?;
+                (columns, rows) = self.banded(&mut problem, &shots, share, DRAWS[0])?;
                 for (solution, rows) in solutions.iter_mut().zip(rows) {
                     solution.samples = rows[..3 * solution.samples.len()].to_vec();
                     solution.state.resize(columns.len(), f64::NAN);

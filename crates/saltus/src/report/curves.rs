@@ -6,7 +6,7 @@ use saltus_data::Runs;
 use super::plot::{Mark, Plot};
 use super::plots;
 use crate::findings::{estimate, own};
-use crate::{Fit, Result, Summary};
+use crate::{Fit, Model, Result, Summary};
 
 const SHARE: f64 = 0.95;
 /// The page has at most this many plots of curves, of this many columns.
@@ -17,7 +17,7 @@ const MOST_RESIDUALS: usize = 100_000;
 const LAGS: usize = 40;
 
 /// The first runs' curves, and then the ends of their bands.
-fn banded(Fit { model, data, fitted, solved, .. }: &Fit, runs: usize) -> Result<Runs> {
+fn banded(Fit { model, data, solved, .. }: &Fit, fitted: &Runs, runs: usize) -> Result<Runs> {
     if let Some(solved) = solved {
         let longest = data.iter().take(runs).map(|run| run.times.len()).max().unwrap_or(0);
         return solved.curves(model, data, runs, longest.clamp(POINTS[0], POINTS[1]), SHARE);
@@ -36,7 +36,7 @@ fn series(runs: &Runs, run: usize, column: usize) -> impl Iterator<Item = (f64, 
 }
 
 /// For each run, the time and the residual of each of a column's measured cells.
-fn residuals(Fit { model, data, fitted, .. }: &Fit, column: usize) -> Vec<Vec<(f64, f64)>> {
+fn residuals(model: &Model, [data, fitted]: [&Runs; 2], column: usize) -> Vec<Vec<(f64, f64)>> {
     let runs = (0..fitted.len()).step_by(data.times().len().div_ceil(MOST_RESIDUALS).min(fitted.len()));
     let of_run = |run: usize| {
         let pairs = series(data, run, column).zip(series(fitted, run, column)).take(MOST_RESIDUALS);
@@ -77,11 +77,13 @@ pub fn estimates(summary: &Summary) -> Markup {
     }
 }
 
-pub fn curves(fit: &Fit) -> Result<Markup> {
-    let (data, observed, shown) = (&fit.data, fit.model.seen.len(), fit.fitted.width());
+pub fn curves(fit: &Fit, fitted: &Runs) -> Result<Markup> {
+    let drawn =
+        (fitted.len() < fit.data.len()).then(|| fit.data.excerpt(fit.data.iter().filter(|run| run.times.len() > 1)));
+    let (data, observed, shown) = (drawn.as_ref().unwrap_or(&fit.data), fit.model.seen.len(), fitted.width());
     let columns: Vec<usize> = (0..observed).step_by(observed.div_ceil(MOST_COLUMNS)).collect();
-    let runs = fit.fitted.len().min(if fit.solved.is_some() { MOST_PLOTS } else { MOST_PLOTS / 4 } / columns.len());
-    let curves = banded(fit, runs)?;
+    let runs = fitted.len().min(if fit.solved.is_some() { MOST_PLOTS } else { MOST_PLOTS / 4 } / columns.len());
+    let curves = banded(fit, fitted, runs)?;
     let plot = |run: usize, column: usize| {
         let mut plot = Plot::new(&format!("t, in run {}", curves.run(run).label), &curves.columns()[column].name);
         if shown + 2 * column < curves.width() {
@@ -95,13 +97,14 @@ pub fn curves(fit: &Fit) -> Result<Markup> {
                 series(data, run, column),
             );
         }
-        plot.with("fit", Mark::Line(0), series(&curves, run, column))
+        let finer = if fitted.rows_of(run).len() > curves.rows_of(run).len() { fitted } else { &curves };
+        plot.with("fit", Mark::Line(0), series(finer, run, column))
     };
     let hidden =
         (observed..shown).filter(|_| fit.solved.is_some() && runs > 0).take(MOST_COLUMNS).map(|column| plot(0, column));
     let hidden: Vec<Plot> = hidden.collect();
     let of_residuals = |&column: &usize| {
-        let (name, all) = (&data.columns()[column].name, residuals(fit, column));
+        let (name, all) = (&data.columns()[column].name, residuals(&fit.model, [data, fitted], column));
         let stride = all.iter().map(Vec::len).sum::<usize>().div_ceil(POINTS[1]).max(1);
         let scatter = Plot::new("t", &format!("residual of {name}")).with(
             "",

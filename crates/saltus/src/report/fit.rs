@@ -142,12 +142,12 @@ fn evidence(summary: &Summary) -> Markup {
 }
 
 /// What comes under the findings.
-pub fn fit(fit: &Fit) -> Result<Report> {
+pub fn fit(fit: &Fit, fitted: &Runs) -> Result<Report> {
     let body = html! {
         h2 { "The model" }
         (formulas(&fit.summary))
         @if fit.summary.converged == Some(true) { h2 { "The estimates" } (super::curves::estimates(&fit.summary)) }
-        (super::curves::curves(fit)?)
+        (super::curves::curves(fit, fitted)?)
         @if fit.solved.is_none() { (predictions(fit)?) }
     };
     Ok(Report { body, files: Vec::new() })

@@ -1,6 +1,6 @@
 //! Gives each buffer its place in scratch, reusing the most recently freed memory, which is the likeliest in cache.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::Geometry;
 use crate::cpu::instruction::{Instruction, Space, VectorOp};
@@ -26,7 +26,7 @@ pub fn plan(
         starts[buffer].get_or_insert_with(|| grow(sizes[buffer]));
         last_use[buffer] = usize::MAX;
     }
-    let mut free: HashMap<usize, Vec<usize>> = HashMap::new();
+    let mut free: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
     for (index, buffers) in touched.iter().enumerate() {
         let fits =
             |&(out, arg): &(usize, usize)| starts[out].is_none() && last_use[arg] == index && sizes[arg] == sizes[out];

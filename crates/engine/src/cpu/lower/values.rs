@@ -1,6 +1,6 @@
 //! Tracks where each node's value is, and converts it to another form when an instruction asks for one.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use saltus_graph::{Function, Op, Shape};
 
@@ -14,10 +14,10 @@ pub struct Values<'p> {
     pub geometry: Geometry,
     pub instructions: Vec<Instruction>,
     /// The factors of each matrix that has been solved with, by whether it was a Gram solve.
-    pub factors: HashMap<(usize, bool), View>,
+    pub factors: FxHashMap<(usize, bool), View>,
     /// Each varying node as it was computed.
-    first: HashMap<usize, (Form, View)>,
-    forms: HashMap<(Operand, Form), View>,
+    first: FxHashMap<usize, (Form, View)>,
+    forms: FxHashMap<(Operand, Form), View>,
     buffers: Vec<usize>,
     /// Buffers that the tile's user reads or writes.
     exposed: Vec<usize>,
@@ -32,9 +32,9 @@ impl<'p> Values<'p> {
             plan,
             geometry,
             instructions: Vec::new(),
-            factors: HashMap::new(),
-            first: HashMap::new(),
-            forms: HashMap::new(),
+            factors: FxHashMap::default(),
+            first: FxHashMap::default(),
+            forms: FxHashMap::default(),
             buffers: Vec::new(),
             exposed: Vec::new(),
             sizes: [0; 3],
