@@ -87,7 +87,9 @@ def main() -> None:
     for case in CASES:
         if arguments.systems and case.system.name not in arguments.systems:
             continue
-        system = replace(case.system, test_steps=arguments.test_steps or case.system.test_steps, device=arguments.device)
+        system = replace(
+            case.system, test_steps=arguments.test_steps or case.system.test_steps, device=arguments.device
+        )
         is_own = arguments.cells in own
         cells = [(arguments.cells, own[arguments.cells])] if is_own else None
         for label, options in cells or paper_cells(case, arguments.cells, arguments.steps):

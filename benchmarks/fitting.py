@@ -20,7 +20,7 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
 MODELS = ROOT / "benchmarks" / "fits"
-# The loosest powers of ten at which SciPy reaches these optima. Its differences must be well above the solver's error.
+# The steps of SciPy's differences must be well above its solver's error.
 SOLVING: dict[str, Any] = {"method": "LSODA", "rtol": 1e-6, "atol": 1e-9}
 FITTING: dict[str, Any] = {"diff_step": 1e-4, "ftol": 1e-6}
 STARTS = 100
@@ -54,14 +54,18 @@ def lynx_hare(table: pd.DataFrame) -> float:
     def flow(_: float, x: Any, a: float, b: float, c: float, d: float) -> Any:
         return [x[0] * (a - b * x[1]), x[1] * (d * x[0] - c)]
 
-    def misses(x: Any) -> Any:
-        return np.log(np.maximum(solved(flow, times, x[4:], *x[:4]), 1e-9)) - logs
+    def misses(x: Any, rows: int = len(times)) -> Any:
+        return np.log(np.maximum(solved(flow, times[:rows], x[4:], *x[:4]), 1e-9)) - logs[:, :rows]
 
-    return most_likely(misses, [[1, 0.05, 1, 0.05, 30, 4]], (0, np.inf)) - float(logs.sum())
+    # On all rows at once this guess leads to the wrong period, so it meets the first half first.
+    half = least_squares(lambda x: misses(x, 10).ravel(), [1, 0.05, 1, 0.05, 30, 4], bounds=(0, np.inf), **FITTING)
+    return most_likely(misses, [half.x], (0, np.inf)) - float(logs.sum())
 
 
 def antibiotic(table: pd.DataFrame) -> float:
-    runs = [(run["time"].to_numpy(), run["value"].to_numpy(), run["conc"].iloc[0]) for _, run in table.groupby("variable")]
+    runs = [
+        (run["time"].to_numpy(), run["value"].to_numpy(), run["conc"].iloc[0]) for _, run in table.groupby("variable")
+    ]
 
     def flow(_: float, x: Any, rate: float, capacity: float) -> Any:
         return rate * x * (1 - x / capacity)

@@ -107,7 +107,7 @@ class Model:
         return _data.table(data, self._measured + self._inputs, times, argument)
 
     def score(self, data: Any, **options: Any) -> dict[str, Any]:
-        """RMSE, R², the 1-step error, the valid prediction time and the invariants' drifts, as `score --json` gives them."""
+        """RMSE, R², the 1-step error, the VPT and the invariants' drifts, as `score --json` gives them."""
         native = self._on_device(options)
         with Attendant("scoring", options) as attendant:
             table = self._table(data, options)

@@ -40,6 +40,12 @@ fn files_as_people_save_them_give_the_same_numbers() {
 }
 
 #[test]
+fn whole_numbers_before_a_comma_and_a_space_are_not_decimals() {
+    let runs = parse("t, x, y\n0, 1, 2\n1, , 3\n2, 4, 5\n").unwrap();
+    assert_eq!((runs.times(), runs.values()), (&[0.0, 2.0][..], &[1.0, 2.0, 4.0, 5.0][..]));
+}
+
+#[test]
 fn incomplete_and_repeated_rows_are_left_out_and_counted() {
     for row in ["#N/A,2,2", "0.5,nan,2", "0.5,,2", "0.5,2", "0,9,9"] {
         let runs = parse(&format!("t,x,y\n0,1,2\n{row}\n1,3,4\n2,5,6\n")).unwrap();

@@ -152,7 +152,8 @@ impl Dialect {
             lines.truncate(lines.len().saturating_sub(usize::from(!is_whole)));
             let is_number = |cell: &&[u8]| Decimal::Point.parse(cell).or(Decimal::Comma.parse(cell)).is_some();
             let cells = lines.iter().filter(|line| line.width > 1 && !line.is_comment()).flat_map(Line::cells);
-            let score = cells.filter(is_number).map(<[u8]>::len).sum();
+            // `2, 3` has no decimal comma, and would score a byte more if it were split at the space.
+            let score = cells.filter(|cell| !cell.ends_with(b",")).filter(is_number).map(<[u8]>::len).sum();
             // A few numbers in a title do not make a separator.
             let score = if score < lines.len() / 2 { 0 } else { score };
             if best.as_ref().is_none_or(|&(most, ..)| score > most) {

@@ -65,11 +65,12 @@ pub fn widen(
     let mut entries = Vec::new();
     let notes = table.scan(&parser, |row| {
         let mut texts: Vec<String> = row.labels[1].split(|&byte| byte == SEPARATOR).map(text_of).collect();
-        if texts[0].is_empty() || row.time.is_nan() || names.len() > MOST_COLUMNS {
-            let (name, time) = (&columns[name].name, &columns[time].name);
-            return Err(format!(
-                "`{name}` or `{time}` is empty, or `{name}` has over {MOST_COLUMNS} names; check --long"
-            ));
+        if texts[0].is_empty() || row.time.is_nan() {
+            let empty = &columns[if texts[0].is_empty() { name } else { time }].name;
+            return Err(format!("column `{empty}` has no value; give it one or remove the row"));
+        }
+        if names.len() > MOST_COLUMNS {
+            return Err(format!("column `{}` has over {MOST_COLUMNS} names; check --long", columns[name].name));
         }
         let run = number_of(&mut runs, &mut run_index, String::from_utf8_lossy(row.labels[0]).into_owned());
         let name = number_of(&mut names, &mut name_index, texts.remove(0));

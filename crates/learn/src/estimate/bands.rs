@@ -92,9 +92,10 @@ impl Problem<'_> {
         let (reach, normal) = (student_quantile(share, freedom), student_quantile(share, f64::INFINITY));
         let mut bands = match self.curves.subject().system.events.is_empty() || self.unknowns.is_empty() {
             true => self.linear_doubts(shots, sources, reach)?,
-            false => {
-                shots.iter().map(|own| self.drawn_doubts(own, sources, [share, reach / normal], draws)).collect::<Result<_>>()?
-            }
+            false => shots
+                .iter()
+                .map(|own| self.drawn_doubts(own, sources, [share, reach / normal], draws))
+                .collect::<Result<_>>()?,
         };
         let reaches: Vec<f64> = self
             .columns

@@ -78,7 +78,8 @@ impl Problem<'_> {
         while descent.damping < MOST_DAMPING {
             let step = normal::step(&descent.normals, (&limits, &own), &stiffness, descent.damping);
             let promise = step.promise(&descent.normals);
-            descent.worth = step.shared_promise.abs().max(promise.abs() / guess.shots.len() as f64) / descent.cost_of_cell();
+            descent.worth =
+                step.shared_promise.abs().max(promise.abs() / guess.shots.len() as f64) / descent.cost_of_cell();
             if !(descent.worth > SETTLED || promise.is_nan()) {
                 break;
             }
@@ -127,8 +128,10 @@ impl Problem<'_> {
             guess.shots.iter().any(|shot| (0..self.unknowns.len()).any(|k| self.is_free(guess, shot, k)))
         };
         let mut moving: Vec<usize> = (0..guesses.len()).filter(|&k| is_free(guesses[k])).collect();
-        let mut descents: Vec<_> =
-            guesses.iter().map(|_| Descent { damping: effort.damping, normals: Vec::new(), worth: 0.0, last_worth: 0.0 }).collect();
+        let mut descents: Vec<_> = guesses
+            .iter()
+            .map(|_| Descent { damping: effort.damping, normals: Vec::new(), worth: 0.0, last_worth: 0.0 })
+            .collect();
         for _ in 0..effort.iterations {
             let normals = self.linearise(&moving.iter().map(|&k| &*guesses[k]).collect::<Vec<_>>(), effort.rows)?;
             moving.iter().zip(normals).for_each(|(&k, normals)| descents[k].normals = normals);
@@ -145,7 +148,11 @@ impl Problem<'_> {
                             0.25.. => 5.0,
                             _ => 0.5,
                         };
-                        let rate = if gain > 0.9 * promise { (descent.worth / descent.last_worth).min(1.0) } else { gain / promise };
+                        let rate = if gain > 0.9 * promise {
+                            (descent.worth / descent.last_worth).min(1.0)
+                        } else {
+                            gain / promise
+                        };
                         descent.last_worth = descent.worth;
                         moving.extend((descent.worth * rate > effort.gain).then_some(k));
                         (*guesses[k], descent.damping) = (trial, (descent.damping / easing).max(LEAST_DAMPING));

@@ -21,6 +21,8 @@ const TURNS: usize = 30;
 const SOLVER_ERROR: f64 = 1e-8;
 /// The solver's tolerance is this share of the error of a mean of all the cells, and no more than the second.
 const TOLERANCE: [f64; 2] = [1e-3, 1e-5];
+/// That share is for runs of up to this many rows. The solver's error in a phase grows as the square of the length.
+const SHORT_RUN: usize = 300;
 /// Until the residuals show less, the noise is taken to be this share of the spread, or its roughness if that is more.
 const USUAL_NOISE: f64 = 0.01;
 /// A miss counts for no more than this many spreads, so that one wild run is merely a bad fit.
@@ -113,10 +115,15 @@ impl Problem<'_> {
         self.columns.iter_mut().zip(noise).for_each(|(column, noise)| column.noise = *noise);
     }
 
+    /// One in so many shots is enough to show the noise.
+    fn noise_stride(&self, guess: &Guess) -> usize {
+        (self.count(guess, usize::MAX) / NOISE_CELLS[2]).max(1)
+    }
+
     /// The noise that a guess's residuals show.
     fn noise_of(&mut self, guess: &Guess, plan: &Plan, surveys: &[Survey]) -> Result<Vec<NoiseModel>> {
         let (cells, width) = (self.count(guess, usize::MAX), self.columns.len());
-        let shots = guess.shots.iter().step_by((cells / NOISE_CELLS[2]).max(1));
+        let shots = guess.shots.iter().step_by(self.noise_stride(guess));
         let series = self.along(shots, usize::MAX, |this, shot, curve| -> Vec<Vec<Cell>> {
             let is_met = |column: &super::Column, cell: &Cell| column.noise.miss(cell).abs() < column.worst;
             let columns = this.columns.iter().enumerate();
@@ -182,6 +189,13 @@ impl Problem<'_> {
         surveys: &[Survey],
         search: &mut Search<'_>,
     ) -> Result<Estimate> {
+        // The shots that show the noise settle first, so that all the others need one turn.
+        let stride = self.noise_stride(&guess);
+        if stride > 1 && guess.shots.len() > stride && !self.has_groups() {
+            let some = self.settle(Guess::new(guess.shots.iter().step_by(stride).cloned()), plan, surveys, search)?;
+            self.share(&some.guess, &mut guess);
+            guess.shots.iter_mut().step_by(stride).zip(some.guess.shots).for_each(|(shot, settled)| *shot = settled);
+        }
         let (mut noise, mut last) = (self.noise_of(&guess, plan, surveys)?, None::<Estimate>);
         for _ in 0..TURNS {
             self.set_noise(&noise);
@@ -295,8 +309,9 @@ impl Problem<'_> {
         let (are_doubted, runs) = (plan.written.iter().any(is_at_odds), self.records.len());
         let mut own = if are_doubted { first.clone() } else { self.with_written(first, &plan.written, true) };
         let root = (self.count(first, usize::MAX) as f64).sqrt();
-        let tolerance =
-            |noise: f64| if plan.may_loosen { (TOLERANCE[0] * noise / root).min(TOLERANCE[1]) } else { 0.0 };
+        let rows = self.records.iter().map(|run| run.times.len().min(LONGEST)).fold(SHORT_RUN, usize::max);
+        let share = TOLERANCE[0] * (SHORT_RUN as f64 / rows as f64).powi(2);
+        let tolerance = |noise: f64| if plan.may_loosen { (share * noise / root).min(TOLERANCE[1]) } else { 0.0 };
         self.curves.loosen(tolerance(roughness.max(USUAL_NOISE)))?;
         self.weigh_by_spread(&plan.stated, &surveys);
         let mut guess = self.approach(&own, plan, search)?;

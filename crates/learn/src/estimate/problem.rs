@@ -94,10 +94,7 @@ impl Problem<'_> {
             deviation: own.deviation.map_or(0.0, |source| curve.values.at(row, source)),
         };
         let mut masked = shot.masked.iter().filter(|_| own.jumps).peekable();
-        (0..rows)
-            .filter(move |row| masked.next_if_eq(&row).is_none())
-            .map(cell)
-            .filter(|cell| !cell.measured.is_nan())
+        (0..rows).filter(move |row| masked.next_if_eq(&row).is_none()).map(cell).filter(|cell| !cell.measured.is_nan())
     }
 
     pub fn weighed(&self, shot: &Shot, curve: &Curve, rows: usize) -> Vec<Weighing> {
@@ -126,18 +123,7 @@ impl Problem<'_> {
             let courses: Vec<Course<'_>> = some.iter().map(|(shot, _)| shot.course(&self.records, rows)).collect();
             let slots: Vec<Vec<usize>> =
                 some.iter().map(|(_, own)| own.iter().map(|&k| self.unknowns[k].slot).collect()).collect();
-            let t0 = std::time::Instant::now(); // TEMP
             let (curves, this) = (self.curves.follow(&courses, &slots)?, &*self);
-            if std::env::var("TRACE").is_ok() {
-                eprintln!(
-                    "T {} {} {} {} {}",
-                    some.len(),
-                    rows.min(99999),
-                    slots[0].len(),
-                    curves.iter().map(|c| c.solution.steps).sum::<usize>(),
-                    t0.elapsed().as_micros()
-                );
-            } // TEMP
             results.par_extend(
                 curves.into_par_iter().zip(some).map(|(curve, (shot, unknowns))| work(this, shot, unknowns, curve)),
             );
@@ -171,7 +157,9 @@ impl Problem<'_> {
 
     /// Sets the shots' costs on their first `rows` rows.
     pub fn price(&mut self, guesses: &mut [&mut Guess], rows: usize) -> Result<()> {
-        let costs = self.along(guesses.iter().flat_map(|guess| &guess.shots), rows, |this, shot, curve| this.cost(shot, &curve, rows))?;
+        let costs = self.along(guesses.iter().flat_map(|guess| &guess.shots), rows, |this, shot, curve| {
+            this.cost(shot, &curve, rows)
+        })?;
         guesses.iter_mut().flat_map(|guess| &mut guess.shots).zip(costs).for_each(|(shot, cost)| shot.cost = cost);
         Ok(())
     }
@@ -179,7 +167,8 @@ impl Problem<'_> {
     /// The same, with the masks that the guesses' own events need.
     pub fn price_anew(&mut self, guesses: &mut [&mut Guess], rows: usize) -> Result<()> {
         let priced = self.along(guesses.iter().flat_map(|guess| &guess.shots), rows, |this, shot, curve| {
-            let shot = Shot { masked: this.around_jumps(shot, &curve, rows), ..Shot::new(shot.record, shot.values.clone()) };
+            let shot =
+                Shot { masked: this.around_jumps(shot, &curve, rows), ..Shot::new(shot.record, shot.values.clone()) };
             Shot { cost: this.cost(&shot, &curve, rows), ..shot }
         })?;
         guesses.iter_mut().flat_map(|guess| &mut guess.shots).zip(priced).for_each(|(shot, priced)| *shot = priced);
@@ -191,7 +180,8 @@ impl Problem<'_> {
     fn around_jumps(&self, shot: &Shot, curve: &Curve, most: usize) -> Vec<usize> {
         let (times, count) = (&self.records[shot.record].times, self.rows(shot, most));
         let after = curve.solution.events.iter().map(|event| times.partition_point(|&time| time <= event.time));
-        let mut rows: Vec<usize> = after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
+        let mut rows: Vec<usize> =
+            after.flat_map(|row| [row - 1, row]).filter(|row| (1..times.len()).contains(row)).collect();
         // An event may be just about to happen as the window ends.
         rows.extend(Some(count - 1).filter(|&last| last >= ROWS_TO_SPARE));
         rows.sort_unstable();

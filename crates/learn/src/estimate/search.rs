@@ -169,7 +169,7 @@ impl Problem<'_> {
     /// The best that comes of a guess and of others. Where the first rows fit and chaos hides the rest, it gives up.
     pub(super) fn search(&mut self, first: &Guess, search: &mut Search<'_>) -> Result<Guess> {
         let is_separable = self.is_separable(first);
-        let has_groups = self.offsets()[self.shared()] > self.shared();
+        let has_groups = self.has_groups();
         let stride = (self.count(first, usize::MAX) / SEARCHED[0]).min(first.shots.len() / SEARCHED[1]);
         let searched = first.shots.iter().step_by(if is_separable || has_groups { 1 } else { stride.max(1) }).cloned();
         let parts: Vec<Guess> =
@@ -227,13 +227,22 @@ impl Problem<'_> {
         self.completed(Guess::new(contests.into_iter().flat_map(|contest| contest.best.shots)), first, search)
     }
 
+    pub(super) fn has_groups(&self) -> bool {
+        self.offsets()[self.shared()] > self.shared()
+    }
+
+    /// Gives one guess the values that all of another's shots share.
+    pub(super) fn share(&self, from: &Guess, to: &mut Guess) {
+        for unknown in self.unknowns.iter().filter(|unknown| unknown.scope == super::Scope::Shared) {
+            to.shots.iter_mut().for_each(|shot| shot.values[unknown.slot] = from.shots[0].values[unknown.slot]);
+        }
+    }
+
     /// A guess for some of the records, with the other shots of `all` brought to fit under its shared values.
     pub(super) fn completed(&mut self, mut some: Guess, all: &Guess, search: &mut Search<'_>) -> Result<Guess> {
         let is_new = |shot: &&Shot| some.shots.binary_search_by_key(&shot.record, |own| own.record).is_err();
         let mut others = Guess::new(all.shots.iter().filter(is_new).cloned());
-        for unknown in self.unknowns.iter().filter(|unknown| unknown.scope == super::Scope::Shared) {
-            others.shots.iter_mut().for_each(|shot| shot.values[unknown.slot] = some.shots[0].values[unknown.slot]);
-        }
+        self.share(&some, &mut others);
         self.find_own(&mut others, search)?;
         some.shots.append(&mut others.shots);
         some.shots.sort_by_key(|shot| shot.record);

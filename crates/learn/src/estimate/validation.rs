@@ -15,14 +15,14 @@ pub struct Fold {
 }
 
 impl Problem<'_> {
-    /// Each leaves out a fifth of the runs or, of a lone run or runs with parameters of their own, the last fifth of the
-    /// rows. In that case it has records of its own, which [`predicted`](Self::predicted) takes away.
+    /// Each leaves out a fifth of the runs or, of a lone run, of pieces or of runs with parameters of their own, the last
+    /// fifth of the rows. In that case it has records of its own, which [`predicted`](Self::predicted) takes away.
     pub fn folds(&mut self, guess: &Guess, is_thinned: bool) -> Vec<Fold> {
         let stride =
             if is_thinned { (self.count(guess, usize::MAX) / MOST_CELLS).min(guess.shots.len() / FOLDS) } else { 1 };
         let shots: Vec<&Shot> = guess.shots.iter().step_by(stride.max(1)).collect();
         let is_alike = self.unknowns.iter().all(|own| own.slot >= self.curves.parameters || own.scope == Scope::Shared);
-        if is_alike && shots.len() > 1 {
+        if is_alike && shots.len() > 1 && guess.shots.iter().all(|shot| self.is_first(shot)) {
             let fold = |fold: usize| {
                 let part = |is_held: bool| {
                     (0..shots.len()).filter(move |k| (k % FOLDS == fold) == is_held).map(|k| shots[k].clone())

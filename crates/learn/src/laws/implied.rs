@@ -4,6 +4,7 @@ use saltus_data::Runs;
 
 use super::coefficients::estimate;
 use super::columns::Probe;
+use super::decay::drained_energy;
 use super::verdict::{Claim, EXACT, Verdict};
 use super::{Finder, Formula, Laws};
 use crate::symbolic::Term;
@@ -14,7 +15,12 @@ const RUNS: usize = 100;
 impl Laws {
     /// Takes the flow's laws in place of these, unless they are fewer or longer.
     pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) {
-        let implied = laws_of_flow(evidence, flow, pace);
+        let mut implied = laws_of_flow(evidence, flow, self.decaying.iter().any(|own| own.rate.is_some()), pace);
+        if let ([own], Some(exact)) = (&mut self.decaying[..], implied.decaying.pop())
+            && exact.quantity.terms.len() <= own.quantity.terms.len()
+        {
+            *own = exact;
+        }
         let curved = |formula: &Formula| formula.sum.terms.iter().filter(|term| !term.is_linear()).count();
         let linear =
             |laws: &Laws| laws.found.iter().flat_map(|law| &law.formula).filter(|own| curved(own) == 0).count();
@@ -32,8 +38,8 @@ impl Laws {
     }
 }
 
-/// Those that the data bears out too, with standard errors from the data.
-fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> Laws {
+/// Those that the data bears out too, with standard errors from the data, and the flow's energy if that `is_drained`.
+fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, is_drained: bool, pace: Pace<'_>) -> Laws {
     let windows = evidence.shots(&evidence.split.training, 30.0, [50, 500], RUNS);
     let (mut runs, width) = (Runs::of(evidence.runs.columns().to_vec()), evidence.runs.width());
     for (window, mut rows) in windows.iter().zip(flow.shooting(evidence, 0, windows.clone()).solutions()) {
@@ -57,6 +63,7 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) -> La
     model.search_library(pace);
 
     let mut data = Finder::new(evidence, true);
+    data.laws.decaying.extend(is_drained.then(|| drained_energy(&clean, model.laws.has_rods(&clean))).flatten());
     let probe = Probe::new(&data.inspector, true);
     for Formula { sum, .. } in model.laws.found.into_iter().filter(|law| law.drift < 1e-9).filter_map(|law| law.formula)
     {

@@ -204,8 +204,13 @@ impl Model {
         let ((columns, sources), known) = (self.shown(problem), self.knowledge.uncertainty.as_ref());
         known.iter().for_each(|known| problem.set_noise(&known.noise));
         problem.curves.set_max_steps(self.settings().max_steps);
-        let bands =
-            problem.bands(shots, &sources, share, known.and_then(|known| known.freedom).unwrap_or(f64::INFINITY), draws)?;
+        let bands = problem.bands(
+            shots,
+            &sources,
+            share,
+            known.and_then(|known| known.freedom).unwrap_or(f64::INFINITY),
+            draws,
+        )?;
         let rows = |bands: Vec<[f64; 3]>| -> Vec<f64> {
             bands
                 .chunks(sources.len())

@@ -130,5 +130,6 @@ fn a_very_long_run_is_fitted_in_pieces_and_reported_whole() {
     let fit = fitted(&model, &measured(&model, &[("k", 2.25)], &[0, 1], [1, 0], 1100.0, 0.01));
     let knocks = ((1.5 * 1100.0 + angle) / (2.0 * angle)) as usize;
     assert!(miss(&fit, "k", 2.25).abs() < 4.0 && fit.summary.runs.len() == 1);
+    assert!(fit.summary.validation.r_squared["x"].as_f64().unwrap() > 0.999);
     assert_eq!(fit.summary.runs[0]["events"].as_array().unwrap().len(), knocks);
 }

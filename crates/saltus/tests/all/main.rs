@@ -15,4 +15,5 @@ mod model_files;
 mod one_record;
 mod processes;
 mod solver_cases;
+mod studies;
 mod trust;
