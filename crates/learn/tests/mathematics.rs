@@ -73,7 +73,8 @@ fn adams_first_step_is_the_rate_and_soap_gets_further_than_adam() {
         pairs: Vec::new(),
         sizes: vec![1.0, 0.7, 2.0, 1.2],
     };
-    let design = Design { network: Some(network), ..Design::new(vec![String::new(); 4], Scaling::identity(4)) };
+    let names = ["a", "b", "c", "d"].map(String::from).to_vec();
+    let design = Design { network: Some(network), ..Design::new(names, Scaling::identity(4)) };
     let (system, weights) = (design.system().unwrap(), design.initial_weights(&mut random));
     let objective = Objective { system: &system, projection: Projection::None, loss: Loss::Squared };
     let samples = samples(12, 4, &mut random);

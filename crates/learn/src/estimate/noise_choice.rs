@@ -99,7 +99,11 @@ impl Residuals {
             })
         });
         // Cells that go together say less than their number would. The richest noise shows best how far they do.
-        let (richest, redundancy) = self.with_memory(both.map_or(white, |both| both.1), unknowns);
+        let (richest, mut redundancy) = self.with_memory(both.map_or(white, |both| both.1), unknowns);
+        // But where outliers have pulled the curve aside, the other cells go together for that reason alone.
+        if richest.tails.is_some() && richest.correlation.is_some() {
+            redundancy = redundancy.min(self.with_memory(white, unknowns).1);
+        }
         let price = Self::price(1.0, self.count() / redundancy, unknowns / redundancy);
         let candidates = [((plain, white), 0.0), (growing, price), (heavy, price)]
             .into_iter()

@@ -128,7 +128,7 @@ fn a_known_start_stays_and_a_written_one_yields_to_the_data_with_a_word() {
 fn a_parameter_on_its_bound_is_named_and_has_no_error() {
     let fit = fitted(&Bench::new(), &DECAY.replace("min = 0", "min = 0.9"), &decays(&[0.7], 3), "");
     assert!(fit["parameters"]["k"]["value"] == 0.9 && fit["parameters"]["k"]["stderr"].is_null());
-    assert!(fit["findings"].to_string().contains("bound"), "{}", fit["findings"]);
+    assert!(fit["findings"].to_string().contains("on its min"), "{}", fit["findings"]);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn values_that_cannot_be_fitted_are_refused_with_their_place() {
     let bench = Bench::new();
     bench.write("m.toml", format!("{DECAY}[noise]\nx = 'log'"));
     bench.write("negative.csv", "t,x\n0,3\n1,2\n2,-1\n3,1\n4,0.5\n");
-    bench.refuses("fit negative.csv --model m.toml", "-1");
+    bench.refuses("fit negative.csv --model m.toml", "`x` at t = 2");
     bench.write("empty.csv", "t,x\n0,\n1,\n2,\n3,\n");
     bench.refuses("fit empty.csv --model m.toml", "`x`");
 }
