@@ -40,9 +40,10 @@ fn a_network_can_stand_in_a_formula() {
 
 #[test]
 fn every_example_runs_and_the_double_pendulum_keeps_its_rods() {
-    for entry in example("any").parent().unwrap().read_dir().unwrap() {
-        let result =
-            Model::load(entry.unwrap().path()).unwrap().simulate(&SimulateOptions::until(5.0), &quiet).unwrap();
+    let paths = example("any").parent().unwrap().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    // One that comes with a table needs that for its inputs, and is fitted to it elsewhere.
+    for path in paths.filter(|path| !path.with_extension("csv").exists()) {
+        let result = Model::load(path).unwrap().simulate(&SimulateOptions::until(5.0), &quiet).unwrap();
         assert_eq!(result.outcomes[0].status, Status::Ok);
     }
     let runs = simulated(&Model::load(example("double-pendulum")).unwrap(), 1, 20.0, 0.5, 0);

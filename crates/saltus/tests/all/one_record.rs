@@ -42,7 +42,7 @@ fn a_pendulum_in_pixels_keeps_to_a_circle_about_its_pivot() {
     let track = record(model, &[2, 3], 30.0, 30.0);
     let laws = fitted(&track, 0.5, &track).summary.invariants;
     let rod = laws[0].measured.formula.as_ref().unwrap();
-    assert!(laws.len() == 2 && rod.starts_with("(x^2 + y^2) - 1286 * x"), "{rod}");
+    assert!(laws.len() == 2 && rod.starts_with("x^2 + y^2 - 1286 * x"), "{rod}");
 }
 
 #[test]

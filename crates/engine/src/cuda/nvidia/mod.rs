@@ -218,9 +218,10 @@ impl Module for Loaded {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        // SAFETY: its launches have ended, and nothing else has the handle.
         _ = within(&self.context, || {
-            result::ctx::synchronize().and_then(|()| unsafe { result::module::unload(self.module as _) })
+            result::ctx::synchronize()?;
+            // SAFETY: its launches have ended, and nothing else has the handle.
+            unsafe { result::module::unload(self.module as _) }
         });
     }
 }
