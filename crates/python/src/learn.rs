@@ -23,7 +23,9 @@ pub struct Pages {
 impl Pages {
     fn all(&self, py: Python<'_>) -> Vec<(String, String)> {
         py.detach(|| {
-            self.fit.as_ref().map_or_else(|| self.made.clone(), |(fit, call)| Study::of_fit(fit.clone(), call).pages)
+            self.fit
+                .as_ref()
+                .map_or_else(|| self.made.clone(), |(fit, call)| Study::of_fit(fit.clone(), call).into_texts())
         })
     }
 }
@@ -31,7 +33,7 @@ impl Pages {
 /// The model, its summary as JSON, its findings, its doubts and its pages.
 type Learned = (Model, String, Vec<(String, String)>, Vec<String>, Pages);
 
-fn parts(Study { model, summary, findings, doubts, pages }: Study) -> Learned {
+fn parts(Study { model, summary, findings, doubts, pages, .. }: Study) -> Learned {
     (Model(model), json(&summary), findings, doubts, Pages { made: pages, fit: None })
 }
 
@@ -99,6 +101,7 @@ pub fn control(
 #[pyfunction]
 pub fn save(model: &Model, summary: &str, pages: Vec<(String, String)>, folder: PathBuf) -> PyResult<()> {
     let summary = serde_json::from_str(summary).map_err(refusal)?;
-    let study = Study { model: model.0.clone(), summary, findings: Vec::new(), doubts: Vec::new(), pages };
+    let study =
+        Study { model: model.0.clone(), summary, findings: Vec::new(), doubts: Vec::new(), pages, fitted: None };
     study.save(folder).map_err(|error| pyo3::exceptions::PyOSError::new_err(error.0))
 }

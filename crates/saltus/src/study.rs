@@ -22,8 +22,10 @@ pub struct Study {
     pub findings: Vec<(String, String)>,
     /// What went wrong or is in doubt.
     pub doubts: Vec<String>,
-    /// The name and the text of `report.html`, of any plots, and of a fit's `model.toml` and `fitted.csv`.
+    /// The name and the text of `report.html`, of any plots, and of a fit's `model.toml`.
     pub pages: Vec<(String, String)>,
+    /// A fit's curves at the data's rows.
+    pub fitted: Option<crate::Runs>,
 }
 
 impl Study {
@@ -40,7 +42,7 @@ impl Study {
     fn outline(model: Model, summary: &impl Serialize, (findings, doubts): (Lines, Vec<String>)) -> Self {
         let mut summary = serde_json::to_value(summary).expect("a summary is plain data");
         summary["findings"] = serde_json::json!(findings);
-        Study { model, summary, findings, doubts, pages: Vec::new() }
+        Study { model, summary, findings, doubts, pages: Vec::new(), fitted: None }
     }
 
     fn new(
@@ -70,14 +72,14 @@ impl Study {
         // A model whose predictions are refused is still worth saving.
         let plain = |fault: Error| Report { body: maud::html! { p { "No plots: " (fault) } }, files: Vec::new() };
         let fitted = fit.fitted();
-        let (mut report, mut table) = (report::fit(&fit, &fitted).unwrap_or_else(plain), Vec::new());
-        saltus_data::write_csv(&fitted, &mut table).expect("memory can be written to");
-        report.files.extend([
-            (Self::MODEL_FILE, fit.to_toml()),
-            (Self::FITTED, String::from_utf8(table).expect("its cells are text")),
-        ]);
+        let mut report = report::fit(&fit, &fitted).unwrap_or_else(plain);
+        report.files.push((Self::MODEL_FILE, fit.to_toml()));
+        let fitted = Some(fitted.into_owned());
         let words = (findings::fit(&fit.summary), findings::doubts(&fit.summary));
-        Self::new(fit.model.on(None), &fit.summary, words, ("What the system does", report), command)
+        Study {
+            fitted,
+            ..Self::new(fit.model.on(None), &fit.summary, words, ("What the system does", report), command)
+        }
     }
 
     /// Of a point process, and the events that it was fitted to.
@@ -94,6 +96,16 @@ impl Study {
         Ok(Self::new(fit.model, &fit.summary, (findings::control(&fit.summary), doubts), report, command))
     }
 
+    /// The pages, and after them `fitted.csv` if there is one.
+    pub fn into_texts(mut self) -> Vec<(String, String)> {
+        if let Some(fitted) = &self.fitted {
+            let mut table = Vec::new();
+            saltus_data::write_csv(fitted, &mut table).expect("memory can be written to");
+            self.pages.push((Self::FITTED.to_owned(), String::from_utf8(table).expect("its cells are text")));
+        }
+        self.pages
+    }
+
     /// The findings as plain text.
     pub fn text(&self) -> String {
         findings::as_text(&self.findings)
@@ -106,8 +118,9 @@ impl Study {
         let pages = self.pages.iter().map(|(name, text)| (name.as_str(), text.as_bytes()));
         let files = pages.chain([(Self::SUMMARY, summary.as_bytes()), (Model::FILE_NAME, &model[..])]);
         let stage = |(name, bytes): (&str, &[u8])| Staged::new(&folder.join(name), |out| out.write_all(bytes));
+        let table = |runs| Staged::new(&folder.join(Self::FITTED), |out| saltus_data::write_csv(runs, out));
         std::fs::create_dir_all(folder)
-            .and_then(|()| files.map(stage).collect::<io::Result<Vec<_>>>())
+            .and_then(|()| files.map(stage).chain(self.fitted.iter().map(table)).collect::<io::Result<Vec<_>>>())
             .and_then(|staged| staged.into_iter().try_for_each(Staged::commit))
             .map_err(|error| Error(format!("{}: cannot be written: {error}", folder.display())))
     }

@@ -97,11 +97,13 @@ impl Fit {
         if let Some(solved) = &self.solved {
             return Cow::Borrowed(&solved.fitted);
         }
-        let data = self.data.excerpt(self.data.iter().filter(|run| run.times.len() > 1).take(runs));
+        let drawn = || self.data.iter().filter(|run| run.times.len() > 1).take(runs);
+        let some = (drawn().count() < self.data.len()).then(|| self.data.excerpt(drawn()));
+        let data = some.as_ref().unwrap_or(&self.data);
         let is_noisy = self.summary.training.as_ref().is_some_and(|training| training.noisy);
         let refits = is_noisy && self.summary.is_explained() && self.data.values().len() <= MOST_REFITTED;
         let given = data.iter().map(|run| run.times.len()).max().filter(|_| refits);
-        let prediction = self.model.predict(&data, &PredictOptions { given, ..Default::default() }, &quiet);
+        let prediction = self.model.predict(data, &PredictOptions { given, ..Default::default() }, &quiet);
         Cow::Owned(prediction.map_or_else(|_| data.excerpt([]), |own| own.runs))
     }
 }
