@@ -126,7 +126,7 @@ impl Curves {
         let Stepping::Adaptive { method, rtol, .. } = &mut settings.stepping else { return Ok(false) };
         let before = std::mem::replace(&mut self.tolerance, tolerance).max(*rtol);
         *rtol = rtol.max(tolerance);
-        *method = if *rtol >= LOOSE { Method::Tsit5 } else { *method };
+        *method = if *rtol >= LOOSE { Method::Dopri5 } else { *method };
         let is_changed = *rtol != before;
         if is_changed {
             self.solver = DeviceSolver::new(card.as_ref(), system, weights, settings)?.for_fitting();
