@@ -62,7 +62,7 @@ impl Split {
 
     /// Takes about half as much again out of training, for a test that chooses nothing: whole runs if runs are
     /// held out, or else what comes just before each stretch that is. It leaves at least `fewest` intervals.
-    pub fn reserve_test(&mut self, fewest: usize) -> Vec<Span> {
+    pub fn reserve_test(&mut self, runs: &Runs, fewest: usize) -> Vec<Span> {
         let (before, mut test) = (self.training.clone(), Vec::new());
         let mut held: Vec<usize> = self.held_out.iter().map(|span| span.run).collect();
         held.dedup();
@@ -70,6 +70,10 @@ impl Split {
             let mut trained: Vec<usize> = self.training.iter().map(|span| span.run).collect();
             trained.dedup();
             let count = held.len().div_ceil(2).min(MOST_TESTED_RUNS);
+            // A network knows nothing beyond its training data, so the runs that reach furthest stay in that.
+            let (furthest, mut inner) = (furthest(runs, &trained), trained.clone());
+            inner.retain(|run| !furthest.contains(run));
+            let trained = if inner.len() >= count { inner } else { trained };
             let tested: Vec<usize> = (0..count).map(|k| trained[(2 * k + 1) * trained.len() / (2 * count)]).collect();
             test.extend(self.training.extract_if(.., |span| tested.contains(&span.run)));
         }
@@ -158,4 +162,19 @@ fn resting(runs: &Runs, rows: impl Iterator<Item = usize> + Clone, widths: &[f64
     // In a long rest, noise puts the odd row outside.
     let next = rows.clone().skip(1).map(Some).chain([None]);
     rows.zip(next).take_while(|(row, next)| is_near(row) || next.as_ref().is_some_and(is_near)).count()
+}
+
+/// Of some runs, those in which a column has its least or its greatest value.
+fn furthest(runs: &Runs, among: &[usize]) -> Vec<usize> {
+    let mut records = vec![[(f64::MIN, usize::MAX); 2]; runs.width()];
+    for &run in among {
+        for row in runs.run(run).values.chunks(runs.width()) {
+            for (records, &value) in records.iter_mut().zip(row) {
+                for (record, reach) in records.iter_mut().zip([-value, value]) {
+                    *record = if reach > record.0 { (reach, run) } else { *record };
+                }
+            }
+        }
+    }
+    records.into_iter().flatten().map(|(_, run)| run).collect()
 }

@@ -78,7 +78,7 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     (watch.journal, watch.card) = (options.journal.as_deref(), options.card.as_ref());
     let mut random = Random::seed_from_u64(options.seed);
     let mut split = Split::new(&data, options.holdout, &mut random);
-    let test = split.reserve_test(FEWEST_INTERVALS);
+    let test = split.reserve_test(&data, FEWEST_INTERVALS);
     let intervals = split.intervals();
     let shortage =
         format!("there are {intervals} steps between rows to learn from, and a fit needs {FEWEST_INTERVALS}");
