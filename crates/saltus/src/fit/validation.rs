@@ -63,11 +63,13 @@ impl Fit {
     /// Scores a found model on the `test` spans, and measures its errors for bands.
     pub(super) fn conclude(&mut self, data: Runs, test: &[Span]) -> Result<()> {
         let (model, options) = (&self.model, PredictOptions::default());
-        let (mut spreads, chosen) = (Scaling::moments(&data).1, self.judged.clone());
+        let mut spreads = Scaling::moments(&data).1;
         spreads.truncate(model.seen.len());
         let fewest = model.smoother().map_or(2, |smoother| smoother.window);
         let test: Vec<Span> = test.iter().filter(|span| span.rows.len() > fewest).cloned().collect();
-        self.judged = if test.is_empty() { chosen.clone() } else { excerpt(&data, &test) };
+        if !test.is_empty() {
+            self.judged = excerpt(&data, &test);
+        }
         let (score, predicted) = model.scored(&self.judged, 0, &quiet)?;
         self.summary.validation = Validation::new(model, &data, [&self.judged, &predicted], &spreads, !test.is_empty());
         self.summary.validation.one_step = score.one_step;

@@ -86,8 +86,10 @@ impl Model {
         let trusted = open
             .iter()
             .filter(|&&state| observed_as[state].is_none() && matches!(kinds[state], Start::Written(_)))
-            .filter(was_kept);
-        (open.clone(), trusted.copied().collect())
+            .filter(was_kept)
+            .copied()
+            .collect();
+        (open, trusted)
     }
 
     /// Whether each run's first row simply is its start.
@@ -179,7 +181,9 @@ impl Model {
                 let price = trusted.len() as f64
                     * (problem.count(&Guess::new([kept.clone()]), rows).max(1) as f64).ln()
                     + DECISIVE;
-                *free = if kept.cost <= free.cost + price { kept } else { free.clone() };
+                if kept.cost <= free.cost + price {
+                    *free = kept;
+                }
             }
         }
         guess.held.clear();
