@@ -54,11 +54,11 @@ impl Model {
         for (Solution { samples, state, .. }, request) in solutions.iter_mut().zip(requests) {
             self.scaling.restore(samples);
             self.scaling.restore(state);
-            samples[..width].copy_from_slice(request.start);
             for angle in &self.angles {
-                angle.wrap(&mut samples[width..], width);
+                angle.wrap(samples, width);
                 angle.wrap(state, width);
             }
+            samples.iter_mut().zip(request.start).for_each(|(sample, given)| *sample = *given);
         }
         Ok(solutions)
     }
