@@ -69,6 +69,13 @@ impl Span {
         spans.iter().flat_map(of_span).step_by((rows / most).max(1)).collect()
     }
 
+    /// An even spread of the spans, with about `most` rows in all.
+    pub fn thinned(spans: Vec<Span>, most: usize) -> Vec<Span> {
+        let rows: usize = spans.iter().map(|span| span.rows.len()).sum();
+        let count = (spans.len() * most).div_ceil(rows.max(1)).min(spans.len());
+        (0..count).map(|k| spans[k * spans.len() / count].clone()).collect()
+    }
+
     /// Up to `most` evenly spread parts of the spans, of `length` rows or, where many spans are shorter, of fewer. Each
     /// row is in at most `overlap` of them.
     pub fn windows(spans: &[Span], length: usize, most: usize, overlap: usize) -> Vec<Span> {

@@ -4,12 +4,10 @@ use saltus_solve::{Settings, System};
 
 use crate::estimate::normal::Normal;
 use crate::estimate::{
-    Column, Curves, Effort, Guess, Knots, NoiseModel, Problem, Record, Scope, Shot, Source, Subject, Unknown,
+    Cell, Column, Curves, Effort, Guess, Knots, NoiseModel, Problem, Record, Scope, Shot, Source, Subject, Unknown,
 };
-use crate::statistics::median;
+use crate::statistics::{dot, median};
 
-/// A row that a solution does not reach, or misses by more, counts as missed by this many deviations.
-const WORST_MISS: f64 = 10.0;
 const MOST_STEPS_PER_ROW: usize = 40;
 const ON_PROCESSOR: &str = "only a card has faults";
 
@@ -53,6 +51,9 @@ pub struct Shooting {
 }
 
 impl Shooting {
+    /// A row that a solution does not reach, or misses by more, counts as missed by this many deviations.
+    pub const WORST_MISS: f64 = 10.0;
+
     /// A miss in each state is multiplied by its `emphasis`.
     pub fn new(system: &System, weights: Vec<f64>, settings: Settings, windows: Vec<Window>, emphasis: &[f64]) -> Self {
         let subject = Subject {
@@ -67,7 +68,7 @@ impl Shooting {
         let curves = Curves::new(subject).expect(ON_PROCESSOR);
         let column = |(state, emphasis): (usize, &f64)| {
             let noise = NoiseModel::white(emphasis.recip());
-            Column { mean: Source::State(state), deviation: None, noise, worst: WORST_MISS, jumps: false }
+            Column { mean: Source::State(state), deviation: None, noise, worst: Self::WORST_MISS, jumps: false }
         };
         let (columns, parameters) =
             (emphasis.iter().enumerate().map(column).collect(), curves.subject().weights[..curves.parameters].to_vec());
@@ -77,9 +78,24 @@ impl Shooting {
         shooting
     }
 
-    /// The rows in each window.
-    pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.problem.records.iter().map(|record| record.times.len())
+    /// The noise of each state that is measured.
+    pub fn set_noise(&mut self, noise: &[Option<NoiseModel>]) {
+        self.problem.columns.iter_mut().zip(noise).for_each(|(column, own)| column.noise = own.unwrap_or(column.noise));
+    }
+
+    pub fn loosen(&mut self, tolerance: f64) {
+        self.problem.curves.loosen(tolerance).expect(ON_PROCESSOR);
+    }
+
+    pub fn records(&self) -> &[Record<'static>] {
+        &self.problem.records
+    }
+
+    /// With their present starts.
+    pub fn windows(&mut self) -> Vec<Window> {
+        let windows = self.exchange(Vec::new());
+        self.exchange(windows.clone());
+        windows
     }
 
     /// Takes other windows, and gives back the present ones.
@@ -100,10 +116,11 @@ impl Shooting {
             .collect()
     }
 
-    fn retain(&mut self, mut is_kept: impl Iterator<Item = bool>) {
-        let mut windows = self.exchange(Vec::new());
-        windows.retain(|_| is_kept.next() == Some(true));
-        self.exchange(windows);
+    /// Keeps some windows, and gives back all.
+    pub fn retain(&mut self, is_kept: &[bool]) -> Vec<Window> {
+        let all = self.exchange(Vec::new());
+        self.exchange(all.iter().zip(is_kept).filter(|own| *own.1).map(|own| own.0.clone()).collect());
+        all
     }
 
     /// Each window's misses in its first `rows` rows.
@@ -116,36 +133,26 @@ impl Shooting {
         self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.values.into_states()).expect(ON_PROCESSOR)
     }
 
-    /// Keeps so few windows, but at least `fewest`, that they take as long as all would at `steps_per_row`.
-    pub fn thin(&mut self, steps_per_row: f64, fewest: usize) {
-        let steps =
-            self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.solution.steps).expect(ON_PROCESSOR);
-        let per_row = steps.iter().sum::<usize>() as f64 / self.lengths().sum::<usize>() as f64;
-        let stride = ((per_row / steps_per_row) as usize).min(steps.len() / fewest).max(1);
-        self.retain((0..).map(|window| window % stride == 0));
+    /// Of each window's misses, in the noise's deviations.
+    pub fn mean_squares(&mut self) -> Vec<f64> {
+        let square = |this: &Problem<'_>, shot: &Shot, curve| {
+            let cells = this.columns.iter().enumerate().flat_map(|(k, own)| this.cells(shot, &curve, k, usize::MAX).map(move |cell| (own, cell)));
+            let miss = |(own, cell): (&Column, Cell)| own.noise.miss(&cell).abs().min(own.worst) / own.noise.deviation(cell.measured);
+            let misses: Vec<f64> = cells.map(miss).collect();
+            dot(&misses, &misses) / misses.len() as f64
+        };
+        self.problem.along(&self.guess.shots, usize::MAX, square).expect(ON_PROCESSOR)
     }
 
-    fn costs(&mut self) -> Vec<f64> {
-        self.problem.price(&mut [&mut self.guess], usize::MAX).expect(ON_PROCESSOR);
-        self.guess.shots.iter().map(|shot| shot.cost).collect()
-    }
-
-    /// Keeps the windows that are like most. Returns the share that were missed by far more than those, and by more
-    /// than a solver would.
-    pub fn drop_outliers(&mut self) -> f64 {
-        let costs = self.costs();
-        let limit = (3.0 * median(costs.clone())).max(1e-10);
-        self.retain(usual(&costs).into_iter());
-        costs.iter().filter(|&&cost| cost > limit).count() as f64 / costs.len() as f64
-    }
-
-    /// Keeps the windows whose misses have a mean square below a limit.
-    pub fn drop_worse_than(&mut self, limit: f64) {
-        let (costs, measured) =
-            (self.costs(), self.problem.columns.iter().filter(|own| own.noise.constant.is_finite()).count());
-        let is_kept: Vec<bool> =
-            costs.into_iter().zip(self.lengths()).map(|(cost, rows)| cost < limit * (measured * rows) as f64).collect();
-        self.retain(is_kept.into_iter());
+    /// The factor by which a slight change of some states of a start typically grows within its window.
+    pub fn amplification(&mut self, states: &[usize]) -> f64 {
+        const SLIGHT: f64 = 1e-4;
+        let before = self.solutions();
+        for shot in &mut self.guess.shots {
+            states.iter().for_each(|state| shot.values[self.parameters.len() + state] += SLIGHT);
+        }
+        let apart = |(a, b): (&Vec<f64>, Vec<f64>)| a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+        median(before.iter().zip(self.solutions()).map(apart).collect()) / SLIGHT
     }
 
     fn seek(&mut self, parameters: usize, free: &[usize]) {

@@ -25,6 +25,8 @@ const FAINT: f64 = 30.0;
 pub struct Split {
     pub training: Vec<Span>,
     pub held_out: Vec<Span>,
+    /// For a test that chooses nothing.
+    pub tested: Vec<Span>,
     /// The median time between rows.
     pub step: f64,
     /// How many intervals were left out as gaps.
@@ -36,7 +38,7 @@ impl Split {
         let mut order: Vec<usize> = (0..runs.len()).filter(|&run| runs.rows_of(run).len() > 1).collect();
         order.shuffle(random);
         let held_runs = ((holdout * order.len() as f64).ceil() as usize).min(order.len().saturating_sub(1));
-        let mut split = Split { training: vec![], held_out: vec![], step: 0.0, gaps: 0 };
+        let mut split = Split { training: vec![], held_out: vec![], tested: vec![], step: 0.0, gaps: 0 };
         let scale = if (1..ENOUGH_RUNS).contains(&order.len()) { Scaling::moments(runs).1 } else { Vec::new() };
         for (rank, &run) in order.iter().enumerate() {
             let Range { start, end } = runs.rows_of(run);
@@ -62,7 +64,7 @@ impl Split {
 
     /// Takes about half as much again out of training, for a test that chooses nothing: whole runs if runs are
     /// held out, or else what comes just before each stretch that is. It leaves at least `fewest` intervals.
-    pub fn reserve_test(&mut self, runs: &Runs, fewest: usize) -> Vec<Span> {
+    pub fn reserve_test(&mut self, runs: &Runs, fewest: usize) {
         let (before, mut test) = (self.training.clone(), Vec::new());
         let mut held: Vec<usize> = self.held_out.iter().map(|span| span.run).collect();
         held.dedup();
@@ -89,7 +91,26 @@ impl Split {
         if self.intervals() < fewest {
             (self.training, test) = (before, Vec::new());
         }
-        test
+        self.tested = test;
+    }
+
+    /// The spans that train and that are held out, joined where they meet, and across a test's rows. A model that is
+    /// chosen by its evidence needs nothing held out.
+    pub fn joined(&self) -> Vec<Span> {
+        let mut spans = [&self.training[..], &self.held_out].concat();
+        spans.sort_by_key(|span| span.rows.start);
+        spans.dedup_by(|next, last| {
+            let between = last.rows.end - 1..next.rows.start + 1;
+            let meet = next.run == last.run && (between.len() == 1 || self.tested.iter().any(|own| own.rows == between));
+            last.rows.end = if meet { next.rows.end } else { last.rows.end };
+            meet
+        });
+        spans
+    }
+
+    /// Whether a row is a test's alone.
+    pub fn hides(&self, row: usize) -> bool {
+        self.tested.iter().any(|span| span.rows.start < row && row + 1 < span.rows.end)
     }
 
     /// The spans that models are judged on.
@@ -113,7 +134,7 @@ impl Split {
         };
         let [training, held_out] =
             [&self.training, &self.held_out].map(|spans| spans.iter().filter_map(moving).collect());
-        Split { training, held_out, ..*self }
+        Split { training, held_out, tested: self.tested.clone(), ..*self }
     }
 
     /// Leaves out the pieces that hardly rise above the noise, as the last bounces of a ball do. Breaks go unseen there.

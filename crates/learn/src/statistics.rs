@@ -21,9 +21,10 @@ pub fn mean_and_error(values: &[f64]) -> (f64, f64) {
     (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count / (count - 1.0).max(1.0)).sqrt())
 }
 
-/// Whether series of rows of `width` numbers are as unlike from one row to the next as independent noise is.
-pub fn is_white(series: &[Vec<f64>], width: usize) -> bool {
+/// How many values of some series are worth one that is independent: their integrated autocorrelation time, summed for
+/// as long as it stands out from chance (Geyer, 1992).
+pub fn redundancy(series: &[Vec<f64>]) -> f64 {
     let sum = |lag: usize| series.iter().map(|own| dot(own, own.get(lag..).unwrap_or_default())).sum::<f64>();
-    let count = series.iter().flatten().filter(|&&value| value != 0.0).count() as f64;
-    sum(width).abs() < (0.05 + 2.0 / count.sqrt()) * sum(0)
+    let (whole, chance) = (sum(0), 2.0 / (series.iter().map(Vec::len).sum::<usize>() as f64).sqrt());
+    1.0 + 2.0 * (1..).map(|lag| sum(lag) / whole).take_while(|&share| share > chance).sum::<f64>()
 }

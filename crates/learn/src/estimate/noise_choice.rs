@@ -26,7 +26,7 @@ impl Residuals {
         self.series.iter().map(Vec::len).sum::<usize>().max(1) as f64
     }
 
-    fn deviance(&self, noise: &NoiseModel) -> f64 {
+    pub fn deviance(&self, noise: &NoiseModel) -> f64 {
         let weighed = noise.weigh(self.cells().copied(), f64::MAX);
         weighed.cost + weighed.normaliser
     }

@@ -199,5 +199,5 @@ pub fn cut(runs: &mut Runs, split: &Split, breaks: &[Break]) -> Split {
         rows.map(|rows| Span { run: runs.run_of(rows.start), rows }).collect::<Vec<_>>()
     };
     let [training, held_out] = [&split.training, &split.held_out].map(|spans| spans.iter().flat_map(pieces).collect());
-    Split { training, held_out, ..*split }
+    Split { training, held_out, tested: split.tested.clone(), ..*split }
 }

@@ -1,134 +1,111 @@
-//! Chooses among flows of formulas.
+//! Chooses among flows of formulas. Proposers suggest, the quickest first, and the evidence decides.
 
-use super::polish::Reach;
-use super::{Draft, Outcome, Wishes, formulas, switching};
+use super::trial::{Reach, Trial, Verdict};
+use super::{Draft, Outcome, formulas, switching};
+use crate::search::{Findings, Skeleton, search};
+use crate::symbolic::Numbers;
 use crate::{Evidence, Judge, Laws, Pace, Random};
 
-/// A regression that leaves less than this is tried before Lagrange's equations, as it reads better.
+/// The search's work grows with the cube of the moving states.
+const MOST_SEARCHED: usize = 8;
+/// A regression that leaves less than this share of the rates, beyond the noise, needs no other kind of regression.
 const SHARP: f64 = 1e-3;
-const FEW_ROWS: usize = 5000;
-/// Polishing reaches every row for so many terms, in twice as many pieces.
-const FEW: usize = 20;
 
-/// Whether the data is a few hundred rows of positions. A network then learns the rows rather than the flow, and the
-/// few that are held out cannot show it.
-pub fn is_short_track(evidence: &Evidence<'_>) -> bool {
-    evidence.is_noisy() && !evidence.estimated.is_empty() && evidence.split.intervals() < 500
-}
-
-fn is_few(evidence: &Evidence<'_>) -> bool {
-    evidence.is_noisy() && evidence.split.intervals() < FEW_ROWS
-}
-
-/// The likeliest drafts, in the order in which they are tried.
-fn first_drafts(evidence: &Evidence<'_>, laws: &Laws, pace: Pace<'_>) -> Vec<Draft> {
-    let (noise, stencil) = (evidence.noise_level(), formulas::by_stencil(evidence, pace));
-    // A stencil that fits leaves nothing for a formula of each point's own to find.
-    let is_open = stencil.as_ref().is_none_or(|draft| draft.most_left() > SHARP.max(5.0 * noise));
-    let mut drafts: Vec<Draft> =
-        stencil.into_iter().chain(is_open.then(|| formulas::by_regression(evidence, pace))).collect();
-    let is_sharp = |draft: &Draft| draft.most_left() < SHARP || draft.is_short() && draft.most_left() < 5.0 * noise;
-    // On a constraint, regression has many formulas to choose from, and those fail off it.
-    let at = if drafts.iter().any(is_sharp) && !laws.has_rods(evidence) { drafts.len() } else { 0 };
-    drafts.splice(at..at, formulas::by_mechanics(evidence, laws, pace));
-    drafts
-}
-
-/// The best of the drafts so far.
+/// The drafts that have been weighed, each with any further price.
 struct Choice<'a> {
-    judge: &'a Judge<'a>,
-    has_rods: bool,
-    best: Option<Outcome>,
-    /// Whether it explains the rows throughout.
-    is_whole: bool,
-    /// Whether mechanics speaks for it, so that another has to halve its error, and again for a term or two more.
-    is_favoured: bool,
-    terms: usize,
+    trial: Trial<'a>,
+    verdicts: Vec<(Verdict, f64)>,
+    pace: Pace<'a>,
 }
 
 impl Choice<'_> {
-    fn explains_all(&self) -> bool {
-        self.best.as_ref().is_some_and(|best| best.explains_all)
-    }
-
-    /// Whether a draft with fewer terms might still be found.
-    fn may_shorten(&self) -> bool {
-        !self.is_whole || self.terms > 2
-    }
-
-    fn consider(&mut self, mut draft: Draft, is_flight: bool) {
-        let (evidence, noise) = (self.judge.evidence, self.judge.evidence.noise_level());
-        let is_near = is_flight
-            || draft.machine.is_some()
-            || draft.most_left() < if draft.is_short() { 0.3 } else { 0.02_f64.max(3.0 * noise) };
-        let reach = if is_near { draft.polish(evidence) } else { Reach::Nowhere };
-        let (model, is_rigid) = (draft.candidate(evidence), self.has_rods && draft.machine.is_some());
-        let (error, terms) = (self.judge.error(&model), draft.coefficients().len());
-        let lead =
-            if self.is_favoured { 0.5_f64.powi(terms.saturating_sub(self.terms).clamp(1, 3) as i32) } else { 1.0 };
-        let is_best = self.best.as_ref().is_none_or(|best| error < lead * best.error);
-        // The judge's starts are noisy, and may have a rod stretching. Those of polishing were fitted.
-        let predicts = error < 0.3 || is_rigid && reach == Reach::Throughout;
-        let is_as_good = error < 3.0 * noise && !self.has_rods && !self.is_favoured;
-        let explains_all = reach >= Reach::Briefly && (is_best || is_as_good) && predicts;
-        let is_whole = explains_all && reach == Reach::Throughout;
-        let wins = match self.is_whole {
-            true => is_whole && terms < self.terms,
-            false => is_whole || (is_best || explains_all) && !self.explains_all(),
-        };
-        if wins {
-            (self.is_whole, self.terms) = (is_whole, terms);
-            self.is_favoured = is_rigid || is_flight && reach >= Reach::Nearly;
-            self.best = Some(Outcome {
-                model,
-                draft: Some(draft),
-                error,
-                explains_all,
-                is_final: is_whole && is_few(evidence) && terms <= FEW && evidence.split.training.len() <= 2 * FEW,
-                steps: 0,
-                is_double: true,
-                broke_down: false,
-            });
+    /// Weighs drafts in turn, until the best explains the rows or the time is up.
+    fn consider(&mut self, drafts: impl IntoIterator<Item = (Draft, f64)>) {
+        for (draft, penalty) in drafts {
+            if self.verdicts.is_empty() || self.pace.carry_on(1.0) {
+                self.verdicts.push((self.trial.weigh(draft, self.pace), penalty));
+                let richest = self.verdicts.iter().map(|own| &own.0).min_by(|a, b| a.deviance.total_cmp(&b.deviance));
+                let tariff = self.trial.tariff(richest.map_or(1.0, |own| own.redundancy));
+                let score = |(own, penalty): &(Verdict, f64)| own.deviance / tariff.redundancy + tariff.numbers(own.numbers) + own.draft.price(&tariff) + penalty;
+                self.verdicts.sort_by(|a, b| score(a).total_cmp(&score(b)));
+            }
+            if self.is_explained() {
+                break;
+            }
         }
+    }
+
+    fn is_explained(&self) -> bool {
+        self.verdicts.first().is_some_and(|best| best.0.reach > Reach::Nowhere)
     }
 }
 
-/// The first flow of formulas that explains all, or else the one that predicts best. Little noisy data is explained by
-/// several, and there the shortest is sought.
-pub fn best_formulas(
-    judge: &Judge<'_>,
-    laws: &Laws,
-    wishes: &Wishes,
-    random: &mut Random,
-    pace: Pace<'_>,
-) -> Option<Outcome> {
-    let (evidence, has_rods) = (judge.evidence, laws.has_rods(judge.evidence));
-    let mut choice = Choice { judge, has_rods, best: None, is_whole: false, is_favoured: false, terms: 0 };
-    let is_small = is_few(evidence) && evidence.design.inputs == 0 && evidence.estimated.len() <= 1;
-    let is_open = |choice: &Choice<'_>| !choice.is_whole && (is_small || !choice.explains_all()) && pace.report(1.0);
-    if is_short_track(evidence) {
-        choice.consider(formulas::by_flight(evidence, pace), true);
+/// The search's finalists as drafts, begun from a regression's.
+fn searched(evidence: &Evidence<'_>, seed: &Draft, pace: Pace<'_>) -> (Vec<Draft>, Findings) {
+    let (plain, moving) = (formulas::kinematics(evidence), evidence.design.moving());
+    let open: Vec<usize> = moving.iter().copied().filter(|&state| plain.rates[state].is_none()).collect();
+    let rates = Skeleton::rates(|row, holes, _| {
+        let velocity = |state: usize| evidence.pairs.iter().find(|pair| pair.position == state).map(|pair| row[pair.velocity]);
+        moving.iter().filter_map(|state| open.binary_search(state).map_or_else(|_| velocity(*state), |hole| Some(holes[hole]))).collect()
+    });
+    let read: Vec<usize> = moving.iter().copied().chain((plain.rates.len()..evidence.runs.width()).step_by(2)).collect();
+    let transfers = (0..open.len()).flat_map(|to| (0..to).map(move |from| [to, from])).collect();
+    let skeleton = Skeleton { rates: &rates, holes: vec![read; open.len()], constants: Vec::new(), transfers };
+    let findings = search(evidence, &skeleton, &open.iter().map(|&state| seed.rates[state].clone().unwrap_or_default()).collect::<Vec<_>>(), pace);
+    let draft = |sums: &[crate::symbolic::Sum]| {
+        let mut draft = seed.clone();
+        open.iter().zip(sums).for_each(|(&state, sum)| draft.rates[state] = Some(sum.clone()));
+        draft
+    };
+    (findings.finalists.iter().map(|own| draft(&own.sums)).collect(), findings)
+}
+
+/// The flow of formulas that has the most evidence.
+pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &mut Random, pace: Pace<'_>) -> Outcome {
+    let evidence = judge.evidence;
+    let is_sharp = |draft: &Draft| draft.most_left() < SHARP.max(5.0 * evidence.noise_level());
+    let stencil = formulas::by_stencil(evidence, pace);
+    let regression = stencil.as_ref().is_none_or(|draft| !is_sharp(draft)).then(|| formulas::by_regression(evidence, pace));
+    let mut regressions: Vec<Draft> = stencil.into_iter().chain(regression.clone()).collect();
+    let numbers = regressions.iter_mut().map(|draft| Numbers::of(&draft.coefficients()).values.len()).min().unwrap_or(0);
+    let (mechanics, plain) = (formulas::by_mechanics(evidence, laws, pace), |draft| (draft, 0.0));
+    let choose = |noise| Choice { trial: Trial::new(evidence, numbers, noise), verdicts: Vec::new(), pace };
+    let mut choice = choose(&[]);
+    // Many formulas agree on a constraint and fail off it, and no data can tell them apart. And a formula that regression
+    // does not come near is likely to be a long one, which Lagrange's equations make of a short energy.
+    let is_bound = laws.has_rods(evidence) && !mechanics.is_empty();
+    if is_bound || !evidence.is_noisy() && !regressions.iter().any(is_sharp) {
+        choice.consider(mechanics.iter().cloned().map(plain));
     }
-    if !choice.is_whole {
-        for draft in first_drafts(evidence, laws, pace) {
-            if is_open(&choice) {
-                choice.consider(draft, false);
-            }
+    let (mut finalists, mut findings) = (Vec::new(), Findings::default());
+    if !choice.is_explained() {
+        if let Some(seed) = regression.filter(|_| !is_bound && evidence.design.moving().len() <= MOST_SEARCHED) {
+            (finalists, findings) = searched(evidence, &seed, pace);
+        }
+        let weighed = !choice.verdicts.is_empty();
+        choice = if evidence.is_noisy() && !weighed { choose(&findings.noise) } else { choice };
+        choice.consider(finalists.iter().cloned().zip(findings.finalists.iter().map(|own| own.penalty)));
+        if !weighed && (evidence.is_noisy() || !choice.is_explained()) {
+            choice.consider(mechanics.into_iter().map(plain));
         }
     }
-    if is_small && choice.may_shorten() {
-        for draft in formulas::by_every_term(evidence) {
-            if choice.may_shorten() && pace.report(1.0) {
-                choice.consider(draft, false);
-            }
-        }
+    if !choice.is_explained() {
+        let flight = (!evidence.estimated.is_empty()).then(|| formulas::by_flight(evidence, pace));
+        choice.consider(flight.into_iter().chain(regressions).map(plain));
     }
-    if wishes.may_switch && is_open(&choice) {
-        for draft in switching::by_switching(evidence, random, pace) {
-            if is_open(&choice) {
-                choice.consider(draft, false);
-            }
-        }
+    if may_switch && !choice.is_explained() {
+        choice.consider(switching::by_switching(evidence, random, pace).into_iter().map(plain));
     }
-    choice.best
+    let Verdict { draft, reach, saw_all, .. } = choice.verdicts.swap_remove(0).0;
+    let model = draft.candidate(evidence);
+    Outcome {
+        error: judge.error(&model),
+        model,
+        draft: Some(draft),
+        reach,
+        is_final: reach >= Reach::Loosely && saw_all && evidence.is_noisy(),
+        steps: 0,
+        is_double: true,
+        broke_down: false,
+    }
 }

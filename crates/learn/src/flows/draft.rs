@@ -2,7 +2,7 @@
 
 use saltus_solve::Projection;
 
-use crate::symbolic::{Coefficients, Sum, Term};
+use crate::symbolic::{Coefficients, Sum, Tariff, Term};
 use crate::{Candidate, Design, Equations, Evidence, Mechanics, Pair, Solving, Switching};
 
 #[derive(Clone, Default)]
@@ -38,8 +38,15 @@ impl Draft {
         self.left.iter().copied().fold(0.0, f64::max)
     }
 
-    pub fn is_short(&self) -> bool {
-        self.rates.iter().flatten().all(|sum| sum.terms.len() <= 4)
+    /// Of its terms' forms.
+    pub fn price(&self, tariff: &Tariff) -> f64 {
+        let mut draft = self.clone();
+        let all = draft.coefficients();
+        let price = |(index, (_, term)): (usize, &(_, &mut Term))| match tariff.form(term) {
+            price if all[..index].iter().any(|other| other.1 == *term) => tariff.repeat(price),
+            price => price,
+        };
+        all.iter().enumerate().map(price).sum()
     }
 
     pub fn is_timed(&self, evidence: &Evidence<'_>) -> bool {

@@ -14,7 +14,6 @@ const WINDOWS_PER_TERM: usize = 4;
 const MOST_ELIMINATED: usize = 260;
 /// The most rates in which a force that depends on time is looked for.
 const MOST_FORCED: usize = 4;
-const MOST_UNCHOSEN: usize = 12;
 const MOST_POSITIONS: usize = 12;
 /// A coordinate with under this share of the fastest one's speed meets no drag to speak of.
 const SLOW: f64 = 0.05;
@@ -149,29 +148,6 @@ pub fn by_regression(evidence: &Evidence<'_>, pace: Pace<'_>) -> Draft {
         (draft.left[state], draft.rates[state]) = (rate.share_left(), Some(rate.sum));
     }
     draft
-}
-
-/// Every term of the simplest families, for the solver to choose among. Regression on few noisy rows can choose wrongly.
-pub fn by_every_term(evidence: &Evidence<'_>) -> Vec<Draft> {
-    let (plain, moving, windows) = (kinematics(evidence), evidence.design.moving(), windows(evidence));
-    let states: Vec<usize> = moving.iter().copied().filter(|&state| plain.rates[state].is_none()).collect();
-    let changes = windows.changes(&states.iter().copied().map(Term::state).collect::<Vec<_>>());
-    let draft = |terms: Vec<Term>| {
-        let (basis, mut draft) = (Basis::of(windows.integrals(&terms).as_ref(), 0..terms.len()), plain.clone());
-        for (&state, changes) in states.iter().zip(changes.col_iter()) {
-            let fit = basis.regress(changes);
-            let sum =
-                Sum { terms: fit.terms.iter().map(|&k| terms[k].clone()).collect(), coefficients: fit.coefficients };
-            // The noise is in what is left, so that alone is no reason to pass the draft over.
-            (draft.left[state], draft.rates[state]) = (evidence.noise_level(), Some(sum));
-        }
-        draft
-    };
-    let families = Library::new(evidence, moving).for_modes().into_iter();
-    families
-        .filter(|terms| terms.len() * states.len() <= MOST_UNCHOSEN && terms.len() < windows.count())
-        .map(draft)
-        .collect()
 }
 
 /// Weight and drag on each position that was tracked. A short track has too few windows to choose among many terms,

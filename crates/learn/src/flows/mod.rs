@@ -5,24 +5,26 @@ mod draft;
 mod forcing;
 mod formulas;
 mod networks;
-mod polish;
 mod switching;
+mod trial;
 
 use saltus_solve::Projection;
 
 use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Pace, Random};
-use choice::{best_formulas, is_short_track};
+pub use choice::find_formulas;
 pub use draft::Draft;
-use networks::School;
+use networks::{GOOD_ENOUGH, School};
+pub use trial::Reach;
 
 /// Formulas that leave more than this share of the rates are no help to a network.
 const MOST_LEFT: f64 = 0.5;
+/// With fewer measured cells than the smallest network has weights in one layer, it would only learn them by heart.
+const FEWEST_CELLS: usize = 128;
 
 /// What the user has decided.
 pub struct Wishes {
     pub base: Option<Base>,
     pub has_library: bool,
-    pub may_switch: bool,
     pub is_paper: bool,
     pub is_double: Option<bool>,
     pub steps: Option<usize>,
@@ -37,8 +39,7 @@ pub struct Outcome {
     pub draft: Option<Draft>,
     /// As the [`Judge`] has it.
     pub error: f64,
-    /// Whether it is formulas that leave nothing of the data but noise.
-    pub explains_all: bool,
+    pub reach: Reach,
     /// Whether they were fitted to every row, so that no part of the data could tell their numbers better.
     pub is_final: bool,
     pub steps: usize,
@@ -46,18 +47,23 @@ pub struct Outcome {
     pub broke_down: bool,
 }
 
+impl Outcome {
+    /// Whether it is formulas that leave nothing of windows of the data but noise.
+    pub fn explains_all(&self) -> bool {
+        self.reach > Reach::Nowhere
+    }
+}
+
 /// Two errors whose ratio is below this are as good. Noise is in both, and brings them closer.
 fn margin(evidence: &Evidence<'_>) -> f64 {
     if evidence.is_noisy() { 1.05 } else { 1.3 }
 }
 
-/// The flow, with no laws yet.
-pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut Random, pace: Pace<'_>) -> Outcome {
+/// The flow, with no laws yet: the formulas if they leave a network nothing to find, or else whichever predicts better.
+pub fn find_flow(judge: &Judge<'_>, formulas: Option<Outcome>, laws: &Laws, wishes: &Wishes, random: &mut Random, pace: Pace<'_>) -> Outcome {
     let evidence = judge.evidence;
-    let formulas = (wishes.has_library && wishes.base.is_none())
-        .then(|| best_formulas(judge, laws, wishes, random, pace.part(0.0, 0.05)))
-        .flatten();
-    if let Some(formulas) = formulas.as_ref().filter(|formulas| formulas.explains_all) {
+    let is_few = evidence.split.intervals() * (evidence.design.moving().len() - evidence.estimated.len()) < FEWEST_CELLS;
+    if let Some(formulas) = formulas.as_ref().filter(|own| own.explains_all() || own.error < GOOD_ENOUGH || is_few) {
         return formulas.clone();
     }
     // A network is trained with no clock, and with fixed steps that would straddle a switch.
@@ -67,11 +73,13 @@ pub fn find_flow(judge: &Judge<'_>, laws: &Laws, wishes: &Wishes, random: &mut R
     let is_conservative = laws.decaying.is_empty() && laws.found.iter().any(|law| law.kind != Kind::Constraint);
     let school = School::new(judge, wishes);
     let networks =
-        school.compete(school.entries(helpful, is_conservative && !evidence.is_cut), random, pace.part(0.05, 1.0));
+        school.compete(school.entries(helpful, is_conservative && !evidence.is_cut), random, pace);
+    // An error's logarithm is uncertain by one over the root of the deviations that it was measured along.
+    let path = evidence.split.judged().iter().map(|span| span.rows.len()).sum::<usize>() as f64 / evidence.stride;
+    let margin = margin(evidence).max(path.max(1.0).powf(-0.5).exp());
     // Patches can imitate a smooth flow, so they have to be good, and clearly better than a network.
     let wins = |formulas: &Outcome| match formulas.model.design.equations.switches.is_empty() {
-        true if is_short_track(evidence) => formulas.error < (3.0 * networks.error).min(0.5),
-        true => formulas.error < 0.5 && formulas.error <= margin(evidence) * networks.error,
+        true => formulas.error < 0.5 && formulas.error <= margin * networks.error,
         false => formulas.error < (3.0 * evidence.noise_level()).min(0.5 * networks.error),
     };
     formulas.filter(wins).unwrap_or(networks)
@@ -100,7 +108,7 @@ pub fn follow_paper(
 
 /// Gives a flow the laws. It keeps those that were given, and those that do not harm held-out predictions.
 pub fn keep_laws(judge: &Judge<'_>, outcome: &mut Outcome, laws: &Laws, projection: Projection) {
-    let model = &mut outcome.model;
+    let (is_explained, model) = (outcome.explains_all(), &mut outcome.model);
     model.design.laws = laws.found.iter().map(|law| Law { form: law.form.clone(), is_kept: law.is_given }).collect();
     model.weights.extend(laws.found.iter().flat_map(|law| &law.weights));
     let optional: Vec<usize> =
@@ -110,7 +118,7 @@ pub fn keep_laws(judge: &Judge<'_>, outcome: &mut Outcome, laws: &Laws, projecti
     }
     // Beside noise, a law that is slightly wrong would seem to do no harm to a flow that is right. Lagrange's
     // equations are made of the laws.
-    let follower = (outcome.explains_all && judge.evidence.is_noisy() && model.design.equations.mechanics.is_none())
+    let follower = (is_explained && judge.evidence.is_noisy() && model.design.equations.mechanics.is_none())
         .then(|| judge.following(model));
     if follower.is_some() {
         outcome.error = 0.01 * judge.evidence.noise_level();

@@ -7,7 +7,7 @@ use saltus_solve::{Projection, Scheme};
 
 use super::draft::Draft;
 use super::formulas::kinematics;
-use super::{Outcome, Wishes};
+use super::{Outcome, Reach, Wishes};
 use crate::{
     Base, Candidate, Design, Evidence, FlowNetwork, Judge, Layers, Pace, Random, Recipe, Smoother, Training, train,
 };
@@ -16,7 +16,7 @@ const RACE_STEPS: usize = 1500;
 /// A sample's increment should be this many times the noise.
 const CLARITY: f64 = 15.0;
 /// Held-out predictions this good need no longer round.
-const GOOD_ENOUGH: f64 = 5e-4;
+pub const GOOD_ENOUGH: f64 = 5e-4;
 /// The last round is for at least this many rows, in which each is seen some hundred times.
 const PLENTY: usize = 100_000;
 
@@ -47,12 +47,7 @@ impl<'a> School<'a> {
         let evidence = judge.evidence;
         let (mut runs, mut lag) = (Cow::Borrowed(evidence.runs), 1);
         if !wishes.is_paper && evidence.lag() > 1 {
-            let is_raw = |&state: &usize| {
-                !evidence.pairs.iter().any(|pair| {
-                    evidence.estimated.contains(&pair.velocity) && [pair.position, pair.velocity].contains(&state)
-                })
-            };
-            let raw: Vec<usize> = evidence.design.moving().into_iter().filter(is_raw).collect();
+            let raw = evidence.raw_states();
             if !raw.is_empty() {
                 Smoother::denoise(runs.to_mut(), &raw);
             }
@@ -157,7 +152,7 @@ impl<'a> School<'a> {
             model,
             draft: None,
             error,
-            explains_all: false,
+            reach: Reach::Nowhere,
             is_final: false,
             steps: trained.steps,
             is_double,

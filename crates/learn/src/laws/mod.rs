@@ -55,7 +55,7 @@ pub enum Doubt {
     Nearly(f64),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Laws {
     pub found: Vec<Finding>,
     pub decaying: Vec<Decay>,
@@ -82,14 +82,15 @@ struct Finder<'a> {
     has_library: bool,
 }
 
-pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random, pace: Pace<'_>) -> Laws {
+/// The laws that are given, and those of the library. [`Laws::complete`] comes after it.
+pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, pace: Pace<'_>) -> Laws {
     let mut finder = Finder::new(evidence, quest.has_library);
     for form in quest.given.iter().cloned().map(Form::Formula) {
         let inspection = finder.inspector.inspect(&form, &[]);
         finder.add(form, Vec::new(), None, &inspection, true).is_given = true;
     }
     finder.most = quest.count.map_or(finder.most, |count| quest.given.len() + count);
-    let has_course = evidence.noise_level() < MOST_NOISE * finder.inspector.motion;
+    let has_course = finder.has_course();
     if let Some(split) = quest.whole.filter(|_| has_course && quest.has_library) {
         let whole = Evidence { split, ..evidence.clone() };
         let mut lasting = Finder::new(&whole, true);
@@ -105,42 +106,52 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random
         }
     }
     if has_course && quest.has_library {
-        finder.search_library(pace.part(0.0, 0.4));
+        finder.search_library(pace);
     }
     let is_energy = |law: &Finding| law.formula.iter().any(|formula| evidence.is_kinetic(&formula.sum.terms[0]));
     let has_exact_energy = finder.laws.found.iter().any(|law| is_energy(law) && !evidence.is_noisy());
     if has_course
         && quest.has_library
         && !has_exact_energy
-        && pace.carry_on(0.4)
+        && pace.carry_on(1.0)
         && let Some(decay) = decay::drained_energy(evidence, finder.laws.has_rods(evidence))
     {
         // Noise can hide a slight friction from the test of a law, but not from a fit of that friction.
         finder.laws.found.retain(|law| !is_energy(law));
         finder.laws.decaying = vec![decay];
     }
-    // Under friction, what a network could find is a phase that winds ever faster.
-    let may_have_more = has_course && finder.laws.decaying.is_empty() && evidence.design.inputs == 0;
-    let (is_owed, mut from) = (quest.count.is_some(), 0.4);
-    while finder.wants_more() && (is_owed || may_have_more && pace.carry_on(from)) {
-        let to = 0.5 * (from + 1.0);
-        if !finder.search_networks(is_owed, random, pace.part(from, to)) {
-            break;
-        }
-        from = to;
-    }
-    if !has_course {
-        finder.laws.doubts = vec![Doubt::NoCourse];
-    } else if finder.wants_more() && finder.inspector.shortfall(2, false) > 1.0 {
-        finder.doubt_length(finder.inspector.shortfall(4, true));
-    }
-    if !is_owed {
-        finder.add_constant_columns();
-    }
     finder.laws
 }
 
 impl Laws {
+    /// Adds the laws that networks find, if they `may`, and says what the data cannot tell.
+    pub fn complete(self, evidence: &Evidence<'_>, quest: &Quest<'_>, may: bool, random: &mut Random, pace: Pace<'_>) -> Laws {
+        let mut finder = Finder::new(evidence, quest.has_library);
+        for law in &self.found {
+            finder.inspector.inspect(&law.form, &law.weights).add_to(&mut finder.inspector.points);
+        }
+        (finder.laws, finder.most) = (self, quest.count.map_or(finder.most, |count| quest.given.len() + count));
+        // Under friction, what a network could find is a phase that winds ever faster.
+        let may_have_more = may && finder.has_course() && finder.laws.decaying.is_empty() && evidence.design.inputs == 0;
+        let (is_owed, mut from) = (quest.count.is_some(), 0.0);
+        while finder.wants_more() && (is_owed || may_have_more && pace.carry_on(from)) {
+            let to = 0.5 * (from + 1.0);
+            if !finder.search_networks(is_owed, random, pace.part(from, to)) {
+                break;
+            }
+            from = to;
+        }
+        if !finder.has_course() {
+            finder.laws.doubts = vec![Doubt::NoCourse];
+        } else if finder.wants_more() && finder.inspector.shortfall(2, false) > 1.0 {
+            finder.doubt_length(finder.inspector.shortfall(4, true));
+        }
+        if !is_owed {
+            finder.add_constant_columns();
+        }
+        finder.laws
+    }
+
     /// Whether any is a curved formula of positions alone.
     pub fn has_rods(&self, evidence: &Evidence<'_>) -> bool {
         let is_position = |state: usize| evidence.couplings.iter().any(|pair| pair.position == state);
@@ -173,6 +184,10 @@ impl<'a> Finder<'a> {
             most: evidence.design.moving().len() - 1,
             has_library,
         }
+    }
+
+    fn has_course(&self) -> bool {
+        self.inspector.evidence.noise_level() < MOST_NOISE * self.inspector.motion
     }
 
     fn wants_more(&self) -> bool {

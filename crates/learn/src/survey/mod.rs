@@ -78,6 +78,19 @@ impl Evidence<'_> {
         self.noise_level() > 1e-6
     }
 
+    /// Whether a state is never below zero by more than its noise.
+    pub fn is_amount(&self, state: usize) -> bool {
+        let [low, high] = self.ranges[state];
+        low >= -(4.0 * self.noise.deviation[state]).min(0.1 * high)
+    }
+
+    /// The moving states that no smoother has passed over.
+    pub fn raw_states(&self) -> Vec<usize> {
+        let smoothed = self.pairs.iter().filter(|pair| self.estimated.contains(&pair.velocity));
+        let is_raw = |state: &usize| smoothed.clone().all(|pair| ![pair.position, pair.velocity].contains(state));
+        self.design.moving().into_iter().filter(is_raw).collect()
+    }
+
     /// Whether a term is the square of a velocity.
     pub fn is_kinetic(&self, term: &Term) -> bool {
         self.couplings.iter().any(|pair| Term::state(pair.velocity).times(&Term::state(pair.velocity)) == *term)

@@ -75,17 +75,20 @@ impl Library<'_> {
         families.filter(|terms| terms.len() <= MOST_TERMS).collect()
     }
 
+    /// The components of central forces: each vector, times a `law` of its squared length.
+    pub fn forces(&self, law: &str) -> Vec<Term> {
+        let force = |vector: &Vec<Component>| {
+            let parts: Vec<Term> = vector.iter().copied().map(component).collect();
+            products(&parts, &applied(&[law], &[dot(vector, vector)]))
+        };
+        self.vectors().iter().flat_map(force).collect()
+    }
+
     /// Families for rates.
     pub fn for_flows(&self) -> Vec<Vec<Term>> {
         let (linear, waves, velocities) = (self.linear(), self.waves(), self.variables(&self.velocities));
         let drag = applied(&["# * abs(#)"], &velocities);
-        let forces = |law: &str| -> Vec<Term> {
-            let force = |vector: &Vec<Component>| {
-                let parts: Vec<Term> = vector.iter().copied().map(component).collect();
-                products(&parts, &applied(&[law], &[dot(vector, vector)]))
-            };
-            self.vectors().iter().flat_map(force).collect()
-        };
+        let forces = |law| self.forces(law);
         let squares = self.quadratic().split_off(linear.len());
         let inverses = applied(&["1 / #", "1 / #^2", "1 / #^3", "sqrt(#)", "log(#)"], &self.magnitudes());
         let extras = [

@@ -75,7 +75,7 @@ impl<'a> Library<'a> {
         Library { evidence, states, coordinates, velocities }
     }
 
-    pub(super) fn variables(&self, states: &[usize]) -> Vec<Term> {
+    pub fn variables(&self, states: &[usize]) -> Vec<Term> {
         let variable = |&state: &usize| {
             let (mean, scale) = (self.evidence.design.scaling.mean[state], self.evidence.design.scaling.scale[state]);
             let (origin, sign) = (number(simplest(mean.abs(), scale).1), if mean > 0.0 { '-' } else { '+' });
@@ -167,7 +167,7 @@ impl<'a> Library<'a> {
         points.map(|point| point.iter().copied().map(component).chain([dot(&point, &point)]).collect()).collect()
     }
 
-    pub(super) fn waves(&self) -> Vec<Term> {
+    pub fn waves(&self) -> Vec<Term> {
         let phase = |component: Component| {
             let period =
                 self.evidence.design.angles.iter().find(|angle| angle.state == component.0).map(|angle| angle.period);

@@ -2,6 +2,7 @@
 
 mod families;
 mod library;
+mod price;
 mod regression;
 mod settle;
 mod table;
@@ -10,8 +11,9 @@ mod windows;
 
 pub use families::Family;
 pub use library::Library;
+pub use price::Tariff;
 pub use regression::{Basis, FLOOR, Regression, compress, simplest, sparsest};
-pub use settle::{Coefficients, Ending, parametrise};
+pub use settle::{Coefficients, Numbers};
 pub use table::Table;
 pub use term::{Sum, Term, number};
 pub use windows::Windows;

@@ -96,6 +96,11 @@ impl Basis {
         }
     }
 
+    pub fn into_orthonormal(mut self) -> Mat<f64> {
+        self.orthonormal.truncate(self.orthonormal.nrows(), self.terms.len());
+        self.orthonormal
+    }
+
     pub fn terms(&self) -> &[usize] {
         &self.terms
     }
@@ -149,11 +154,22 @@ impl Regression {
 
     /// Each term with the roundest coefficient that raises the residual by no more than `allowance`. The roundest are
     /// fixed first, and the others follow them.
-    pub fn rounded(mut self, allowance: f64) -> Vec<(usize, f64)> {
+    pub fn rounded(self, allowance: f64) -> Vec<(usize, f64)> {
+        self.rounded_within(allowance, f64::INFINITY)
+    }
+
+    /// The same, but none becomes zero.
+    pub fn rounded_but_kept(self, allowance: f64) -> Vec<(usize, f64)> {
+        self.rounded_within(allowance, 0.5)
+    }
+
+    /// None moves by more than a share of itself.
+    fn rounded_within(mut self, allowance: f64, share: f64) -> Vec<(usize, f64)> {
         let mut fixed = Vec::new();
         loop {
             let round = |index: usize| {
-                let (value, reach) = (self.coefficients[index], allowance.sqrt() * self.error(index));
+                let value = self.coefficients[index];
+                let reach = (allowance.sqrt() * self.error(index)).min(share * value.abs());
                 // One constant often stands in several terms.
                 let mut twins = fixed.iter().map(|&(_, other): &(usize, f64)| other.copysign(value));
                 let twin = twins.find(|other| (other - value).abs() <= reach && reach < CHANCE * value.abs());

@@ -1,69 +1,90 @@
-//! Coefficients that are fitted through the solver. Each is multiplied by a parameter that starts at one, so that the
-//! solver meets no scale.
+//! The numbers of formulas that are fitted through the solver. Each is multiplied by a parameter that starts at one, so
+//! that the solver meets no scale.
 
 use faer::{Col, Mat, Side};
 
-use super::{Basis, Term};
+use super::{Basis, Regression, Term, number};
+use crate::Design;
 use crate::estimate::normal::{Normal, information};
-use crate::{Design, Evidence};
 
-/// A miss below this, in deviations, is a solver's.
-const EXACT: f64 = 1e-7;
+/// A number may be rounded by this many of its standard errors.
+const ROUNDING: f64 = 3.0;
 
 pub type Coefficients<'a> = Vec<(&'a mut f64, &'a mut Term)>;
 
-pub fn parametrise(coefficients: Coefficients<'_>) {
-    for (index, (_, term)) in coefficients.into_iter().enumerate() {
-        *term = Term::new(Design::parameter(index)).times(term);
-    }
+/// The distinct numbers among some coefficients and their terms' constants. A term that stands in several rates has its
+/// constants once, and its coefficient too where those are equal in size.
+pub struct Numbers {
+    /// The coefficients come first.
+    pub values: Vec<f64>,
+    pub coefficients: usize,
+    /// For each term, the places of its coefficient and of its constants.
+    places: Vec<Vec<usize>>,
 }
 
-/// How a fit through the solver ended.
-pub struct Ending<'a> {
-    pub factors: &'a [f64],
-    pub normals: &'a [Normal],
-    /// The sum of the squared misses, in deviations, and their degrees of freedom.
-    pub cost: f64,
-    pub freedom: f64,
-    /// Whether they look like independent noise. That counts where the rows are too few to measure its size well.
-    pub is_white: bool,
-}
-
-impl Ending<'_> {
-    /// Gives the coefficients their factors, drops those that turn out to be nothing, and rounds the rest. Says whether
-    /// the rows are explained as far as noise allows.
-    pub fn settle(&self, evidence: &Evidence<'_>, mut own: Coefficients<'_>) -> bool {
-        let (&Ending { cost, freedom, .. }, count) = (self, own.len());
-        let miss = (cost / freedom).sqrt();
-        let is_noise = evidence.is_noisy() && miss < if self.is_white { 2.0 } else { 1.1 } * evidence.noise_level();
-        if count > 0 {
-            let information = information(self.normals, count);
-            let values = Col::from_fn(count, |k| *own[k].0 * self.factors[k]);
-            // A coefficient that the rows say nothing of stays as it is.
-            let sizes: Vec<f64> =
-                (0..count).map(|k| if information[(k, k)] > 0.0 { information[(k, k)].sqrt() } else { 1e30 }).collect();
-            let scaled =
-                Mat::from_fn(count, count, |i, j| if i == j { 1.0 } else { information[(i, j)] / sizes[i] / sizes[j] });
-            let root = scaled.self_adjoint_eigen(Side::Lower).map(|eigen| {
-                Mat::from_fn(count, count, |i, j| {
-                    eigen.S()[i].max(1e-13).sqrt() * eigen.U()[(j, i)] * sizes[j] / *own[j].0
-                })
-            });
-            own.iter_mut().zip(values.iter()).for_each(|((coefficient, _), value)| **coefficient = *value);
-            if let Ok(root) = root {
-                let mut fit = Basis::of(root.as_ref(), 0..count).regress(Col::zeros(count).as_ref());
-                fit.coefficients = fit.terms.iter().map(|&k| values[k]).collect();
-                let chance = 9.0 * evidence.noise.memory as f64 * cost / freedom;
-                let allowance = match miss {
-                    _ if is_noise => chance,
-                    miss if miss < EXACT => cost.max(1e-27 * freedom),
-                    _ => chance.min(0.02 * cost).max(0.002 * cost),
-                };
-                fit.prune(|_, cost| cost < 2.0 * allowance);
-                own.iter_mut().for_each(|(coefficient, _)| **coefficient = 0.0);
-                fit.rounded(allowance).into_iter().for_each(|(index, value)| *own[index].0 = value);
+impl Numbers {
+    pub fn of(own: &Coefficients<'_>) -> Self {
+        let (mut values, mut places) = (Vec::new(), Vec::<Vec<usize>>::new());
+        for (index, (coefficient, term)) in own.iter().enumerate() {
+            let twin = own[..index].iter().position(|other| other.0.abs() == coefficient.abs() && other.1 == *term);
+            places.push(vec![twin.map_or(values.len(), |twin| places[twin][0])]);
+            values.extend(twin.is_none().then_some(**coefficient));
+        }
+        let coefficients = values.len();
+        for (places, (_, term)) in places.iter_mut().zip(own) {
+            for value in &term.constants {
+                let twin = values[coefficients..].iter().position(|other| other == value);
+                places.push(twin.map_or(values.len(), |twin| coefficients + twin));
+                values.extend(twin.is_none().then_some(*value));
             }
         }
-        is_noise || miss < EXACT
+        Numbers { values, coefficients, places }
+    }
+
+    pub fn parametrise(&self, own: Coefficients<'_>) {
+        for ((_, term), places) in own.into_iter().zip(&self.places) {
+            let constant = |k: usize| format!("({} * {})", number(term.constants[k]), Design::parameter(places[1 + k]));
+            *term = Term::new(Design::parameter(places[0])).times(&term.filled(&constant));
+        }
+    }
+
+    /// Gives the formulas other values, with their standard errors.
+    pub fn set(&self, own: Coefficients<'_>, values: &[f64], errors: &[f64]) {
+        for ((coefficient, term), places) in own.into_iter().zip(&self.places) {
+            *coefficient = values[places[0]] * coefficient.signum() * self.values[places[0]].signum();
+            term.constants = places[1..].iter().map(|&place| values[place]).collect();
+            term.errors = places.iter().map(|&place| errors[place]).collect();
+        }
+    }
+
+    /// How the cost grows about some fitted factors, as a regression.
+    fn about(&self, factors: &[f64], normals: &[Normal]) -> Option<Regression> {
+        let (count, information) = (self.values.len(), information(normals, self.values.len()));
+        // A number that the rows say nothing of stays as it is.
+        let size = |k: usize| if information[(k, k)] > 0.0 { information[(k, k)].sqrt() } else { 1e30 };
+        let scaled = Mat::from_fn(count, count, |i, j| if i == j { 1.0 } else { information[(i, j)] / size(i) / size(j) });
+        let eigen = scaled.self_adjoint_eigen(Side::Lower).ok()?;
+        let root = Mat::from_fn(count, count, |i, j| eigen.S()[i].max(1e-13).sqrt() * eigen.U()[(j, i)] * size(j) / self.values[j]);
+        let mut fit = Basis::of(root.as_ref(), 0..count).regress(Col::zeros(count).as_ref());
+        fit.coefficients = fit.terms.iter().map(|&k| self.values[k] * factors[k]).collect();
+        Some(fit)
+    }
+
+    /// The values, rounded as far as their errors allow, and those errors. `chance` is what the cost gains by chance
+    /// from one more number, and a coefficient that gains less than `worth` times that is dropped.
+    pub fn settled(&self, factors: &[f64], normals: &[Normal], chance: f64, worth: f64) -> [Vec<f64>; 2] {
+        let mut values: Vec<f64> = self.values.iter().zip(factors).map(|(value, factor)| value * factor).collect();
+        let mut errors = vec![f64::NAN; values.len()];
+        let Some(mut fit) = (!values.is_empty()).then(|| self.about(factors, normals)).flatten() else { return [values, errors] };
+        loop {
+            let gain = |k: usize| (k, (fit.coefficients[k] / fit.error(k)).powi(2));
+            let gains = (0..fit.terms.len()).rev().filter(|&k| fit.terms[k] < self.coefficients).map(gain);
+            let Some((k, _)) = gains.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|own| own.1 < worth * chance) else { break };
+            values[fit.terms[k]] = 0.0;
+            fit.fix(k, 0.0);
+        }
+        fit.terms.iter().enumerate().for_each(|(k, &place)| errors[place] = fit.error(k) * chance.sqrt());
+        fit.rounded_but_kept(ROUNDING.powi(2) * chance).into_iter().for_each(|(place, value)| values[place] = value);
+        [values, errors]
     }
 }

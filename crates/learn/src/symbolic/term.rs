@@ -2,17 +2,27 @@
 
 use crate::Grid;
 
-/// A formula in which `{k}` stands for state `k`. It binds as tightly as a product.
-#[derive(Clone, Debug, PartialEq)]
+/// A formula in which `{k}` stands for state `k`, and `@k` for its constant `k`. It binds as tightly as a product.
+#[derive(Clone, Debug)]
 pub struct Term {
     pub pattern: String,
+    /// Ten at most.
+    pub constants: Vec<f64>,
+    /// Once it has been fitted, the standard errors of its coefficient and of its constants.
+    pub errors: Vec<f64>,
     /// If this is a sum over a grid, its part at the first point.
     pub stencil: Option<String>,
 }
 
+impl PartialEq for Term {
+    fn eq(&self, other: &Self) -> bool {
+        self.pattern == other.pattern && self.constants == other.constants
+    }
+}
+
 impl Term {
     pub fn new(pattern: impl Into<String>) -> Self {
-        Term { pattern: pattern.into(), stencil: None }
+        Term { pattern: pattern.into(), constants: Vec::new(), errors: Vec::new(), stencil: None }
     }
 
     pub fn state(state: usize) -> Self {
@@ -20,12 +30,22 @@ impl Term {
     }
 
     pub fn times(&self, other: &Term) -> Term {
-        match other.pattern.strip_prefix("1 /") {
-            _ if other.pattern == "1" => self.clone(),
-            _ if self == other => Term::new(format!("{}^2", self.pattern)),
-            Some(divisor) => Term::new(format!("{} /{divisor}", self.pattern)),
-            None => Term::new(format!("{} * {}", self.pattern, other.pattern)),
-        }
+        let factor = other.filled(&|k| format!("@{}", self.constants.len() + k)).pattern;
+        let pattern = match factor.strip_prefix("1 /") {
+            _ if factor == "1" => return self.clone(),
+            _ if self.pattern == "1" => return other.clone(),
+            _ if self.pattern == factor => format!("{factor}^2"),
+            Some(divisor) => format!("{} /{divisor}", self.pattern),
+            None => format!("{} * {factor}", self.pattern),
+        };
+        Term { constants: [&self.constants[..], &other.constants].concat(), ..Term::new(pattern) }
+    }
+
+    /// With some text in the place of each constant.
+    pub fn filled(&self, constant: &dyn Fn(usize) -> String) -> Term {
+        let mut parts = self.pattern.split('@');
+        let first = parts.next().unwrap_or_default().to_owned();
+        Term::new(parts.fold(first, |text, part| text + &constant(usize::from(part.as_bytes()[0] - b'0')) + &part[1..]))
     }
 
     pub fn is_linear(&self) -> bool {
@@ -39,7 +59,8 @@ impl Term {
 
     pub fn text(&self, name: &dyn Fn(usize) -> String) -> String {
         let names = self.states().map(name).chain([String::new()]);
-        self.pattern.split(['{', '}']).step_by(2).zip(names).flat_map(|(text, name)| [text.to_owned(), name]).collect()
+        let pattern = self.filled(&|k| number(self.constants[k])).pattern.replace(" - -", " + ");
+        pattern.split(['{', '}']).step_by(2).zip(names).flat_map(|(text, name)| [text.to_owned(), name]).collect()
     }
 
     pub fn shifted(&self, grid: &Grid, by: usize) -> Term {
@@ -48,7 +69,7 @@ impl Term {
 
     pub fn summed(&self, grid: &Grid) -> Term {
         let parts: Vec<String> = (0..grid.points).map(|by| self.shifted(grid, by).pattern).collect();
-        Term { pattern: format!("({})", parts.join(" + ")), stencil: Some(self.pattern.clone()) }
+        Term { stencil: Some(self.pattern.clone()), ..Term::new(format!("({})", parts.join(" + "))) }
     }
 }
 

@@ -5,19 +5,12 @@ use faer::Mat;
 use saltus_data::Runs;
 
 use super::{Table, Term};
-use crate::{Grid, Span};
+use crate::{Grid, Span, quadrature};
 
 /// Rates are integrated by the polynomial through this many rows.
 const NODES: usize = 8;
 /// A short record gets about this many windows, by their overlapping more.
 const FEWEST: usize = 60;
-/// Gauss's points and weights on the unit interval.
-const GAUSS: [(f64, f64); 4] = [
-    (0.069_431_844_202_973_71, 0.173_927_422_568_726_93),
-    (0.330_009_478_207_571_87, 0.326_072_577_431_273_07),
-    (0.669_990_521_792_428_1, 0.326_072_577_431_273_07),
-    (0.930_568_155_797_026_3, 0.173_927_422_568_726_93),
-];
 
 #[derive(Clone)]
 pub struct Windows {
@@ -47,20 +40,16 @@ impl Windows {
     }
 
     fn weigh(&mut self, times: &[f64]) {
-        let (length, nodes) = (times.len(), NODES.min(times.len()));
+        let length = times.len();
         let (mut changes, mut integrals) = (vec![0.0; length], vec![0.0; length]);
         for row in 0..length - 1 {
             let (from, span) = (times[row] - times[0], times[row + 1] - times[row]);
             let bump = (std::f64::consts::PI * (from + 0.5 * span) / (times[length - 1] - times[0])).sin().powi(2);
             changes[row] -= bump;
             changes[row + 1] += bump;
-            let first = (row + 1).saturating_sub(nodes / 2).min(length - nodes);
-            for node in first..first + nodes {
-                let lagrange = |share: f64| {
-                    let others = (first..first + nodes).filter(|&other| other != node);
-                    others.map(|k| (times[row] - times[k] + share * span) / (times[node] - times[k])).product::<f64>()
-                };
-                integrals[node] += bump * span * GAUSS.iter().map(|&(at, weight)| weight * lagrange(at)).sum::<f64>();
+            let around = quadrature::around(row, NODES, 0..length);
+            for node in around.clone() {
+                integrals[node] += bump * quadrature::weight(times, around.clone(), node, row);
             }
         }
         self.change_weights.extend(changes);

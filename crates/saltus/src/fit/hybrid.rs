@@ -2,8 +2,8 @@
 
 use saltus_data::Runs;
 use saltus_learn::estimate::{Effort, Guess, NoiseModel, Problem, Scope, Shot, Unknown};
-use saltus_learn::statistics::{dot, is_white};
-use saltus_learn::symbolic::{Ending, parametrise, simplest};
+use saltus_learn::statistics::{dot, redundancy};
+use saltus_learn::symbolic::{Numbers, Tariff, simplest};
 use saltus_learn::{Break, Evidence, Hybrid, Laws, Pace, Span, usual};
 use saltus_solve::{Occurrence, Request, Solution};
 
@@ -152,13 +152,13 @@ impl Context<'_> {
     /// Fits the formulas' numbers through the events, and rounds them.
     fn polish(&self, hybrid: &mut Hybrid) -> Result<()> {
         let mut relative = hybrid.clone();
-        let count = relative.coefficients().len();
+        let numbers = Numbers::of(&relative.coefficients());
+        let count = numbers.values.len();
         if count == 0 || count > MOST_POLISHED {
             return Ok(());
         }
-        parametrise(relative.coefficients());
+        numbers.parametrise(relative.coefficients());
         let model = self.model(&relative, count, None, &hybrid.weights())?;
-        let measured = self.evidence.emphasis().iter().filter(|&&emphasis| emphasis > 0.0).count();
         self.compare(&model, self.windows(hybrid), count, |problem, guess, round| {
             // The starts come first, or the windows that begin badly would drag the numbers along.
             guess.held = (0..if round == 0 { count } else { 0 }).collect();
@@ -166,15 +166,16 @@ impl Context<'_> {
             if round + 1 < ROUNDS {
                 return Ok(());
             }
-            let rows: usize = problem.records.iter().map(|record| record.times.len()).sum();
-            let ending = Ending {
-                is_white: is_white(&problem.misses(guess, usize::MAX)?, problem.columns.len()),
-                factors: &guess.shots[0].values[..count],
-                normals: &problem.linearise(&[guess], usize::MAX)?[0],
-                cost: guess.cost(),
-                freedom: (rows * measured).saturating_sub(problem.freedom(guess) - count).max(1) as f64,
-            };
-            ending.settle(&self.evidence.as_measured(), hybrid.coefficients());
+            let (normals, misses) = (problem.linearise(&[guess], usize::MAX)?.remove(0), problem.misses(guess, usize::MAX)?);
+            let width = problem.columns.len();
+            let columns = misses.iter().flat_map(|own| (0..width).map(|k| own.iter().skip(k).step_by(width).copied().collect()));
+            let cells = normals.iter().map(|own| own.cells).sum::<usize>().max(1) as f64;
+            let tariff = Tariff { states: width, cells, redundancy: redundancy(&columns.collect::<Vec<_>>()) };
+            // Where the solver's error is what is left, all of that may be a bias.
+            let share = if self.evidence.is_noisy() { tariff.redundancy / cells } else { 1.0 / 9.0 };
+            let chance = guess.cost().max(1e-27 * cells) * share;
+            let [values, errors] = numbers.settled(&guess.shots[0].values[..count], &normals, chance, tariff.least());
+            numbers.set(hybrid.coefficients(), &values, &errors);
             Ok(())
         })?;
         Ok(())

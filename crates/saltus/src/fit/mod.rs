@@ -25,7 +25,6 @@ use structure::Given;
 
 const FEWEST_INTERVALS: usize = 8;
 const MOST_STATES: usize = 1000;
-const GOOD_VPT: f64 = 0.95;
 /// The summary's figures come from at most this many held-out runs, and this many numbers of them.
 const VALIDATION_RUNS: usize = 64;
 const VALIDATION_NUMBERS: usize = 500_000;
@@ -78,7 +77,7 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     (watch.journal, watch.card) = (options.journal.as_deref(), options.card.as_ref());
     let mut random = Random::seed_from_u64(options.seed);
     let mut split = Split::new(&data, options.holdout, &mut random);
-    let test = split.reserve_test(&data, FEWEST_INTERVALS);
+    split.reserve_test(&data, FEWEST_INTERVALS);
     let intervals = split.intervals();
     let shortage =
         format!("there are {intervals} steps between rows to learn from, and a fit needs {FEWEST_INTERVALS}");
@@ -91,23 +90,10 @@ pub fn fit(mut data: Runs, options: &FitOptions, progress: Progress<'_>) -> Resu
     // An input's steps put kinks in the states.
     let mut breaks = if options.events && !options.paper { find_breaks(&data, deviation.len()) } else { Vec::new() };
     breaks.retain(|at| at.is_jump || given.inputs.is_empty());
-    let moving = split.without_rest(&data);
-    let rests = options.events && !options.paper && (FEWEST_INTERVALS..intervals).contains(&moving.intervals());
-    let mut fitting =
-        Fitting { given, split: if rests { &moving } else { &split }, judged, deviation, random, watch: &watch };
-    let spare = rests.then(|| data.clone());
+    let fit = Fitting { given, split: &split, judged, deviation, random, watch: &watch }.fit(data, &breaks);
     // Whatever follows a card's fault is made of untrained weights.
-    let sound = |fit: Result<Fit>| watch.fault.get().map_or(fit, |fault| Err(fault.clone().into()));
-    let mut best = sound(fitting.fit(data, &breaks))?;
-    // Events or friction bring a model to rest by themselves. If this one has neither, it must learn the rest too.
-    let is_noisy = best.summary.training.as_ref().is_some_and(|training| training.noisy);
-    let is_settled = best.summary.validation.vpt >= GOOD_VPT || is_noisy && best.summary.is_explained();
-    if let Some(data) = spare.filter(|_| !is_settled && watch.pace().carry_on(0.0)) {
-        fitting.split = &split;
-        let other = sound(fitting.fit(data, &breaks))?;
-        best = if other.summary.validation.vpt > best.summary.validation.vpt { other } else { best };
-    }
-    best.conclude(measured, &test)?;
+    let mut best = watch.fault.get().map_or(fit, |fault| Err(fault.clone().into()))?;
+    best.conclude(measured, &split.tested)?;
     (best.summary.interrupted, best.summary.seconds) = (watch.is_interrupted(), began.elapsed().as_secs_f64());
     Ok(best)
 }

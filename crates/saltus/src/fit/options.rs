@@ -138,7 +138,6 @@ impl FitOptions {
         Wishes {
             base,
             has_library,
-            may_switch: self.events,
             is_paper,
             is_double: self.dtype.map(|dtype| dtype == Dtype::F64),
             steps,

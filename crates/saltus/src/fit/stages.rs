@@ -4,7 +4,7 @@ use saltus_data::Runs;
 use saltus_learn::{
     Break, Candidate, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, Outcome, Quest, Random, Split, Watch,
 };
-use saltus_learn::{cut, find_events, find_flow, find_laws, follow_paper, keep_laws};
+use saltus_learn::{cut, find_events, find_flow, find_formulas, find_laws, follow_paper, keep_laws};
 
 use super::hybrid::{Context, Keeping};
 use super::structure::{self, Given};
@@ -14,7 +14,9 @@ use crate::found::Found;
 use crate::invariants::Evaluator;
 use crate::{Error, Fit, FitOptions, Model, Order, Result, Summary, TrainingSummary, Unexplained, require};
 
-const SHORT_RECORD: usize = 100;
+/// With so many jumps, no smooth flow is sought first.
+const FEWEST_JUMPS: usize = 3;
+const GOOD_VPT: f64 = 0.95;
 /// In deviations. A curve this short need not come back on itself, so some first-order flow always follows it.
 const ONE_PASS: f64 = 7.0;
 
@@ -27,39 +29,97 @@ pub struct Fitting<'a> {
     pub watch: &'a Watch<'a>,
 }
 
+/// One way to read the runs, with all that can be found of it without a network.
+struct Reading<'a> {
+    completion: Completion,
+    evidence: Evidence<'a>,
+    laws: Laws,
+    formulas: Option<Outcome>,
+}
+
+impl Reading<'_> {
+    fn is_explained(&self) -> bool {
+        self.formulas.as_ref().is_some_and(Outcome::explains_all)
+    }
+}
+
 impl Fitting<'_> {
-    pub fn fit(&mut self, data: Runs, breaks: &[Break]) -> Result<Fit> {
-        match self.in_pieces(&data, breaks)? {
-            Ok(fit) if self.split.intervals() >= SHORT_RECORD => Ok(fit),
-            Ok(fit) if fit.summary.is_explained() && fit.summary.unexplained.is_empty() => Ok(fit),
-            // A few coarse rows of a sharp peak look like a break.
-            Ok(fit) => self
-                .whole(data, breaks, Vec::new())
-                .map(|smooth| if smooth.summary.is_explained() { smooth } else { fit }),
-            Err(unexplained) => self.whole(data, breaks, unexplained),
+    /// The runs are read as smooth, as smooth while they move, or as pieces between events. The first reading that
+    /// formulas explain stands. Only if none does are networks trained.
+    pub fn fit(&mut self, mut data: Runs, breaks: &[Break]) -> Result<Fit> {
+        let (options, split) = (self.given.options, self.split);
+        let moving = split.without_rest(&data);
+        let rests = options.events && !options.paper && (FEWEST_INTERVALS..split.intervals()).contains(&moving.intervals());
+        let spare = (rests || breaks.iter().any(|at| at.is_notable)).then(|| data.clone());
+        let Some(mut spare) = spare else { return self.read(&mut data, split).and_then(|own| self.whole(own, breaks, Vec::new())) };
+        let may_be_smooth = breaks.iter().filter(|at| at.is_jump).count() < FEWEST_JUMPS;
+        let (mut unread, mut smooth) = (Some(&mut data), None);
+        if let Some(data) = unread.take_if(|_| may_be_smooth) {
+            match self.read(data, split)? {
+                own if own.is_explained() => return self.whole(own, breaks, Vec::new()),
+                own => smooth = Some(own),
+            }
         }
+        let (pieces, unexplained) = match self.in_pieces(&spare, if rests { &moving } else { split }, breaks)? {
+            Ok(fit) => (Some(fit), Vec::new()),
+            Err(unexplained) => (None, unexplained),
+        };
+        let first = match pieces {
+            None if rests => Some(self.read(&mut spare, &moving).and_then(|own| self.whole(own, breaks, unexplained.clone()))?),
+            pieces => pieces,
+        };
+        // Events or friction bring a model to rest by themselves. If this one has neither, it must learn the rest too.
+        let is_settled = |fit: &Fit| {
+            let is_noisy = fit.summary.training.as_ref().is_some_and(|training| training.noisy);
+            !rests || fit.summary.validation.vpt >= GOOD_VPT || is_noisy && fit.summary.is_explained() || !self.watch.pace().carry_on(0.0)
+        };
+        if let Some(fit) = first.as_ref().filter(|fit| is_settled(fit)) {
+            return Ok(fit.clone());
+        }
+        let reading = match unread {
+            Some(data) => self.read(data, split)?,
+            None => smooth.expect("it has been read"),
+        };
+        let other = self.whole(reading, breaks, unexplained)?;
+        Ok(first.filter(|first| first.summary.validation.vpt >= other.summary.validation.vpt).unwrap_or(other))
     }
 
-    fn flow_and_laws(&mut self, judge: &Judge<'_>) -> Result<(Outcome, Laws)> {
+    fn quest<'q>(&'q self, whole: Option<&'q Split>) -> Quest<'q> {
+        let options = self.given.options;
+        Quest { given: &options.known, count: options.invariants, has_library: options.library, whole }
+    }
+
+    fn read<'d>(&mut self, data: &'d mut Runs, split: &'d Split) -> Result<Reading<'d>> {
+        let (completion, evidence) = structure::survey(data, split, &self.given, &[])?;
+        self.formulas_of(completion, evidence, None)
+    }
+
+    /// `whole` is the split of the runs before they were cut.
+    fn formulas_of<'d>(&mut self, completion: Completion, evidence: Evidence<'d>, whole: Option<&Split>) -> Result<Reading<'d>> {
+        let (options, pace) = (self.given.options, self.watch.pace());
+        check_laws(&evidence, options)?;
+        let laws = if options.paper { Laws::default() } else { find_laws(&evidence, &self.quest(whole), pace.part(0.0, 0.1)) };
+        let formulas = (options.library && options.base.is_none() && !options.paper)
+            .then(|| find_formulas(&Judge::new(&evidence), &laws, options.events, &mut self.random, pace.part(0.1, 0.4)));
+        Ok(Reading { completion, evidence, laws, formulas })
+    }
+
+    /// With networks, for what the formulas leave.
+    fn flow_and_laws(&mut self, judge: &Judge<'_>, formulas: Option<Outcome>, laws: Laws) -> (Outcome, Laws) {
         let (evidence, options, pace) = (judge.evidence, self.given.options, self.watch.pace());
-        check_laws(evidence, options)?;
         if options.paper {
-            let (laws, pace) = ((&options.known[..], options.invariants.unwrap_or(0)), pace.part(0.0, 0.95));
-            return Ok((
-                follow_paper(judge, laws, options.projection, &options.wishes(), &mut self.random, pace),
-                Laws::default(),
-            ));
+            let (wanted, pace) = ((&options.known[..], options.invariants.unwrap_or(0)), pace.part(0.0, 0.95));
+            return (follow_paper(judge, wanted, options.projection, &options.wishes(), &mut self.random, pace), laws);
         }
-        let whole = evidence.is_cut.then_some(self.split);
-        let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library, whole };
-        let mut laws = find_laws(evidence, &quest, &mut self.random, pace.part(0.0, 0.25));
-        let end = if evidence.is_cut { 0.6 } else { 0.9 };
-        let outcome = find_flow(judge, &laws, &options.wishes(), &mut self.random, pace.part(0.25, end));
+        let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library, whole: None };
+        let mut laws = laws.complete(evidence, &quest, true, &mut self.random, pace.part(0.0, 0.5));
+        let end = if evidence.is_cut { 0.7 } else { 0.9 };
+        let outcome = find_flow(judge, formulas, &laws, &options.wishes(), &mut self.random, pace.part(0.4, end));
         let may_hide_laws = if evidence.is_cut { laws.found.is_empty() } else { evidence.is_noisy() };
-        if outcome.explains_all && may_hide_laws && self.are_laws_free(evidence) {
+        if outcome.explains_all() && may_hide_laws && self.are_laws_free(evidence) {
             laws.improve(evidence, &outcome.model, pace.part(0.9, 0.95));
         }
-        Ok((outcome, laws))
+        (outcome, laws)
     }
 
     fn are_laws_free(&self, evidence: &Evidence<'_>) -> bool {
@@ -68,12 +128,12 @@ impl Fitting<'_> {
     }
 
     /// The fit of runs that are not cut, though their flow may switch. `unexplained` is what cutting them showed.
-    fn whole(&mut self, mut data: Runs, breaks: &[Break], unexplained: Vec<Unexplained>) -> Result<Fit> {
-        let (completion, evidence) = structure::survey(&mut data, self.split, &self.given, &[])?;
+    fn whole(&mut self, reading: Reading<'_>, breaks: &[Break], unexplained: Vec<Unexplained>) -> Result<Fit> {
+        let Reading { completion, evidence, laws, formulas } = reading;
         let judge = Judge::new(&evidence);
-        let (outcome, laws) = self.flow_and_laws(&judge)?;
+        let (outcome, laws) = self.flow_and_laws(&judge, formulas, laws);
         // A formula that is smooth and explains the rows leaves no break, and one that switches has its own.
-        let is_explained = outcome.explains_all || !outcome.model.design.equations.switches.is_empty();
+        let is_explained = outcome.explains_all() || !outcome.model.design.equations.switches.is_empty();
         let turn = |at: &Break| Unexplained::new(evidence.runs, &(*at, at.time, saltus_learn::Reason::Rare));
         let turns = breaks.iter().filter(|at| at.is_notable && unexplained.is_empty()).map(turn).collect();
         let mut fit = self.without_jumps(&judge, completion, outcome, &laws)?;
@@ -82,13 +142,13 @@ impl Fitting<'_> {
     }
 
     /// The fit of the smooth pieces, and of the events between them. If the runs should not be cut, what they showed.
-    fn in_pieces(&mut self, data: &Runs, breaks: &[Break]) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
+    fn in_pieces(&mut self, data: &Runs, whole: &Split, breaks: &[Break]) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
         let notable = breaks.iter().filter(|at| at.is_notable).count();
         if notable == 0 {
             return Ok(Err(Vec::new()));
         }
         let (mut pieces, options) = (data.clone(), self.given.options);
-        let split = cut(&mut pieces, self.split, breaks).without_faint(&pieces);
+        let split = cut(&mut pieces, whole, breaks).without_faint(&pieces);
         let surveyed = (split.intervals() >= FEWEST_INTERVALS)
             .then(|| structure::survey(&mut pieces, &split, &self.given, breaks));
         let Some(Ok((completion, evidence))) = surveyed else { return Ok(Err(Vec::new())) };
@@ -96,8 +156,10 @@ impl Fitting<'_> {
         if evidence.estimated.is_empty() && 5 * breaks.iter().filter(|at| at.is_jump).count() < notable {
             return Ok(Err(Vec::new()));
         }
-        let (judge, pace) = (Judge::new(&evidence), self.watch.pace().part(0.6, 0.95));
-        let (flow, mut laws) = self.flow_and_laws(&judge)?;
+        let uncut = evidence.is_cut.then_some(whole);
+        let Reading { completion, evidence, laws, formulas } = self.formulas_of(completion, evidence, uncut)?;
+        let (judge, pace) = (Judge::new(&evidence), self.watch.pace().part(0.7, 0.95));
+        let (flow, mut laws) = self.flow_and_laws(&judge, formulas, laws);
         let is_writable = completion.inputs.is_empty()
             && evidence.design.angles.iter().all(|angle| angle.wraps_at.is_none())
             && flow.model.design.network.as_ref().is_none_or(|network| network.base == crate::Base::Node);
@@ -115,12 +177,12 @@ impl Fitting<'_> {
         }
         let mut fit = if kinds.is_empty() {
             // The search in pieces was wary of events, and there are none.
-            if evidence.is_cut && flow.explains_all && self.are_laws_free(&evidence) {
+            if evidence.is_cut && flow.explains_all() && self.are_laws_free(&evidence) {
                 laws.improve(&Evidence { is_cut: false, ..evidence.clone() }, &flow.model, pace.part(0.6, 1.0));
             }
             // With neither events nor formulas to say where the pieces end, a law has to hold across the breaks.
             laws.found.retain(|law| {
-                flow.explains_all || law.is_given || options.invariants.is_some() || law.survives(&evidence, breaks)
+                flow.explains_all() || law.is_given || options.invariants.is_some() || law.survives(&evidence, breaks)
             });
             self.without_jumps(&judge, completion, flow, &laws)?
         } else {
@@ -130,7 +192,7 @@ impl Fitting<'_> {
             let (mut hybrid, avoided) = (Hybrid { flow, kinds }, left.iter().map(|left| left.0).collect());
             let context = Context {
                 evidence: &evidence,
-                whole: &self.split.training,
+                whole: &whole.training,
                 measured: data,
                 judged: &self.judged,
                 avoided,
@@ -141,7 +203,7 @@ impl Fitting<'_> {
             }
             let mut keeping = Keeping::new(&evidence, &hybrid, &laws);
             // The laws are to have the numbers that the flow has now. Its runs cannot show which outlast the events.
-            if hybrid.flow.explains_all
+            if hybrid.flow.explains_all()
                 && evidence.is_noisy()
                 && self.are_laws_free(&evidence)
                 && keeping.lasting().laws.is_empty()

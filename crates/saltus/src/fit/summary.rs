@@ -1,7 +1,7 @@
 //! What a fit found, as `summary.json` has it.
 
 use saltus_learn::symbolic::Term;
-use saltus_learn::{Base, Design, Doubt, Evidence, Finding, Kind, Laws, Outcome};
+use saltus_learn::{Base, Design, Doubt, Evidence, Finding, Kind, Laws, Outcome, Reach};
 use saltus_solve::Projection;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -120,8 +120,11 @@ pub struct TrainingSummary {
     pub base: Option<Base>,
     /// Whether the flow has formulas, beyond a position's rate being its velocity.
     pub formulas: bool,
-    /// Whether they leave nothing of the rows but noise.
+    /// Whether the data determines them, and a free simulation of them leaves nothing of it but noise.
     pub explained: bool,
+    /// Whether they leave nothing but noise in windows of the data, at least.
+    #[serde(skip)]
+    pub(crate) follows: bool,
     /// Whether those are Lagrange's equations of the energy and the constraints.
     pub mechanical: bool,
     /// If the flow is all formulas, each state's rate for reading. `pull1` and so on are the forces of constraints.
@@ -175,7 +178,8 @@ impl TrainingSummary {
             glitches: 0,
             base: network.map(|network| network.base),
             formulas: network.is_none() || design.has_formulas(),
-            explained: outcome.explains_all,
+            explained: outcome.reach == Reach::Throughout,
+            follows: outcome.explains_all(),
             equations: if network.is_none() { design.printed_rates(true) } else { Vec::new() },
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
@@ -251,9 +255,9 @@ fn explain(doubt: &Doubt) -> String {
 }
 
 impl Summary {
-    /// Whether the flow is formulas that leave nothing of the rows but noise.
+    /// Whether the flow is formulas that leave nothing of windows of the rows but noise.
     pub(crate) fn is_explained(&self) -> bool {
-        self.training.as_ref().is_some_and(|training| training.explained)
+        self.training.as_ref().is_some_and(|training| training.follows)
     }
 
     pub(super) fn new(design: &Design, laws: &Laws, score: Score, held_out: bool) -> Self {

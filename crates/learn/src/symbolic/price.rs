@@ -1,0 +1,57 @@
+//! What a formula costs in the evidence: −2 times the logarithm of its prior, and Schwarz's price of its numbers.
+//!
+//! The prior is that of writing a term at random. Each further factor comes with odds of one half, its states are any
+//! of the choices, and a function, a division or a broken power is one of [`FUNCTIONS`] kinds.
+
+use std::f64::consts::LN_2;
+
+use super::Term;
+
+const FUNCTIONS: f64 = 8.0;
+
+#[derive(Clone, Copy)]
+pub struct Tariff {
+    /// How many states a term may read.
+    pub states: usize,
+    /// The measured cells, and how many of them are worth one that is independent.
+    pub cells: f64,
+    pub redundancy: f64,
+}
+
+impl Tariff {
+    /// Of one fitted number.
+    pub fn number(&self) -> f64 {
+        (self.cells / self.redundancy).max(FUNCTIONS).ln()
+    }
+
+    /// Of them all, raised as Hurvich and Tsai (1989) raise Akaike's where few cells are to spare.
+    pub fn numbers(&self, count: usize) -> f64 {
+        count as f64 * self.number() * self.cells / (self.cells - count as f64 - 1.0).max(0.0)
+    }
+
+    /// Of a term's form, without its numbers.
+    pub fn form(&self, Term { pattern, .. }: &Term) -> f64 {
+        let (mut degree, mut functions) = (pattern.matches('{').count(), pattern.matches('/').count());
+        for (before, after) in pattern.match_indices('^').map(|(at, _)| (&pattern[..at], &pattern[at + 1..])) {
+            let is_of_constant = before.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('@');
+            match after.split([' ', ')']).next().and_then(|power| power.parse::<usize>().ok()) {
+                _ if is_of_constant => {}
+                Some(power) => degree += power - 1,
+                None => functions += 1,
+            }
+        }
+        functions += pattern.as_bytes().windows(2).filter(|two| two[0].is_ascii_alphabetic() && two[1] == b'(').count();
+        let choices: f64 = (0..degree).map(|k| ((self.states + k) as f64 / (k + 1) as f64).ln()).sum();
+        2.0 * (degree as f64 * LN_2 + choices + functions as f64 * FUNCTIONS.ln())
+    }
+
+    /// Of the plainest term that reads a state, with its coefficient.
+    pub fn least(&self) -> f64 {
+        self.number() + self.form(&Term::state(0))
+    }
+
+    /// Of naming a term again that another rate has: one toss says so, and one says which.
+    pub fn repeat(&self, form: f64) -> f64 {
+        form.min(4.0 * LN_2)
+    }
+}
