@@ -23,7 +23,14 @@ impl Choice<'_> {
     fn consider(&mut self, drafts: impl IntoIterator<Item = (Draft, f64)>) {
         for (draft, penalty) in drafts {
             if self.verdicts.is_empty() || self.pace.carry_on(1.0) {
-                self.verdicts.push((self.trial.weigh(draft, self.pace), penalty));
+                let verdict = self.trial.weigh(draft, self.pace);
+                // Patches can imitate any smooth flow, so those that leave more than noise must halve its misses.
+                let is_patch = verdict.draft.switch.is_some() && verdict.reach == Reach::Nowhere;
+                let halving = self.trial.tariff(1.0).cells * 4_f64.ln();
+                if is_patch && self.verdicts.iter().any(|own| own.0.draft.switch.is_none() && own.0.deviance < verdict.deviance + halving) {
+                    continue;
+                }
+                self.verdicts.push((verdict, penalty));
                 let richest = self.verdicts.iter().map(|own| &own.0).min_by(|a, b| a.deviance.total_cmp(&b.deviance));
                 let tariff = self.trial.tariff(richest.map_or(1.0, |own| own.redundancy));
                 let score = |(own, penalty): &(Verdict, f64)| own.deviance / tariff.redundancy + tariff.numbers(own.numbers) + own.draft.price(&tariff) + penalty;
@@ -49,8 +56,7 @@ fn searched(evidence: &Evidence<'_>, seed: &Draft, pace: Pace<'_>) -> (Vec<Draft
         moving.iter().filter_map(|state| open.binary_search(state).map_or_else(|_| velocity(*state), |hole| Some(holes[hole]))).collect()
     });
     let read: Vec<usize> = moving.iter().copied().chain((plain.rates.len()..evidence.runs.width()).step_by(2)).collect();
-    let transfers = (0..open.len()).flat_map(|to| (0..to).map(move |from| [to, from])).collect();
-    let skeleton = Skeleton { rates: &rates, holes: vec![read; open.len()], constants: Vec::new(), transfers };
+    let skeleton = Skeleton { rates: &rates, holes: vec![read; open.len()], constants: Vec::new() };
     let findings = search(evidence, &skeleton, &open.iter().map(|&state| seed.rates[state].clone().unwrap_or_default()).collect::<Vec<_>>(), pace);
     let draft = |sums: &[crate::symbolic::Sum]| {
         let mut draft = seed.clone();
@@ -69,21 +75,21 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     let mut regressions: Vec<Draft> = stencil.into_iter().chain(regression.clone()).collect();
     let numbers = regressions.iter_mut().map(|draft| Numbers::of(&draft.coefficients()).values.len()).min().unwrap_or(0);
     let (mechanics, plain) = (formulas::by_mechanics(evidence, laws, pace), |draft| (draft, 0.0));
-    let choose = |noise| Choice { trial: Trial::new(evidence, numbers, noise), verdicts: Vec::new(), pace };
-    let mut choice = choose(&[]);
+    let (nothing, mut finalists, mut findings) = (Findings::default(), Vec::new(), Findings::default());
+    let choose = |findings| Choice { trial: Trial::new(evidence, numbers, findings), verdicts: Vec::new(), pace };
+    let mut choice = choose(&nothing);
     // Many formulas agree on a constraint and fail off it, and no data can tell them apart. And a formula that regression
     // does not come near is likely to be a long one, which Lagrange's equations make of a short energy.
     let is_bound = laws.has_rods(evidence) && !mechanics.is_empty();
     if is_bound || !evidence.is_noisy() && !regressions.iter().any(is_sharp) {
         choice.consider(mechanics.iter().cloned().map(plain));
     }
-    let (mut finalists, mut findings) = (Vec::new(), Findings::default());
     if !choice.is_explained() {
         if let Some(seed) = regression.filter(|_| !is_bound && evidence.design.moving().len() <= MOST_SEARCHED) {
             (finalists, findings) = searched(evidence, &seed, pace);
         }
         let weighed = !choice.verdicts.is_empty();
-        choice = if evidence.is_noisy() && !weighed { choose(&findings.noise) } else { choice };
+        choice = if evidence.is_noisy() && !weighed { choose(&findings) } else { choice };
         choice.consider(finalists.iter().cloned().zip(findings.finalists.iter().map(|own| own.penalty)));
         if !weighed && (evidence.is_noisy() || !choice.is_explained()) {
             choice.consider(mechanics.into_iter().map(plain));

@@ -3,12 +3,14 @@
 //! All drafts meet the same rows. Short windows forgive a rough start, and then grow for as long as the evidence prefers
 //! fewer starts, up to whole runs. So a draft that ends on those has been simulated freely.
 
+use std::collections::BTreeMap;
+
 use faer::linalg::solvers::Solve;
 
 use super::Draft;
 use crate::estimate::normal::{Normal, information};
 use crate::estimate::{Cell, NoiseModel, Residuals};
-use crate::search::GROWTH;
+use crate::search::{Findings, GROWTH};
 use crate::statistics::{median, redundancy};
 use crate::survey::MEDIAN_SIZE;
 use crate::symbolic::{Numbers, Tariff};
@@ -26,11 +28,11 @@ const REACH: [f64; 2] = [1.0, 5.0];
 const FEWEST_ROWS: usize = 12;
 /// More rows than this for each deviation are thinned, if they are too many.
 const ROWS_PER_DEVIATION: f64 = 30.0;
-/// A miss below this, in deviations, is a solver's. Over whole runs that may grow to its root.
-const EXACT: f64 = 1e-7;
 /// Under noise, the solver's error is this share of the least deviation.
 const TOLERANCE: f64 = 1e-3;
-/// Residuals that are noise are within this factor of what the rows' own roughness showed.
+/// With fewer rows for a deviation, any misfit looks like noise. There the residuals must also be within this factor of
+/// what the rows' own roughness showed.
+const COARSE: f64 = 3.0;
 const LOUDEST: f64 = 2.0;
 /// Residuals that go together can be told from a missing term only if so many of them are independent.
 const FEWEST_INDEPENDENT: f64 = 100.0;
@@ -74,6 +76,8 @@ pub struct Trial<'a> {
     /// Of each standardised state that is measured.
     noise: Vec<Option<NoiseModel>>,
     saw_all: bool,
+    /// The state at some rows, as a search has fitted it.
+    path: &'a BTreeMap<usize, Vec<f64>>,
 }
 
 /// A fit on windows of one length.
@@ -92,10 +96,10 @@ struct Rung {
 }
 
 impl<'a> Trial<'a> {
-    /// For drafts of about so many `numbers`. `noise` is in the data's units, for each moving state, if it is known.
-    pub fn new(whole: &'a Evidence<'a>, numbers: usize, noise: &[Option<NoiseModel>]) -> Self {
+    /// For drafts of about so many `numbers`.
+    pub fn new(whole: &'a Evidence<'a>, numbers: usize, Findings { noise, path, .. }: &'a Findings) -> Self {
         let (mut evidence, free, is_noisy) = (whole.as_measured(), whole.uncertain(), whole.is_noisy());
-        let (moving, level) = (evidence.design.moving(), evidence.noise_level().max(EXACT));
+        let (moving, level) = (evidence.design.moving(), evidence.noise_level().max(evidence.resolution()));
         let of_state = |(state, emphasis): (usize, f64)| {
             let found = moving.binary_search(&state).ok().and_then(|k| *noise.get(k)?).filter(|_| is_noisy);
             let standard = |own: NoiseModel| NoiseModel { constant: own.constant / evidence.design.scaling.scale[state], correlation: None, ..own };
@@ -113,7 +117,7 @@ impl<'a> Trial<'a> {
         let every = if evidence.design.inputs == 0 { every.max(1) } else { 1 };
         let (room, longest) = (most * every, (most / FEWEST_SPANS).max(FEWEST_ROWS) * every);
         let spans = if rows > room { Span::thinned(Span::parts(&spans, longest, usize::MAX), room) } else { spans };
-        Trial { evidence, spans, every, free, noise, saw_all: rows <= most }
+        Trial { evidence, spans, every, free, noise, saw_all: rows <= most, path }
     }
 
     pub fn tariff(&self, redundancy: f64) -> Tariff {
@@ -126,13 +130,15 @@ impl<'a> Trial<'a> {
         let (Evidence { runs, design, split, .. }, own) = (&self.evidence, self.noise.len() - 2 * self.evidence.design.inputs);
         let window = |span: Span| {
             let mut rows = span.rows.step_by(self.every).skip_while(|&row| split.hides(row)).peekable();
-            rows.peek()?;
+            let start = self.path.get(rows.peek()?).filter(|_| !self.free.is_empty());
             let times: Vec<f64> = rows.clone().map(|row| runs.times()[row]).collect();
             let cells = |row: usize| {
                 let is_hidden = split.hides(row);
                 design.scaling.standardise(runs.row(row)).enumerate().map(move |(k, x)| if is_hidden && k < own { f64::NAN } else { x })
             };
-            (times.len() > 1).then(|| Window::new(&times, rows.flat_map(cells).collect(), design.inputs))
+            let mut window = (times.len() > 1).then(|| Window::new(&times, rows.flat_map(cells).collect(), design.inputs))?;
+            window.start = start.map_or(window.start, |start| design.scaling.standardise(start).collect());
+            Some(window)
         };
         Span::parts(&self.spans, length.saturating_mul(self.every), usize::MAX).into_iter().filter_map(window).collect()
     }
@@ -140,7 +146,7 @@ impl<'a> Trial<'a> {
     /// For each measured state, its cells in each window.
     fn residuals(&self, shooting: &mut Shooting) -> Vec<(usize, Residuals)> {
         let measured = (0..self.noise.len()).filter(|&state| self.noise[state].is_some());
-        let mut all: Vec<_> = measured.map(|state| (state, Residuals { series: Vec::new(), floor: 0.1 * EXACT })).collect();
+        let mut all: Vec<_> = measured.map(|state| (state, Residuals { series: Vec::new(), floor: self.evidence.resolution() })).collect();
         for (solution, record) in shooting.solutions().iter().zip(shooting.records()) {
             for (state, residuals) in &mut all {
                 let cell = |(row, &time): (usize, &f64)| {
@@ -157,7 +163,7 @@ impl<'a> Trial<'a> {
     /// Fits `count` factors and the starts, on windows of some length.
     fn climb(&self, shooting: &mut Shooting, count: usize, length: usize, may_be_spoiled: bool) -> Rung {
         let (free, mut is_usual) = (&self.free, Vec::new());
-        if !free.is_empty() {
+        if !free.is_empty() && !self.spans.iter().all(|span| self.path.contains_key(&span.rows.start)) {
             shooting.estimate_starts(free, (length / GROWTH).max(FEWEST_ROWS / 3));
             shooting.descend(count, free, length.div_ceil(3).max(FEWEST_ROWS / 3), 2);
         }
@@ -197,7 +203,8 @@ impl<'a> Trial<'a> {
         // Noise forgets itself before the states have moved. What is left of a wrong flow does not.
         let forgets = redundancy < (cells / FEWEST_INDEPENDENT).clamp(2.0, (evidence.stride / self.every as f64).max(2.0));
         let miss = (misses.iter().sum::<f64>() / cells).sqrt();
-        let is_noise = miss < EXACT || evidence.is_noisy() && forgets && loudness < LOUDEST.powi(2) * redundancy;
+        let is_quiet = evidence.stride > COARSE || loudness < LOUDEST.powi(2) * redundancy;
+        let is_noise = miss < evidence.resolution() || evidence.is_noisy() && forgets && is_quiet;
         let (windows, factors) = (shooting.windows(), shooting.parameters.clone());
         Rung { length, windows, factors, is_usual, deviance, redundancy, noise, miss, is_noise: is_noise && missed <= MOST_MISSED }
     }
@@ -258,7 +265,7 @@ impl<'a> Trial<'a> {
         let (squares, cells) = normals.iter().fold((0.0, 0), |sums, own| (sums.0 + own.squares, sums.1 + own.cells));
         let tariff = self.tariff(rung.redundancy);
         // Where the solver's error is what is left, all of that may be a bias.
-        let mut chance = if rung.miss < EXACT { squares.max(1e-9) / 9.0 } else { squares / cells.max(1) as f64 * rung.redundancy };
+        let mut chance = if rung.miss < evidence.resolution() { squares.max(1e-9) / 9.0 } else { squares / cells.max(1) as f64 * rung.redundancy };
         let (worth, mut errors) = (tariff.least(), None);
         // Rounding goes by the curvature, which does not reach far along a bent valley.
         let values = loop {
@@ -272,9 +279,10 @@ impl<'a> Trial<'a> {
             }
             chance *= 0.01;
         };
+        // Over whole runs, a solver's error may grow to its root.
         if self.free.is_empty() && rung.is_noise {
             shooting.exchange(self.windows(GROWTH.pow(2) * self.first_length().max(evidence.stride as usize / self.every)));
-            is_whole = median(shooting.mean_squares()) * self.noise.iter().flatten().map(|own| own.constant.powi(2)).sum::<f64>() < EXACT;
+            is_whole = median(shooting.mean_squares()) * self.noise.iter().flatten().map(|own| own.constant.powi(2)).sum::<f64>() < evidence.resolution();
         }
         let reach = match (rung.is_noise, is_whole) {
             (false, _) => Reach::Nowhere,

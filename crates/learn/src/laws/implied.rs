@@ -1,21 +1,30 @@
-//! The laws of a flow of formulas that explains noisy data. Its own runs are clean, and show what the noise hides.
+//! The laws of a flow of formulas. Its own runs are clean and start where they like, so they show what noise hides, and
+//! tell a law from what merely holds along one curve.
 
+use rand::{RngExt, SeedableRng};
 use saltus_data::Runs;
 
 use super::coefficients::estimate;
 use super::columns::Probe;
 use super::decay::drained_energy;
-use super::verdict::{Claim, EXACT, Verdict};
+use super::search::RIGID;
+use super::verdict::{Claim, EXACT, MANY_RUNS, Verdict};
 use super::{Finder, Formula, Laws};
 use crate::symbolic::Term;
-use crate::{Candidate, Evidence, Form, Noise, Pace, Split};
+use crate::{Candidate, Evidence, Form, Noise, Pace, Random, Shooting, Split};
 
 const RUNS: usize = 100;
+/// How far from the data's states they start, in deviations.
+const SCATTER: f64 = 0.2;
 
 impl Laws {
     /// Takes the flow's laws in place of these, unless they are fewer or longer.
-    pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, pace: Pace<'_>) {
-        let mut implied = laws_of_flow(evidence, flow, self.decaying.iter().any(|own| own.rate.is_some()), pace);
+    pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) {
+        // Many clean runs have shown all that the flow's own would.
+        if !evidence.is_noisy() && !evidence.is_cut && explains_all && evidence.runs.len() >= MANY_RUNS {
+            return;
+        }
+        let mut implied = self.of_flow(evidence, flow, explains_all, pace);
         if let ([own], Some(exact)) = (&mut self.decaying[..], implied.decaying.pop())
             && exact.quantity.terms.len() <= own.quantity.terms.len()
         {
@@ -38,15 +47,37 @@ impl Laws {
     }
 }
 
-/// Those that the data bears out too, with standard errors from the data, and the flow's energy if that `is_drained`.
-fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, is_drained: bool, pace: Pace<'_>) -> Laws {
-    let windows = evidence.shots(&evidence.split.training, 30.0, [50, 500], RUNS);
+/// Runs of the flow from near the data's states or, where those `are_bound` by constraints, from the states themselves.
+fn own_runs(evidence: &Evidence<'_>, flow: &Candidate, are_bound: bool) -> Runs {
+    let (scaling, mut random) = (&evidence.design.scaling, Random::seed_from_u64(0));
+    let mut windows = evidence.shots(&evidence.split.training, 30.0, [50, 500], RUNS);
+    if !are_bound {
+        windows = windows.iter().cycle().take(windows.len().max(2 * MANY_RUNS)).cloned().collect();
+    }
+    for window in windows.iter_mut().filter(|_| !are_bound) {
+        for state in evidence.design.moving() {
+            let above_zero = window.start[state] + scaling.mean[state] / scaling.scale[state];
+            let reach = if evidence.is_amount(state) { above_zero.abs().min(1.0) } else { 1.0 };
+            window.start[state] += reach * random.random_range(-SCATTER..SCATTER);
+        }
+    }
     let (mut runs, width) = (Runs::of(evidence.runs.columns().to_vec()), evidence.runs.width());
     for (window, mut rows) in windows.iter().zip(flow.shooting(evidence, 0, windows.clone()).solutions()) {
-        evidence.design.scaling.restore(&mut rows);
+        let reach = Shooting::WORST_MISS + window.record.rows.iter().fold(0.0, |most, x| x.abs().max(most));
+        rows.truncate(width * rows.chunks(width).take_while(|row| row.iter().all(|x| x.abs() < reach)).count());
+        scaling.restore(&mut rows);
         runs.push_computed("", &window.record.times[..rows.len() / width], &rows);
     }
-    let split = Split::new(&runs, 0.1, &mut rand::SeedableRng::seed_from_u64(0));
+    runs
+}
+
+impl Laws {
+/// Those that the data bears out too, with standard errors from the data, and the flow's energy if that is drained.
+fn of_flow(&self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) -> Laws {
+    let is_drained = self.decaying.iter().any(|own| own.rate.is_some());
+    let are_bound = flow.design.equations.mechanics.as_ref().is_some_and(|own| !own.constraints.is_empty()) || evidence.is_cut;
+    let (runs, width) = (own_runs(evidence, flow, are_bound), evidence.runs.width());
+    let split = Split::new(&runs, 0.1, &mut Random::seed_from_u64(0));
     if split.training.is_empty() {
         return Laws::default();
     }
@@ -70,7 +101,9 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, is_drained: bool, pac
         let form = Form::Formula(sum.text(&evidence.design.symbols));
         let inspection = data.inspector.inspect(&form, &[]);
         let claim = Claim { tolerance: EXACT, terms: sum.terms.len(), is_plain: true };
+        let is_near = inspection.training.excess.max(inspection.training.drift - 2.0 * inspection.training.noise) < RIGID * data.inspector.motion;
         let is_borne_out = match data.inspector.verdict(&inspection, claim) {
+            _ if !are_bound => explains_all || is_near,
             Verdict::Holds => true,
             Verdict::OneCurve | Verdict::TooShort(_) if !sum.terms.iter().all(Term::is_linear) => false,
             _ => inspection.training.is_noise() && inspection.held_out.is_noise(),
@@ -84,4 +117,5 @@ fn laws_of_flow(evidence: &Evidence<'_>, flow: &Candidate, is_drained: bool, pac
     }
     data.add_constant_columns();
     data.laws
+}
 }

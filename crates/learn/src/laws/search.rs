@@ -15,7 +15,7 @@ use crate::{Evidence, Pace};
 /// The tolerance for data from a careless solver, or with estimated velocities.
 const ROUGH: f64 = 2e-4;
 /// A rod in a laboratory keeps its length to this share, as lenses distort.
-const RIGID: f64 = 1e-2;
+pub const RIGID: f64 = 1e-2;
 /// A law that is not exact is believed only if it is as sparse as this.
 const MOST_ROUGH_TERMS: usize = 12;
 const ROWS_PER_TERM: usize = 5;

@@ -19,7 +19,7 @@ const CONTRAST: f64 = 30.0;
 /// In deviations.
 const SHORTEST_RUN: f64 = 2.5;
 const SHORTEST_PATH: f64 = 10.0;
-const MANY_RUNS: usize = 9;
+pub const MANY_RUNS: usize = 9;
 
 /// How a law's value compares between runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

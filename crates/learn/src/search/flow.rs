@@ -6,6 +6,9 @@ use saltus_graph::{Function, Shape, Var, formula, forward};
 use super::forms::Form;
 use crate::symbolic::{Sum, Tariff};
 
+/// Coefficients are tried as equal if their logarithms are as near as this.
+const NEARLY_EQUAL: f64 = 0.2;
+
 /// The rate of each moving state, from the whole state with the time, the holes' values, and the known part's constants.
 pub type Rates<'a> = &'a (dyn for<'g> Fn(&[Var<'g>], &[Var<'g>], &[Var<'g>]) -> Vec<Var<'g>> + Sync);
 
@@ -16,19 +19,25 @@ pub struct Skeleton<'a> {
     pub holes: Vec<Vec<usize>>,
     /// First guesses. None is zero.
     pub constants: Vec<f64>,
-    /// The pairs of holes between which a term may carry an amount: what one gains, the other loses.
-    pub transfers: Vec<[usize; 2]>,
 }
 
-/// The hole that a term is added to, and any that it is taken from.
-pub type Place = (usize, Option<usize>);
+/// A form with its coefficient.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub form: usize,
+    pub value: f64,
+    /// Each hole that it is added to or, if it is negated there, taken from.
+    pub holes: Vec<(usize, bool)>,
+}
+
+/// What tells a flow from those that differ in more than their numbers.
+pub type Structure = Vec<(Vec<(usize, bool)>, String)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Flow {
     pub constants: Vec<f64>,
     pub forms: Vec<Form>,
-    /// Each has a form's index and a coefficient.
-    pub entries: Vec<(Place, usize, f64)>,
+    pub entries: Vec<Entry>,
 }
 
 /// A flow with its slopes, compiled.
@@ -51,7 +60,7 @@ impl Flow {
     /// Each with its reach, which is zero for one that is a scale. The coefficients come first.
     pub fn numbers(&mut self) -> Vec<(&mut f64, f64)> {
         let inner = self.forms.iter_mut().flat_map(|form| form.term.constants.iter_mut().zip(form.reaches.iter().copied()));
-        let outer = self.entries.iter_mut().map(|entry| &mut entry.2).chain(&mut self.constants);
+        let outer = self.entries.iter_mut().map(|entry| &mut entry.value).chain(&mut self.constants);
         outer.map(|number| (number, 0.0)).chain(inner).collect()
     }
 
@@ -59,30 +68,60 @@ impl Flow {
         self.entries.len() + self.constants.len() + self.forms.iter().map(|form| form.reaches.len()).sum::<usize>()
     }
 
-    /// What tells it from flows that differ in more than their numbers.
-    pub fn structure(&self) -> Vec<(Place, String)> {
-        let mut all: Vec<_> = self.entries.iter().map(|&(place, form, _)| (place, self.forms[form].term.pattern.clone())).collect();
+    /// From each term's hole, form and coefficient.
+    pub fn new<'f>(constants: Vec<f64>, terms: impl Iterator<Item = (usize, &'f Form, f64)>) -> Self {
+        let mut flow = Flow { constants, ..Default::default() };
+        for (hole, form, value) in terms {
+            let index = flow.forms.iter().position(|own| own.term == form.term).unwrap_or(flow.forms.len());
+            flow.forms.extend((index == flow.forms.len()).then(|| form.clone()));
+            flow.entries.push(Entry { form: index, value, holes: vec![(hole, false)] });
+        }
+        flow
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = (usize, &Form, f64)> + Clone {
+        self.entries.iter().flat_map(move |Entry { form, value, holes }| {
+            holes.iter().map(move |&(hole, is_negated)| (hole, &self.forms[*form], if is_negated { -value } else { *value }))
+        })
+    }
+
+    pub fn structure(&self) -> Structure {
+        let mut all: Structure = self.entries.iter().map(|own| (own.holes.clone(), self.forms[own.form].term.pattern.clone())).collect();
         all.sort();
         all
     }
 
+    /// The flows in which a term that two rates have, at about one size, has one coefficient, as it does where an amount
+    /// passes from one state to another. The last has all such ties.
+    pub fn tied(&self) -> Vec<Flow> {
+        let are_twins = |a: &Entry, b: &Entry| a.form == b.form && (a.value / b.value).abs().ln().abs() < NEARLY_EQUAL;
+        let twins = |flow: &Flow| {
+            let pairs = (0..flow.entries.len()).flat_map(|later| (0..later).map(move |first| [first, later]));
+            pairs.filter(|&[a, b]| are_twins(&flow.entries[a], &flow.entries[b])).collect::<Vec<_>>()
+        };
+        let tie = |flow: &Flow, [first, later]: [usize; 2]| {
+            let mut flow = flow.clone();
+            let (other, own) = (flow.entries.remove(later), &mut flow.entries[first]);
+            let differs = other.value * own.value < 0.0;
+            own.holes.extend(other.holes.into_iter().map(|(hole, is_negated)| (hole, is_negated != differs)));
+            flow
+        };
+        let all = std::iter::successors(Some(self.clone()), |flow| Some(tie(flow, *twins(flow).first()?))).skip(1).last();
+        twins(self).into_iter().map(|pair| tie(self, pair)).chain(all).collect()
+    }
+
     /// Without its numbers.
     pub fn price(&self, tariff: &Tariff) -> f64 {
-        let of_form = |(index, form): (usize, &Form)| {
-            let uses = self.entries.iter().filter(|entry| entry.1 == index);
-            let (price, rates) = (tariff.form(&form.term), uses.map(|entry| 1 + usize::from(entry.0.1.is_some())).sum::<usize>());
-            price + (rates - 1) as f64 * tariff.repeat(price)
+        let of_form = |form: &Form| {
+            let (price, uses) = (tariff.form(&form.term), self.terms().filter(|own| std::ptr::eq(own.1, form)).count());
+            price + (uses - 1) as f64 * tariff.repeat(price)
         };
-        self.forms.iter().enumerate().map(of_form).sum()
+        self.forms.iter().map(of_form).sum()
     }
 
     /// What fills a hole, the simplest terms first.
     pub fn sum(&self, hole: usize, tariff: &Tariff) -> Sum {
-        let own = |&((to, from), form, value): &(Place, usize, f64)| {
-            let sign = (to == hole).then_some(1.0).or((from == Some(hole)).then_some(-1.0))?;
-            Some((self.forms[form].term.clone(), sign * value))
-        };
-        let mut terms: Vec<_> = self.entries.iter().filter_map(own).collect();
+        let mut terms: Vec<_> = self.terms().filter(|own| own.0 == hole).map(|own| (own.1.term.clone(), own.2)).collect();
         terms.sort_by(|a, b| tariff.form(&a.0).total_cmp(&tariff.form(&b.0)).then(a.0.pattern.cmp(&b.0.pattern)));
         let (terms, coefficients) = terms.into_iter().unzip();
         Sum { terms, coefficients }
@@ -106,9 +145,11 @@ impl Slopes {
                 formula::parse(&text, graph, &names.collect::<Vec<_>>()).expect("a term is a formula")
             };
             let (values, mut sums): (Vec<Var<'_>>, _) = (flow.forms.iter().map(value).collect(), nudges.to_vec());
-            for (&((to, from), form, _), &coefficient) in flow.entries.iter().zip(coefficients) {
-                sums[to] = sums[to] + coefficient * values[form];
-                from.into_iter().for_each(|from| sums[from] = sums[from] - coefficient * values[form]);
+            for (entry, &coefficient) in flow.entries.iter().zip(coefficients) {
+                for &(hole, is_negated) in &entry.holes {
+                    let term = coefficient * values[entry.form];
+                    sums[hole] = if is_negated { sums[hole] - term } else { sums[hole] + term };
+                }
             }
             let (rates, one) = ((skeleton.rates)(row, &sums, constants), graph.number(1.0));
             let stretched = numbers.iter().zip(&reaches).map(|(&own, &reach)| (own, if reach > 0.0 { graph.number(reach) } else { own }));

@@ -1,6 +1,5 @@
 //! The terms that a search may use: a monomial times some factors, which may have constants inside.
 
-use std::collections::HashSet;
 use std::f64::consts::PI;
 
 use crate::Evidence;
@@ -108,6 +107,13 @@ impl Form {
     pub fn whole(term: Term) -> Self {
         let factor = Factor::fixed(term.clone());
         Form { monomial: Vec::new(), reaches: factor.reaches.clone(), factors: vec![factor], term }
+    }
+
+    /// With the constants that its term has now.
+    fn factors(&self) -> Vec<Factor> {
+        let mut factors = self.factors.clone();
+        factors.iter_mut().flat_map(|own| &mut own.term.constants).zip(&self.term.constants).for_each(|(own, now)| *own = *now);
+        factors
     }
 }
 
@@ -220,25 +226,28 @@ impl Grammar {
         products.into_iter().filter_map(|(monomial, factors)| self.product(monomial, factors)).collect()
     }
 
-    /// The terms that one edit makes of a form: a state or a factor more, one less, or a factor for another.
-    pub fn grown(&self, form: &Form) -> Vec<Form> {
-        let (monomial, mut factors, mut constants) = (&form.monomial, form.factors.clone(), form.term.constants.iter());
-        factors.iter_mut().flat_map(|own| &mut own.term.constants).zip(&mut constants).for_each(|(own, now)| *own = *now);
-        fn without<T: Clone>(all: &[T], k: usize) -> Vec<T> {
-            [&all[..k], &all[k + 1..]].concat()
-        }
-        let mut stems = vec![(monomial.clone(), factors.clone())];
-        stems.extend((0..factors.len()).map(|k| (monomial.clone(), without(&factors, k))));
-        let mut products = Vec::new();
-        for (monomial, factors) in &stems {
-            products.extend(self.factors.iter().map(|(own, _)| (monomial.clone(), [&factors[..], std::slice::from_ref(own)].concat())));
-        }
-        stems.extend((0..monomial.len()).map(|k| (without(monomial, k), factors.clone())));
-        for (monomial, factors) in &stems {
-            products.extend(self.states.iter().map(|&state| ([&monomial[..], &[state]].concat(), factors.clone())));
-        }
-        let mut seen = HashSet::new();
-        let grown = stems.into_iter().chain(products).filter_map(|(monomial, factors)| self.product(monomial, factors));
-        grown.filter(|own| seen.insert(own.term.text(&|state| state.to_string()))).collect()
+    /// The terms that have one factor or one state less than a form.
+    pub fn shrunk(&self, form: &Form) -> Vec<Form> {
+        let (monomial, factors) = (&form.monomial, form.factors());
+        let fewer = (0..factors.len()).map(|k| (monomial.clone(), without(&factors, k)));
+        let lower = (0..monomial.len()).map(|k| (without(monomial, k), factors.clone()));
+        fewer.chain(lower).filter_map(|(monomial, factors)| self.product(monomial, factors)).collect()
     }
+
+    /// Those that have one more, or one for another.
+    pub fn grown(&self, form: &Form) -> Vec<Form> {
+        let mut products = Vec::new();
+        for stem in self.shrunk(form).iter().chain([form]) {
+            let (monomial, factors) = (&stem.monomial, stem.factors());
+            products.extend(self.states.iter().map(|&state| ([&monomial[..], &[state]].concat(), factors.clone())));
+            if monomial.len() == form.monomial.len() {
+                products.extend(self.factors.iter().map(|(own, _)| (monomial.clone(), [&factors[..], std::slice::from_ref(own)].concat())));
+            }
+        }
+        products.into_iter().filter_map(|(monomial, factors)| self.product(monomial, factors)).collect()
+    }
+}
+
+fn without<T: Clone>(all: &[T], index: usize) -> Vec<T> {
+    [&all[..index], &all[index + 1..]].concat()
 }

@@ -9,33 +9,33 @@
 //! | `sample`, `weights` | The nodes and their windows; the noise |
 //! | `forms`, `flow` | The terms and how they grow; a candidate |
 //! | `tangent`, `screen`, `subsets` | The linearised path; the regression; its best subsets |
-//! | `refit` | Fits one candidate |
+//! | `round`, `refit` | Proposes candidates; fits one |
 
 mod flow;
 mod forms;
 mod refit;
+mod round;
 mod sample;
 mod screen;
 mod subsets;
 mod tangent;
 mod weights;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use faer::Mat;
 use rayon::prelude::*;
 
 use crate::estimate::{DECISIVE, NoiseModel, STRONG};
-use crate::symbolic::{Sum, Table, Tariff, Term};
+use crate::statistics::dot;
+use crate::symbolic::{Sum, Tariff, Term};
 use crate::{Evidence, Pace};
 pub use flow::Skeleton;
-use flow::{Flow, Place};
+use flow::{Flow, Structure};
 use forms::{Form, Grammar};
 use refit::Fit;
+use round::{Menu, cheapest};
 use sample::{Mesh, Sample};
-use screen::Column;
-use subsets::{Beam, Offer};
 use weights::Weights;
 
 /// The first windows are as long as the states take to move by this many deviations, and have this many nodes at least.
@@ -44,12 +44,12 @@ const FEWEST_NODES: usize = 16;
 /// From one length of windows to the next.
 pub const GROWTH: usize = 4;
 const MOST_ROUNDS: usize = 8;
-/// Of the terms that a search begins with, and of those that have grown: the cheapest so many are screened.
-const MOST_COLUMNS: [usize; 2] = [2000, 1500];
-/// A round refits the best subsets, and the best few of each size.
-const REFITS: [usize; 2] = [10, 2];
-/// A formula has up to this many terms for each hole, and this many more.
-const TERMS: [usize; 2] = [3, 3];
+/// The cheapest so many of the terms that a search begins with are screened.
+const MOST_COLUMNS: usize = 2000;
+/// In a round.
+const MOST_REFITS: usize = 48;
+/// The nodes' quadrature leaves this many times the data's resolution.
+const FLOOR: f64 = 3.0;
 const MOST_FINALISTS: usize = 6;
 
 /// A flow that the search thinks well of.
@@ -68,28 +68,28 @@ pub struct Findings {
     pub finalists: Vec<Finalist>,
     /// Of each moving state that is measured.
     pub noise: Vec<Option<NoiseModel>>,
+    /// The best fit's whole state, at the rows where it has one.
+    pub path: BTreeMap<usize, Vec<f64>>,
 }
 
 struct Search<'a> {
     skeleton: &'a Skeleton<'a>,
     sample: Sample,
+    is_noisy: bool,
     /// Of the moving states: their deviations, and those that are amounts.
     scale: Vec<f64>,
     amounts: Vec<usize>,
     /// For each hole.
     grammars: Vec<Arc<Grammar>>,
-    /// The terms that every round screens, and their places.
-    first: Vec<(Form, Vec<Place>)>,
+    /// The terms that every round screens.
+    first: Menu,
+    floor: f64,
     mesh: Arc<Mesh>,
     weights: Weights,
     /// The best fit of each structure on each mesh, with its score. The best comes first.
     fits: Vec<(f64, Fit)>,
     /// For the structures that were fitted on this mesh, how often.
-    tried: HashMap<Vec<(Place, String)>, usize>,
-}
-
-fn text(term: &Term) -> String {
-    term.text(&|state| state.to_string() + "'")
+    tried: HashMap<Structure, usize>,
 }
 
 /// `seed` has a sum for each hole, from some other proposer.
@@ -124,22 +124,19 @@ impl<'a> Search<'a> {
         let mut known = BTreeMap::new();
         let grammar = |states: &Vec<usize>| known.entry(states.clone()).or_insert_with(|| Arc::new(Grammar::new(evidence, states.clone()))).clone();
         let (grammars, mesh) = (skeleton.holes.iter().map(grammar).collect(), Arc::new(sample.mesh(usize::MAX)));
-        let weights = Weights::new(&sample, &mesh, &sample.nodes, &scale);
+        let floor = FLOOR * evidence.resolution();
+        let (weights, is_noisy) = (Weights::new(&sample, &mesh, &sample.nodes, &scale, floor), evidence.is_noisy());
         let (first, fits, tried) = Default::default();
-        let mut search = Search { skeleton, sample, scale, amounts, grammars, first, mesh, weights, fits, tried };
+        let mut search = Search { skeleton, is_noisy, sample, scale, amounts, grammars, first, floor, mesh, weights, fits, tried };
         search.mesh = Arc::new(search.sample.mesh(search.first_length()));
         let mut first = Vec::new();
         for (states, grammar) in &known {
-            let holes = (0..skeleton.holes.len()).filter(|&hole| skeleton.holes[hole] == *states);
-            first.extend(grammar.first().into_iter().map(|form| (form, holes.clone().map(|hole| (hole, None)).collect())));
+            let holes: Vec<usize> = (0..skeleton.holes.len()).filter(|&hole| skeleton.holes[hole] == *states).collect();
+            first.extend(grammar.first().into_iter().map(|form| (form, holes.clone())));
         }
-        search.first = search.cheapest(first, MOST_COLUMNS[0]);
-        let transfers = skeleton.transfers.iter().map(|&[to, from]| (to, Some(from)));
-        for (_, places) in search.first.iter_mut().filter(|own| own.0.reaches.is_empty()).take(MOST_COLUMNS[0] / 8 / transfers.len().max(1)) {
-            places.extend(transfers.clone());
-        }
+        search.first = cheapest(first, &search.tariff(), MOST_COLUMNS);
         let terms = seed.iter().enumerate().flat_map(|(hole, sum)| sum.terms.iter().map(move |term| (hole, term)));
-        search.first.extend(terms.map(|(hole, term)| (Form::whole(term.clone()), vec![(hole, None)])));
+        search.first.extend(terms.map(|(hole, term)| (Form::whole(term.clone()), vec![hole])));
         search
     }
 
@@ -147,34 +144,16 @@ impl<'a> Search<'a> {
         ((FIRST_REACH * self.sample.stride) as usize).max(FEWEST_NODES)
     }
 
+    /// Of sums whose terms are among the first.
     fn flow_of(&self, sums: &[Sum]) -> Flow {
-        let own = |term: &Term| self.first.iter().map(|own| &own.0).find(|form| form.term == *term).expect("it is offered");
-        let entries = sums.iter().enumerate().flat_map(|(hole, sum)| {
-            sum.terms.iter().zip(&sum.coefficients).map(move |(term, &value)| (Column { place: (hole, None), form: own(term) }, value))
-        });
-        self.flow(entries.filter(|entry| entry.1 != 0.0))
-    }
-
-    fn flow<'f>(&self, entries: impl Iterator<Item = (Column<'f>, f64)>) -> Flow {
-        let constants = self.fits.first().map_or(&self.skeleton.constants, |best| &best.1.flow.constants).clone();
-        let mut flow = Flow { constants, ..Default::default() };
-        for (Column { place, form }, value) in entries {
-            let index = flow.forms.iter().position(|own| own.term == form.term).unwrap_or(flow.forms.len());
-            flow.forms.extend((index == flow.forms.len()).then(|| form.clone()));
-            flow.entries.push((place, index, value));
-        }
-        flow
+        let form = |term: &Term| self.first.iter().map(|own| &own.0).find(|form| form.term == *term).expect("it is offered");
+        let terms = sums.iter().enumerate().flat_map(|(hole, sum)| sum.terms.iter().zip(&sum.coefficients).map(move |(term, &value)| (hole, form(term), value)));
+        Flow::new(self.skeleton.constants.clone(), terms.filter(|own| own.2 != 0.0))
     }
 
     fn tariff(&self) -> Tariff {
         let states = self.skeleton.holes.iter().map(Vec::len).max().unwrap_or(1);
         Tariff { states, cells: self.weights.cells, redundancy: self.weights.redundancy }
-    }
-
-    fn cheapest(&self, mut forms: Vec<(Form, Vec<Place>)>, mut room: usize) -> Vec<(Form, Vec<Place>)> {
-        let tariff = self.tariff();
-        forms.sort_by_cached_key(|(form, _)| (tariff.form(&form.term) + tariff.number() * form.reaches.len() as f64).to_bits());
-        forms.into_iter().take_while(|own| room.checked_sub(own.1.len()).inspect(|&left| room = left).is_some()).collect()
     }
 
     fn starts(&self, mesh: &Mesh) -> usize {
@@ -193,7 +172,7 @@ impl<'a> Search<'a> {
     /// Whether the best fit leaves no more than the floor.
     fn is_exact(&self) -> bool {
         let misses = self.fits.first().map(|best| self.weights.misses(&self.sample, &best.1.path));
-        misses.is_some_and(|misses| crate::statistics::dot(&misses, &misses) < self.weights.floor_squares())
+        misses.is_some_and(|misses| dot(&misses, &misses) < self.weights.floor_squares())
     }
 
     /// The best fit of each count of numbers, if it has more evidence than all that have fewer or leaves less than they.
@@ -206,10 +185,10 @@ impl<'a> Search<'a> {
 
     /// The flow and the path to linearise about. The smoothed data serve better than a path that misses by more than the noise.
     fn guide(&self) -> (Flow, Vec<f64>) {
-        let Some((_, best)) = self.fits.first() else { return (self.flow([].into_iter()), self.sample.nodes.clone()) };
+        let Some((_, best)) = self.fits.first() else { return (self.flow_of(&[]), self.sample.nodes.clone()) };
         let misses = self.weights.misses(&self.sample, &best.path);
         let noise = self.weights.white * self.weights.cells + self.weights.floor_squares();
-        let is_near = crate::statistics::dot(&misses, &misses) < 1.5 * noise;
+        let is_near = dot(&misses, &misses) < 1.5 * noise;
         (best.flow.clone(), if is_near { &best.path } else { &self.sample.nodes }.clone())
     }
 
@@ -217,8 +196,11 @@ impl<'a> Search<'a> {
     fn try_all(&mut self, mut flows: Vec<(Flow, f64)>, path: &[f64]) {
         let here = |fit: &Fit| Arc::ptr_eq(&fit.mesh, &self.mesh);
         let scores: HashMap<_, _> = self.fits.iter().filter(|own| here(&own.1)).map(|own| (own.1.flow.structure(), own.0)).collect();
-        let mut now = std::collections::HashSet::new();
+        let mut now = HashSet::new();
         flows.retain(|(flow, promise)| {
+            if now.len() >= MOST_REFITS {
+                return false;
+            }
             let structure = flow.structure();
             let promises = scores.get(&structure).is_none_or(|score| promise + DECISIVE < *score);
             let tries = self.tried.entry(structure.clone()).or_default();
@@ -226,7 +208,7 @@ impl<'a> Search<'a> {
             *tries += usize::from(is_open);
             is_open
         });
-        let new: Vec<Fit> = flows.into_par_iter().with_max_len(1).filter_map(|(flow, _)| self.refit(flow, path.to_vec(), f64::INFINITY)).collect();
+        let new: Vec<Fit> = flows.into_par_iter().with_max_len(1).filter_map(|(flow, _)| self.refit(flow, path.to_vec())).collect();
         let mut fits: Vec<Fit> = self.fits.drain(..).map(|own| own.1).collect();
         let richest = |fits: &[Fit]| fits.iter().map(|fit| self.deviance(fit)).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
         let (before, known) = (richest(&fits), fits.len());
@@ -234,74 +216,26 @@ impl<'a> Search<'a> {
         // A fit that leaves a tenth less shows the noise anew.
         let gain = 0.1 * self.weights.cells / self.weights.redundancy;
         if let Some((index, _)) = richest(&fits).filter(|now| now.0 >= known && before.is_none_or(|before| now.1 + gain < before.1)) {
-            self.weights = Weights::new(&self.sample, &fits[index].mesh, &fits[index].path, &self.scale);
+            self.weights = Weights::new(&self.sample, &fits[index].mesh, &fits[index].path, &self.scale, self.floor);
         }
         self.fits = fits.into_iter().map(|fit| (self.deviance(&fit) + self.price(&fit), fit)).filter(|own| own.0.is_finite()).collect();
         self.fits.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         self.fits.retain(|own| seen.insert((own.1.flow.structure(), own.1.mesh.windows.len())));
     }
 
     /// Whether it has found a better flow.
     fn round(&mut self) -> bool {
         let ((flow, path), tariff) = (self.guide(), self.tariff());
-        let leaders: Vec<&Flow> = self.fits.iter().take(3).chain(self.front()).map(|own| &own.1.flow).collect();
-        let places = |flow: &Flow, form: usize| flow.entries.iter().filter(|entry| entry.1 == form).map(|entry| entry.0).collect::<Vec<_>>();
-        let mut grown = Vec::new();
-        for (index, form) in flow.forms.iter().enumerate() {
-            let own = places(&flow, index);
-            grown.extend(self.grammars[own[0].0].grown(form).into_iter().map(|form| (form, own.clone())));
-        }
-        let known: std::collections::HashSet<String> = self.first.iter().map(|own| text(&own.0.term)).collect();
-        grown.retain(|own| !known.contains(&text(&own.0.term)));
-        let mut further = self.cheapest(grown, MOST_COLUMNS[1]);
-        for (flow, (index, form)) in leaders.iter().flat_map(|flow| flow.forms.iter().enumerate().map(move |form| (flow, form))) {
-            let own = places(flow, index);
-            let holes = (0..self.grammars.len()).filter(|&hole| Arc::ptr_eq(&self.grammars[hole], &self.grammars[own[0].0]));
-            let transfers = self.skeleton.transfers.iter().map(|&[to, from]| (to, Some(from)));
-            further.push((form.clone(), holes.map(|hole| (hole, None)).chain(transfers).collect()));
-        }
-
-        let (mut terms, mut kinds, mut indices) = (HashMap::new(), HashMap::new(), HashMap::new());
-        let (mut distinct, mut columns, mut offers) = (Vec::new(), Vec::new(), Vec::new());
-        for (form, places) in self.first.iter().chain(&further) {
-            let term = *terms.entry(text(&form.term)).or_insert(distinct.len());
-            distinct.extend((term == distinct.len()).then(|| form.term.clone()));
-            let price = tariff.form(&form.term);
-            for &place in places {
-                if *indices.entry((place, term)).or_insert(columns.len()) == columns.len() {
-                    let (count, own) = (kinds.len(), tariff.number() + tariff.repeat(price) * f64::from(place.1.is_some()));
-                    let price = [price + tariff.number() * form.reaches.len() as f64, tariff.repeat(price)].map(|price| price + own);
-                    offers.push(Offer { kind: *kinds.entry((place, &form.term.pattern)).or_insert(count), term, price });
-                    columns.push(Column { place, form });
-                }
-            }
-        }
-        let values: Vec<Mat<f64>> = distinct.par_chunks(128).map(|terms| Table::values(terms, self.sample.width).at(&path)).collect();
-        let valued = columns.iter().zip(&offers).map(|(own, offer)| (own.place, values[offer.term / 128].col_as_slice(offer.term % 128)));
-        let Some(regression) = self.screen(&flow, &path, &valued.collect::<Vec<_>>()) else { return false };
-        let seed = |flow: &&Flow| flow.entries.iter().map(|&(place, form, _)| indices[&(place, terms[&text(&flow.forms[form].term)])]).collect();
-        let room = (self.weights.cells as usize).saturating_sub(self.starts(&self.mesh)) / 2;
-        let largest = (TERMS[0] * self.grammars.len() + TERMS[1]).min(room);
-        let cells = [self.weights.cells, self.weights.cells / self.weights.redundancy];
-        let sizes = Beam::new(regression, &offers, cells).run(leaders.iter().map(seed).collect(), largest);
-
-        let mut best: Vec<_> = sizes.iter().flatten().collect();
-        best.sort_by(|a, b| a.score.total_cmp(&b.score));
-        best.truncate(REFITS[0]);
-        let Some(size) = best.first().map(|own| own.columns.len()) else { return false };
-        best.extend(sizes.iter().take(size + 3).skip(self.grammars.len().min(size)).flat_map(|own| own.iter().take(REFITS[1])));
-        let starts = tariff.numbers(self.starts(&self.mesh) + flow.constants.len());
-        let promising = best.into_iter().map(|subset| {
-            let entries = subset.columns.iter().map(|&column| columns[column]).zip(subset.coefficients.iter().flatten().copied());
-            (self.flow(entries), subset.score + starts)
-        });
-        let (promising, before) = (promising.collect::<Vec<_>>(), flow.structure());
-        let (count, now) = (columns.len(), std::time::Instant::now());
-        self.try_all(promising, &path);
+        let (before, now) = (flow.structure(), std::time::Instant::now());
+        let proposed = self.propose(&flow, &path).unwrap_or_default();
+        let count = proposed.len();
+        self.try_all(proposed, &path);
+        let tied = self.fits.iter().take(MOST_FINALISTS).flat_map(|own| own.1.flow.tied());
+        self.try_all(tied.map(|flow| (flow, f64::INFINITY)).collect(), &self.guide().1);
         if std::env::var("TRACE").is_ok() {
             eprintln!("windows {} nodes {} columns {count} fits {} refit {:?} redundancy {:.1} white {:.2}", self.mesh.windows.len(), self.sample.len(), self.fits.len(), now.elapsed(), self.weights.redundancy, self.weights.white);
-            for (score, fit) in self.fits.iter().take(4).chain(self.front()) {
+            for (score, fit) in self.fits.iter().take(if std::env::var("TRACE").unwrap() == "1" {1} else {4}).chain(self.front().into_iter().filter(|_| std::env::var("TRACE").unwrap() != "1")) {
                 let names: Vec<String> = (0..20).map(|k| format!("x{k}")).collect();
                 let sums: Vec<_> = (0..self.grammars.len()).map(|hole| { let mut s = fit.flow.sum(hole, &tariff); let r = |x: &mut f64| *x = format!("{x:.3e}").parse().unwrap(); s.coefficients.iter_mut().for_each(r); s.terms.iter_mut().flat_map(|t| &mut t.constants).for_each(r); s.text(&names) }).collect();
                 eprintln!("   {score:9.1} {:9.1} w{} {sums:?}", self.deviance(fit), fit.mesh.windows.len());
@@ -311,20 +245,25 @@ impl<'a> Search<'a> {
     }
 
     fn findings(&self) -> Findings {
-        let (tariff, mut seen) = (self.tariff(), std::collections::HashSet::new());
-        let Some((least, best)) = self.fits.first() else { return Findings { finalists: Vec::new(), noise: Vec::new() } };
+        let (tariff, mut seen) = (self.tariff(), HashSet::new());
+        let Some((least, best)) = self.fits.first() else { return Findings::default() };
         let near = self.fits.iter().filter(|own| own.0 < least + DECISIVE && seen.insert(own.1.flow.structure())).take(MOST_FINALISTS);
         let mut all: Vec<_> = near.collect();
         // Where the nodes' own error is what is left, it may have hidden a right flow, or have drawn terms to it.
-        if self.weights.redundancy > 2.0 {
-            let others = self.front().into_iter().filter(|own| own.1.flow.count().abs_diff(best.flow.count()) <= 3);
+        if !self.is_noisy {
+            let others = self.front().into_iter().filter(|own| (1..=3).contains(&best.flow.count().saturating_sub(own.1.flow.count())));
             all.extend(others.filter(|own| seen.insert(own.1.flow.structure())));
+        }
+        if !self.is_noisy {
+            all.sort_by(|a, b| self.price(&a.1).total_cmp(&self.price(&b.1)));
         }
         let finalist = |(score, fit): &(f64, Fit)| Finalist {
             sums: (0..self.grammars.len()).map(|hole| fit.flow.sum(hole, &tariff)).collect(),
             behind: score - least,
             penalty: STRONG * fit.leaks as f64,
         };
-        Findings { finalists: all.into_iter().map(finalist).collect(), noise: self.weights.noise.clone() }
+        let width = self.sample.width;
+        let path = self.sample.rows.iter().map(|&(row, node)| (row, best.path[node * width..][..width - 1].to_vec()));
+        Findings { finalists: all.into_iter().map(finalist).collect(), noise: self.weights.noise.clone(), path: path.collect() }
     }
 }

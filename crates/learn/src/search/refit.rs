@@ -1,14 +1,15 @@
 //! Fits a flow and its path together, by Gauss-Newton. Until it ends the path need not solve the flow, so a poor guess
 //! does not blow up.
 
+use std::sync::Arc;
+
 use faer::MatRef;
 
 use super::Search;
 use super::flow::{Flow, Slopes};
+use super::sample::Mesh;
 use super::tangent::Tangent;
 use crate::estimate::normal::{self, Normal, Step};
-use std::sync::Arc;
-use super::sample::Mesh;
 
 const MOST_STEPS: usize = 24;
 /// The last steps leave the inner constants alone, so that the path ends as a solution.
@@ -67,8 +68,7 @@ impl Search<'_> {
         moved
     }
 
-    /// Gives up once the mean square cannot come below `hopeless`.
-    pub(super) fn refit(&self, mut flow: Flow, mut path: Vec<f64>, hopeless: f64) -> Option<Fit> {
+    pub(super) fn refit(&self, mut flow: Flow, mut path: Vec<f64>) -> Option<Fit> {
         let (sample, count, states) = (&self.sample, flow.count(), self.sample.moving.len());
         let mut slopes = Slopes::new(self.skeleton, &flow, (&sample.moving, sample.width), false);
         let (free, linear) = ([f64::NEG_INFINITY, f64::INFINITY], flow.entries.len() + flow.constants.len());
@@ -87,16 +87,12 @@ impl Search<'_> {
             };
             let (left, mut step) = within(0.0);
             trust *= if left > last && round > 1 { 0.3 } else { 1.0 };
-            let (worth, mut hope) = (SETTLED * self.weights.redundancy * left / self.weights.cells, left);
+            let worth = SETTLED * self.weights.redundancy * left / self.weights.cells;
             let mut is_tuning = count > linear && round + CLOSING_STEPS < MOST_STEPS;
             if is_tuning {
                 let (tuned, other) = within(trust);
                 is_tuning = left - tuned > worth;
-                (hope, step) = if is_tuning { (tuned, other) } else { (left, step) };
-            }
-            // Another step as good as this one would not be enough.
-            if round > 1 && hope * (hope / left.max(last)).powi(2) > hopeless * self.weights.cells {
-                return None;
+                step = if is_tuning { other } else { step };
             }
             last = left;
             for (k, ((number, reach), change)) in flow.numbers().into_iter().zip(&step.shared).enumerate() {

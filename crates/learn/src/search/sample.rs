@@ -24,6 +24,8 @@ pub struct Sample {
     pub measured: Vec<f64>,
     /// Each is the nodes of one span. Where a held input steps, two nodes have one time.
     spans: Vec<Range<usize>>,
+    /// Each row that is a node by itself, with that node.
+    pub rows: Vec<(usize, usize)>,
     /// The nodes in which the states move by a deviation.
     pub stride: f64,
 }
@@ -51,11 +53,12 @@ impl Sample {
             Smoother::denoise(&mut smooth, &raw);
         }
         let (width, stride) = (evidence.runs.width() + 1, (evidence.stride / pool as f64).max(NODES_PER_DEVIATION[0]));
-        let mut sample = Sample { moving, nodes: vec![], width, measured: vec![], spans: vec![], stride };
+        let mut sample = Sample { moving, nodes: vec![], width, measured: vec![], spans: vec![], rows: vec![], stride };
         for (span, run) in spans.iter().zip(smooth.iter()) {
             let first = sample.len();
             let (times, rows, measured) = sample.pooled(evidence, span, run.values, pool);
-            sample.add(evidence, &times, &rows, &measured, pool as f64 * evidence.split.step);
+            let nodes = sample.add(evidence, &times, &rows, &measured, pool as f64 * evidence.split.step);
+            sample.rows.extend(span.rows.clone().zip(nodes).filter(|_| pool == 1));
             sample.spans.push(first..sample.len());
         }
         sample
@@ -78,7 +81,9 @@ impl Sample {
         (times, rows, measured)
     }
 
-    fn add(&mut self, evidence: &Evidence<'_>, times: &[f64], rows: &[f64], measured: &[f64], step: f64) {
+    /// Gives each row's node.
+    fn add(&mut self, evidence: &Evidence<'_>, times: &[f64], rows: &[f64], measured: &[f64], step: f64) -> Vec<usize> {
+        let mut nodes = Vec::new();
         let (width, count, scale) = (self.width - 1, self.moving.len(), &evidence.design.scaling.scale);
         // Smoothing and interpolation must not take a state across zero, where its logarithm ends.
         let kept = |state: usize, value: f64| {
@@ -86,6 +91,7 @@ impl Sample {
             if least > 0.0 { value.max(0.5 * least) } else { value }
         };
         for (row, now) in rows.chunks(width).enumerate() {
+            nodes.push(self.len());
             self.nodes.extend(now.iter().enumerate().map(|(state, &value)| kept(state, value)).chain([times[row]]));
             self.measured.extend(&measured[row * count..][..count]);
             let Some(next) = rows.get((row + 1) * width..(row + 2) * width) else { break };
@@ -107,6 +113,7 @@ impl Sample {
                 self.measured.extend(std::iter::repeat_n(f64::NAN, count));
             }
         }
+        nodes
     }
 
     pub fn len(&self) -> usize {

@@ -6,8 +6,7 @@ use faer::{Col, Mat, MatMut};
 use rayon::prelude::*;
 
 use super::Search;
-use super::flow::{Flow, Place, Slopes};
-use super::forms::Form;
+use super::flow::{Flow, Slopes};
 use super::tangent::Tangent;
 use crate::symbolic::Basis;
 
@@ -16,13 +15,6 @@ const POOLS: usize = 320;
 const FEWEST_POOLS_PER_WINDOW: usize = 5;
 /// So many columns at a time stay in cache.
 const COLUMNS_AT_A_TIME: usize = 32;
-
-/// A term in a place.
-#[derive(Clone, Copy)]
-pub struct Column<'f> {
-    pub place: Place,
-    pub form: &'f Form,
-}
 
 pub struct Regression {
     /// With the starts and the known part's constants projected out.
@@ -57,8 +49,8 @@ impl Search<'_> {
         (pools, ranges)
     }
 
-    /// Around a flow and a path. Each column comes with its term's value at each node.
-    pub(super) fn screen(&self, flow: &Flow, path: &[f64], columns: &[(Place, &[f64])]) -> Option<Regression> {
+    /// Around a flow and a path. Each column is a hole, and a term's value at each node.
+    pub(super) fn screen(&self, flow: &Flow, path: &[f64], columns: &[(usize, &[f64])]) -> Option<Regression> {
         let (sample, states, holes) = (&self.sample, self.sample.moving.len(), self.skeleton.holes.len());
         let mut slopes = Slopes::new(self.skeleton, flow, (&sample.moving, sample.width), true);
         let (values, size) = (slopes.at(&mut flow.clone(), path, sample.len()), slopes.size);
@@ -101,12 +93,12 @@ impl Search<'_> {
         };
         let (mut target, mut all) = (Col::from_fn(pools.len(), target), Mat::zeros(pools.len(), columns.len()));
         project(target.as_mat_mut());
-        let fill = |(mut part, columns): (MatMut<'_, f64>, &[(Place, &[f64])])| {
+        let fill = |(mut part, columns): (MatMut<'_, f64>, &[(usize, &[f64])])| {
             let mut pushes = vec![0.0; sample.len() * states * columns.len()];
             for (cell, (row, slopes)) in pushes.chunks_mut(columns.len()).zip(values.chunks(size)).enumerate() {
                 let (node, into) = (cell / states, &slopes[size - holes..]);
-                for (push, &((to, from), term)) in row.iter_mut().zip(columns) {
-                    *push = term[node] * (into[to] - from.map_or(0.0, |from| into[from]));
+                for (push, &(hole, term)) in row.iter_mut().zip(columns) {
+                    *push = term[node] * into[hole];
                 }
             }
             let mut answers = self.mesh.integrate(states * columns.len(), |node| &pushes[node * states * columns.len()..]);

@@ -1,17 +1,24 @@
-//! The best subsets of a regression's columns at each size, by a beam of additions and drops on its Gram matrix.
+//! The best subsets of a regression's columns, by a beam of additions and drops on its Gram matrix.
+//!
+//! A dear term always gains more in one step than a plain one does, and then hides the plain ones that were right. So
+//! subsets compete only with those of their own size and class of price.
 
 use std::collections::BTreeMap;
 
-use faer::linalg::solvers::DenseSolveCore;
+use faer::linalg::solvers::{DenseSolveCore, Solve};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Col, Mat, Par, Side};
 use rayon::prelude::*;
 
 use super::screen::Regression;
 
-/// The subsets of a size that are followed, and the additions that each suggests.
-const BEAM: usize = 6;
-const ADDITIONS: usize = 8;
+/// The subsets that are followed in each class: this many over their size, and two at least.
+const BEAM: usize = 8;
+/// The additions that each suggests, of each class.
+const ADDITIONS: usize = 3;
+/// A class of price begins at this much above that of plain terms, and each later one at twice as much.
+const FIRST_CLASS: f64 = 8.0;
+const CLASSES: usize = 5;
 /// A column of which less than this share of the square is new adds only rounding.
 const DEPENDENT: f64 = 1e-11;
 
@@ -19,7 +26,7 @@ const DEPENDENT: f64 = 1e-11;
 pub struct Offer {
     /// Columns of one kind differ only in their terms' constants.
     pub kind: usize,
-    /// Those of one term differ only in their places.
+    /// Those of one term differ only in their holes.
     pub term: usize,
     /// In a subset that lacks its term, and in one that has it.
     pub price: [f64; 2],
@@ -28,68 +35,85 @@ pub struct Offer {
 #[derive(Clone)]
 pub struct Subset {
     pub columns: Vec<usize>,
-    pub score: f64,
+    pub squares: f64,
+    pub price: f64,
     /// There are none until it has been followed.
     pub coefficients: Option<Vec<f64>>,
+}
+
+/// Turns a sum of squares into a deviance.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub cells: f64,
+    pub independent: f64,
+    /// The price of a plain term.
+    pub plain: f64,
 }
 
 pub struct Beam<'a> {
     regression: Regression,
     offers: &'a [Offer],
-    /// The cells, and how many of them are independent.
-    cells: [f64; 2],
+    scale: Scale,
     lengths: Vec<f64>,
     overlaps: Col<f64>,
+    /// Of each column by itself.
+    classes: Vec<usize>,
     /// The Gram matrix's rows, for the columns that have been in a subset.
     rows: BTreeMap<usize, Col<f64>>,
-    /// For each size, the best subset of each set of kinds.
-    sizes: Vec<BTreeMap<Vec<usize>, Subset>>,
+    /// For each size and class, the best subset of each set of kinds.
+    subsets: BTreeMap<[usize; 2], BTreeMap<Vec<usize>, Subset>>,
+}
+
+impl Scale {
+    pub fn score(&self, squares: f64, price: f64) -> f64 {
+        self.independent * (squares / self.cells).ln() + price
+    }
+
+    fn class(&self, price: f64, size: usize) -> usize {
+        (((price - self.plain * size as f64) / FIRST_CLASS).max(0.5).log2() + 1.0).min(CLASSES as f64 - 1.0) as usize
+    }
 }
 
 impl<'a> Beam<'a> {
-    pub fn new(mut regression: Regression, offers: &'a [Offer], cells: [f64; 2]) -> Self {
+    pub fn new(mut regression: Regression, offers: &'a [Offer], scale: Scale) -> Self {
         let lengths: Vec<f64> = regression.columns.col_iter().map(|column| column.norm_l2()).collect();
         for (mut column, &length) in regression.columns.col_iter_mut().zip(&lengths) {
             if length.is_normal() { column /= length } else { column.fill(0.0) }
         }
         let overlaps = regression.columns.transpose() * &regression.target;
-        Beam { regression, offers, cells, lengths, overlaps, rows: BTreeMap::new(), sizes: Vec::new() }
+        let classes = offers.iter().map(|offer| scale.class(offer.price[0], 1)).collect();
+        Beam { regression, offers, scale, lengths, overlaps, classes, rows: BTreeMap::new(), subsets: BTreeMap::new() }
     }
 
-    fn price(&self, columns: &[usize]) -> f64 {
-        let is_repeat = |k: usize| columns[..k].iter().any(|&other| self.offers[other].term == self.offers[columns[k]].term);
-        (0..columns.len()).map(|k| self.offers[columns[k]].price[usize::from(is_repeat(k))]).sum()
-    }
-
-    fn deviance(&self, squares: f64) -> f64 {
-        self.cells[1] * ((squares.max(0.0) + self.regression.rest) / self.cells[0]).ln()
-    }
-
-    fn kinds(&self, columns: &[usize]) -> Vec<usize> {
-        let mut kinds: Vec<usize> = columns.iter().map(|&column| self.offers[column].kind).collect();
-        kinds.sort_unstable();
-        kinds
-    }
-
-    fn suggest(&mut self, mut columns: Vec<usize>, score: f64) {
+    fn subset(&self, mut columns: Vec<usize>, squares: f64) -> Subset {
         columns.sort_unstable();
-        self.sizes.resize(self.sizes.len().max(columns.len() + 1), BTreeMap::new());
-        let (kinds, own) = (self.kinds(&columns), &mut self.sizes[columns.len()]);
-        if own.get(&kinds).is_none_or(|known| known.columns != columns && score < known.score) {
-            own.insert(kinds, Subset { columns, score, coefficients: None });
+        let is_repeat = |k: usize| columns[..k].iter().any(|&other| self.offers[other].term == self.offers[columns[k]].term);
+        let price = (0..columns.len()).map(|k| self.offers[columns[k]].price[usize::from(is_repeat(k))]).sum();
+        Subset { columns, squares: squares.max(0.0) + self.regression.rest, price, coefficients: None }
+    }
+
+    fn suggest(&mut self, subset: Subset) {
+        let mut kinds: Vec<usize> = subset.columns.iter().map(|&column| self.offers[column].kind).collect();
+        kinds.sort_unstable();
+        let own = self.subsets.entry([kinds.len(), self.scale.class(subset.price, kinds.len())]).or_default();
+        let replaces = |known: &Subset| match known.columns == subset.columns {
+            true => subset.coefficients.is_some(),
+            false => subset.squares < known.squares,
+        };
+        if own.get(&kinds).is_none_or(replaces) {
+            own.insert(kinds, subset);
         }
     }
 
-    /// A subset's own score and coefficients, and its best neighbours with their scores.
-    fn follow(&self, columns: &[usize]) -> Option<(Subset, Vec<(Vec<usize>, f64)>)> {
+    /// A subset with its coefficients, and then its best neighbours.
+    fn follow(&self, columns: &[usize]) -> Option<Vec<Subset>> {
         let (size, count) = (columns.len(), self.offers.len());
         let root = Mat::from_fn(size, size, |i, j| self.rows[&columns[i]][columns[j]]).llt(Side::Lower).ok()?;
         let mut along = Mat::zeros(count, size);
         along.col_iter_mut().zip(columns).for_each(|(mut own, column)| own.copy_from(&self.rows[column]));
         solve_lower_triangular_in_place(root.L(), along.as_mut().transpose_mut(), Par::Seq);
         let mut shares = Col::from_fn(size, |k| self.overlaps[columns[k]]);
-        let (inverse, price) = (root.inverse(), self.price(columns));
-        let coefficients = faer::linalg::solvers::Solve::solve(&root, &shares);
+        let (inverse, coefficients) = (root.inverse(), root.solve(&shares));
         solve_lower_triangular_in_place(root.L(), shares.as_mat_mut(), Par::Seq);
         let mut left = self.regression.target.clone();
         columns.iter().zip(coefficients.iter()).for_each(|(&column, value)| left -= self.regression.columns.col(column) * *value);
@@ -97,63 +121,74 @@ impl<'a> Beam<'a> {
         for k in 0..size {
             new.iter_mut().zip(along.col_as_slice(k)).for_each(|(new, along)| *new -= along * along);
         }
-        let (terms, mut best) = (columns.iter().map(|&own| self.offers[own].term).collect::<Vec<_>>(), Vec::<(f64, usize)>::new());
-        for (column, offer) in self.offers.iter().enumerate().filter(|&(column, _)| new[column] > DEPENDENT && self.lengths[column].is_normal()) {
-            let score = self.deviance(squares - overlaps[column].powi(2) / new[column]) + price + offer.price[usize::from(terms.contains(&offer.term))];
-            if best.len() < ADDITIONS || score < best[ADDITIONS - 1].0 {
-                let twin = best.iter().position(|own| self.offers[own.1].kind == offer.kind);
-                if twin.is_none_or(|twin| score < best[twin].0) {
-                    twin.map(|twin| best.remove(twin));
-                    best.insert(best.partition_point(|own| own.0 <= score), (score, column));
-                    best.truncate(ADDITIONS);
-                }
+        // For each class: the share of the squares that is left, with the price's worth of them, and the column.
+        let mut best: [Vec<(f64, usize)>; CLASSES] = Default::default();
+        let (whole, mut limits) = (squares + self.regression.rest, [f64::INFINITY; CLASSES]);
+        for (column, (&new, overlap)) in new.iter().zip(overlaps.iter()).enumerate().filter(|own| *own.1.0 > DEPENDENT) {
+            let (class, left) = (self.classes[column], (whole - overlap * overlap / new).max(self.regression.rest));
+            if left >= limits[class] || !self.lengths[column].is_normal() {
+                continue;
+            }
+            let (offer, best) = (&self.offers[column], &mut best[class]);
+            let is_repeat = columns.iter().any(|&own| self.offers[own].term == offer.term);
+            let left = left * (offer.price[usize::from(is_repeat)] / self.scale.independent).exp();
+            let twin = best.iter().position(|own| self.offers[own.1].kind == offer.kind);
+            if twin.is_none_or(|twin| left < best[twin].0) {
+                twin.map(|twin| best.remove(twin));
+                best.insert(best.partition_point(|own| own.0 <= left), (left, column));
+                best.truncate(ADDITIONS);
+                limits[class] = best.get(ADDITIONS - 1).map_or(f64::INFINITY, |last| last.0);
             }
         }
-        let dropped = (0..size).map(|k| {
-            let fewer = [&columns[..k], &columns[k + 1..]].concat();
-            let score = self.deviance(squares + coefficients[k].powi(2) / inverse[(k, k)]) + self.price(&fewer);
-            (fewer, score)
-        });
-        let neighbours = best.into_iter().map(|(score, column)| ([columns, &[column]].concat(), score)).chain(dropped).collect();
-        let coefficients = Some(columns.iter().zip(coefficients.iter()).map(|(&column, value)| value / self.lengths[column]).collect());
-        Some((Subset { columns: columns.to_vec(), score: self.deviance(squares) + price, coefficients }, neighbours))
+        let added = |&(_, column): &(f64, usize)| self.subset([columns, &[column]].concat(), squares - overlaps[column].powi(2) / new[column]);
+        let dropped = |k: usize| self.subset([&columns[..k], &columns[k + 1..]].concat(), squares + coefficients[k].powi(2) / inverse[(k, k)]);
+        let values = columns.iter().zip(coefficients.iter()).map(|(&column, value)| value / self.lengths[column]);
+        let own = Subset { coefficients: Some(values.collect()), ..self.subset(columns.to_vec(), squares) };
+        Some([own].into_iter().chain(best.iter().flatten().map(added)).chain((0..size).map(dropped)).collect())
     }
 
-    fn best(&self, size: usize, count: usize) -> Vec<&Subset> {
-        let mut all: Vec<&Subset> = self.sizes.get(size).into_iter().flat_map(BTreeMap::values).collect();
-        all.sort_by(|a, b| a.score.total_cmp(&b.score));
-        all.truncate(count);
-        all
+    /// The leading subsets of each class of a size.
+    fn leaders(&self, size: usize) -> impl Iterator<Item = Vec<&Subset>> {
+        self.subsets.range([size, 0]..[size + 1, 0]).map(move |(_, own)| {
+            let mut all: Vec<(f64, &Subset)> = own.values().map(|own| (self.scale.score(own.squares, own.price), own)).collect();
+            all.sort_by(|a, b| a.0.total_cmp(&b.0));
+            all.into_iter().take((BEAM / size.max(1)).max(2)).map(|own| own.1).collect()
+        })
     }
 
-    fn step(&mut self, size: usize) {
-        let open = self.best(size, BEAM).into_iter().filter(|own| own.coefficients.is_none());
-        let open: Vec<Vec<usize>> = open.map(|own| own.columns.clone()).collect();
+    fn follow_all(&mut self, open: Vec<Vec<usize>>) -> Vec<Subset> {
         let mut new: Vec<usize> = open.concat().into_iter().filter(|column| !self.rows.contains_key(column)).collect();
         new.sort_unstable();
         new.dedup();
         let columns = &self.regression.columns;
-        let (some, half) = (Mat::from_fn(columns.nrows(), new.len(), |row, k| columns[(row, new[k])]), columns.ncols() / 2);
-        let (first, second) = columns.split_at_col(half);
+        let some = Mat::from_fn(columns.nrows(), new.len(), |row, k| columns[(row, new[k])]);
+        let (first, second) = columns.split_at_col(columns.ncols() / 2);
         let (first, second) = rayon::join(|| first.transpose() * &some, || second.transpose() * &some);
         self.rows.extend(new.into_iter().zip(faer::concat![[first], [second]].col_iter().map(|row| row.to_owned())));
-        let followed: Vec<_> = open.par_iter().map(|columns| self.follow(columns)).collect();
-        for (columns, followed) in open.into_iter().zip(followed) {
-            let failed = (Subset { columns, score: f64::INFINITY, coefficients: Some(Vec::new()) }, Vec::new());
-            let (subset, neighbours) = followed.unwrap_or(failed);
-            let kinds = self.kinds(&subset.columns);
-            self.sizes[size].insert(kinds, subset);
-            neighbours.into_iter().for_each(|(columns, score)| self.suggest(columns, score));
-        }
+        let failed = |columns: &Vec<usize>| vec![Subset { coefficients: Some(Vec::new()), ..self.subset(columns.clone(), f64::INFINITY) }];
+        let found: Vec<Subset> = open.par_iter().flat_map_iter(|own| self.follow(own).unwrap_or_else(|| failed(own))).collect();
+        let followed = found.iter().filter(|own| own.coefficients.is_some()).cloned().collect();
+        found.into_iter().for_each(|subset| self.suggest(subset));
+        followed
     }
 
-    /// From nothing and from some `seeds`, up to a size and down again. Gives the subsets of each size, the best first.
-    pub fn run(mut self, seeds: Vec<Vec<usize>>, largest: usize) -> Vec<Vec<Subset>> {
-        seeds.into_iter().chain([Vec::new()]).for_each(|seed| self.suggest(seed, f64::NEG_INFINITY));
-        for _ in 0..2 {
-            (0..=largest).chain((0..largest).rev()).for_each(|size| self.step(size));
+    /// Follows some subsets whatever their scores, and gives those that can be fitted.
+    pub fn sow(&mut self, seeds: Vec<Vec<usize>>) -> Vec<Subset> {
+        self.follow_all(seeds).into_iter().filter(|own| own.squares.is_finite()).collect()
+    }
+
+    /// From nothing and from what was sown, up to a size and down again. It leaves those whose price alone makes them
+    /// worse than the best would be if it left only the `noise`. Gives the leading subsets of each size and class.
+    pub fn run(mut self, largest: usize, noise: f64) -> Vec<Vec<Subset>> {
+        self.follow_all(vec![Vec::new()]);
+        for size in (0..2).flat_map(|_| (0..largest).chain((1..=largest).rev())) {
+            let scores = self.subsets.values().flat_map(BTreeMap::values).filter(|own| own.coefficients.is_some());
+            let best = scores.map(|own| self.scale.score(own.squares, own.price)).fold(f64::INFINITY, f64::min);
+            let has_hope = |own: &Subset| self.scale.score(noise, own.price) < best + 3.0 * self.scale.plain;
+            let open = self.leaders(size).flatten().filter(|own| own.coefficients.is_none() && has_hope(own));
+            self.follow_all(open.map(|own| own.columns.clone()).collect());
         }
-        let followed = |own: &&Subset| own.coefficients.is_some() && own.score.is_finite();
-        (0..=largest).map(|size| self.best(size, usize::MAX).into_iter().filter(followed).cloned().collect()).collect()
+        let followed = |own: &&Subset| own.coefficients.is_some() && own.squares.is_finite();
+        (0..=largest).flat_map(|size| self.leaders(size)).map(|own| own.into_iter().filter(followed).cloned().collect()).collect()
     }
 }

@@ -8,8 +8,6 @@ use super::sample::{Mesh, Sample};
 use crate::estimate::{Cell, NoiseModel, Residuals};
 use crate::statistics::{dot, redundancy};
 
-/// No miss is told from a solver's below this share of a state's deviation.
-pub const FLOOR: f64 = 3e-7;
 /// A cell that is missed by more deviations counts as missed by this many (Huber).
 const OUTLYING: f64 = 4.0;
 /// No cell, and no column for its size, is trusted more than this many times another, or the normal equations would
@@ -31,13 +29,14 @@ pub struct Weights {
 }
 
 impl Weights {
-    pub fn new(sample: &Sample, mesh: &Mesh, path: &[f64], scale: &[f64]) -> Self {
+    /// No miss is told from a solver's below the `floor`, which is a share of a state's `scale`.
+    pub fn new(sample: &Sample, mesh: &Mesh, path: &[f64], scale: &[f64], floor: f64) -> Self {
         let (states, means) = (sample.moving.len(), sample.states(path).collect::<Vec<_>>());
         let noise = |k: usize| {
             let cell = |row: usize| Cell { row, time: row as f64, measured: sample.measured[row * states + k], mean: means[row * states + k], deviation: 0.0 };
             let own = |window: &std::ops::Range<usize>| window.clone().map(cell).filter(|cell| !cell.measured.is_nan()).collect();
             let series: Vec<Vec<Cell>> = mesh.windows.iter().map(own).collect();
-            series.iter().any(|own| !own.is_empty()).then(|| Residuals { series, floor: FLOOR * scale[k] }.noise(None, 0.0))
+            series.iter().any(|own| !own.is_empty()).then(|| Residuals { series, floor: floor * scale[k] }.noise(None, 0.0))
         };
         let noise: Vec<Option<NoiseModel>> = (0..states).into_par_iter().map(noise).collect();
         let typical = |k: usize| {
@@ -54,7 +53,7 @@ impl Weights {
         let sharpness: Vec<f64> = means.iter().zip(&sample.measured).enumerate().map(sharpness).collect();
         let column = |k: usize| {
             let own: Vec<f64> = sharpness.iter().skip(k).step_by(states).copied().filter(|&own| own > 0.0).collect();
-            (own.len() as f64, dot(&own, &own) / own.len().max(1) as f64 * (FLOOR * scale[k]).powi(2))
+            (own.len() as f64, dot(&own, &own) / own.len().max(1) as f64 * (floor * scale[k]).powi(2))
         };
         let columns: Vec<(f64, f64)> = (0..states).map(column).collect();
         let mut weights = Weights { cells: columns.iter().map(|own| own.0).sum(), sharpness, noise, columns, redundancy: 1.0, white: 0.0 };

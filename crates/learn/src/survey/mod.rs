@@ -78,6 +78,12 @@ impl Evidence<'_> {
         self.noise_level() > 1e-6
     }
 
+    /// A miss below this, in deviations, is a solver's, or comes of the rounding of large times.
+    pub fn resolution(&self) -> f64 {
+        let latest = self.split.training.iter().map(|span| self.runs.times()[span.rows.start].abs()).fold(0.0, f64::max);
+        (2.0 * f64::EPSILON * latest / (self.split.step * self.stride)).max(1e-7)
+    }
+
     /// Whether a state is never below zero by more than its noise.
     pub fn is_amount(&self, state: usize) -> bool {
         let [low, high] = self.ranges[state];

@@ -12,6 +12,8 @@ pub const MEDIAN_SIZE: f64 = 0.6745;
 const PLATEAU: f64 = 0.8;
 /// The upper quartile of normal noise is 3.6 times the lower. A coarsely sampled signal is far less even than this.
 const MOST_UNEVEN: f64 = 25.0;
+/// Noise of a larger share would change the signal's sign.
+const LARGEST_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug)]
 pub struct Noise {
@@ -28,15 +30,15 @@ impl Noise {
         let at_order = |order: usize, lower: fn(usize) -> usize| {
             let windows = Span::windows(spans, order + 1, SAMPLES, order + 1);
             let order = windows[0].rows.len() - 1;
-            let [low, high] = [lower(order), order].map(|order| roughness(runs, &windows, order));
-            let noise = |(low, &[lower, middle, upper]): (&[f64; 3], &[f64; 3])| {
-                if order > 2 && middle >= PLATEAU * low[1] && upper < MOST_UNEVEN * lower {
-                    middle / MEDIAN_SIZE
-                } else {
-                    0.0
-                }
+            let noise = |is_relative: bool| {
+                let [low, high] = [lower(order), order].map(|order| roughness(runs, &windows, order, is_relative));
+                let is_noise = |low: f64, [lower, middle, upper]: [f64; 3]| order > 2 && middle >= PLATEAU * low && upper < MOST_UNEVEN * lower;
+                low.into_iter().zip(high).map(move |(low, high)| if is_noise(low[1], high) { high[1] / MEDIAN_SIZE } else { 0.0 })
             };
-            low.iter().zip(&high).map(noise).collect::<Vec<f64>>()
+            // Noise that grows with a signal of many sizes is even only as a share of that.
+            let size = |k: usize| (windows.iter().map(|own| runs.row(own.rows.start)[k].powi(2)).sum::<f64>() / windows.len() as f64).sqrt();
+            let either = |(k, (plain, share)): (usize, (f64, f64))| if plain > 0.0 || share > LARGEST_SHARE { plain } else { share * size(k) };
+            noise(false).zip(noise(true)).enumerate().map(either).collect::<Vec<f64>>()
         };
         let mut raw = at_order(16, |order| order - order.div_ceil(4));
         // High differences of a short record are few and alike, so there the lowest that will do are taken.
@@ -52,15 +54,15 @@ impl Noise {
     pub fn at_most(runs: &Runs) -> Vec<f64> {
         let windows = Span::windows(&Span::all(runs), 5, SAMPLES, 5);
         match windows.first().filter(|window| window.rows.len() == 5) {
-            Some(_) => roughness(runs, &windows, 4).into_iter().map(|[_, middle, _]| middle / MEDIAN_SIZE).collect(),
+            Some(_) => roughness(runs, &windows, 4, false).into_iter().map(|[_, middle, _]| middle / MEDIAN_SIZE).collect(),
             None => vec![0.0; runs.width()],
         }
     }
 }
 
 /// The quartiles of the sizes of each column's divided differences, which jumps and outliers do not move. They are
-/// scaled so that white noise keeps its size.
-fn roughness(runs: &Runs, windows: &[Span], order: usize) -> Vec<[f64; 3]> {
+/// scaled so that white noise keeps its size or, if it `is_relative`, its share of the signal.
+fn roughness(runs: &Runs, windows: &[Span], order: usize, is_relative: bool) -> Vec<[f64; 3]> {
     let mut squares = vec![Vec::new(); runs.width()];
     for first in windows.iter().map(|window| window.rows.start) {
         let times = &runs.times()[first..=first + order];
@@ -70,6 +72,8 @@ fn roughness(runs: &Runs, windows: &[Span], order: usize) -> Vec<[f64; 3]> {
         let size: f64 = weights.iter().map(|weight| weight * weight).sum();
         for (column, squares) in squares.iter_mut().enumerate() {
             let change = |k: usize| runs.row(first + k)[column] - runs.row(first)[column];
+            let signal = |(k, weight): (usize, &f64)| (weight * runs.row(first + k)[column]).powi(2);
+            let size = if is_relative { weights.iter().enumerate().map(signal).sum::<f64>().max(f64::MIN_POSITIVE) } else { size };
             squares.push(weights.iter().enumerate().map(|(k, weight)| weight * change(k)).sum::<f64>().powi(2) / size);
         }
     }

@@ -7,7 +7,7 @@ use std::f64::consts::LN_2;
 
 use super::Term;
 
-const FUNCTIONS: f64 = 8.0;
+const FUNCTIONS: f64 = 16.0;
 
 #[derive(Clone, Copy)]
 pub struct Tariff {
@@ -19,9 +19,9 @@ pub struct Tariff {
 }
 
 impl Tariff {
-    /// Of one fitted number.
+    /// Of one fitted number, and no less than Akaike's.
     pub fn number(&self) -> f64 {
-        (self.cells / self.redundancy).max(FUNCTIONS).ln()
+        (self.cells / self.redundancy).ln().max(2.0)
     }
 
     /// Of them all, raised as Hurvich and Tsai (1989) raise Akaike's where few cells are to spare.

@@ -14,7 +14,7 @@ use crate::found::Found;
 use crate::invariants::Evaluator;
 use crate::{Error, Fit, FitOptions, Model, Order, Result, Summary, TrainingSummary, Unexplained, require};
 
-/// With so many jumps, no smooth flow is sought first.
+/// With so many jumps of a deviation or more, no smooth flow is sought first.
 const FEWEST_JUMPS: usize = 3;
 const GOOD_VPT: f64 = 0.95;
 /// In deviations. A curve this short need not come back on itself, so some first-order flow always follows it.
@@ -52,7 +52,11 @@ impl Fitting<'_> {
         let rests = options.events && !options.paper && (FEWEST_INTERVALS..split.intervals()).contains(&moving.intervals());
         let spare = (rests || breaks.iter().any(|at| at.is_notable)).then(|| data.clone());
         let Some(mut spare) = spare else { return self.read(&mut data, split).and_then(|own| self.whole(own, breaks, Vec::new())) };
-        let may_be_smooth = breaks.iter().filter(|at| at.is_jump).count() < FEWEST_JUMPS;
+        let is_large = |at: &&Break| {
+            let mut changes = data.row(at.before).iter().zip(data.row(at.after)).zip(&self.deviation);
+            at.is_jump && changes.any(|((before, after), deviation)| (after - before).abs() > *deviation)
+        };
+        let may_be_smooth = breaks.iter().filter(is_large).count() < FEWEST_JUMPS;
         let (mut unread, mut smooth) = (Some(&mut data), None);
         if let Some(data) = unread.take_if(|_| may_be_smooth) {
             match self.read(data, split)? {
@@ -115,9 +119,8 @@ impl Fitting<'_> {
         let mut laws = laws.complete(evidence, &quest, true, &mut self.random, pace.part(0.0, 0.5));
         let end = if evidence.is_cut { 0.7 } else { 0.9 };
         let outcome = find_flow(judge, formulas, &laws, &options.wishes(), &mut self.random, pace.part(0.4, end));
-        let may_hide_laws = if evidence.is_cut { laws.found.is_empty() } else { evidence.is_noisy() };
-        if outcome.explains_all() && may_hide_laws && self.are_laws_free(evidence) {
-            laws.improve(evidence, &outcome.model, pace.part(0.9, 0.95));
+        if outcome.draft.is_some() && (!evidence.is_cut || outcome.explains_all() && laws.found.is_empty()) && self.are_laws_free(evidence) {
+            laws.improve(evidence, &outcome.model, outcome.explains_all(), pace.part(0.9, 0.95));
         }
         (outcome, laws)
     }
@@ -178,7 +181,7 @@ impl Fitting<'_> {
         let mut fit = if kinds.is_empty() {
             // The search in pieces was wary of events, and there are none.
             if evidence.is_cut && flow.explains_all() && self.are_laws_free(&evidence) {
-                laws.improve(&Evidence { is_cut: false, ..evidence.clone() }, &flow.model, pace.part(0.6, 1.0));
+                laws.improve(&Evidence { is_cut: false, ..evidence.clone() }, &flow.model, true, pace.part(0.6, 1.0));
             }
             // With neither events nor formulas to say where the pieces end, a law has to hold across the breaks.
             laws.found.retain(|law| {
@@ -209,7 +212,7 @@ impl Fitting<'_> {
                 && keeping.lasting().laws.is_empty()
             {
                 let flow = Candidate { design: hybrid.design(&evidence), ..hybrid.flow.model.clone() };
-                laws.improve(&evidence, &flow, pace.part(0.6, 0.7));
+                laws.improve(&evidence, &flow, true, pace.part(0.6, 0.7));
                 keeping = Keeping::new(&evidence, &hybrid, &laws);
             }
             let mut model = context.finish(&hybrid, &keeping, pace.part(0.7, 1.0))?;
