@@ -60,12 +60,13 @@ fn floors(runs: &Runs, spans: &[Span], states: usize, scale: &[f64]) -> Vec<f64>
         let is_whole = |window| ((change(window) / grain).round() * grain - change(window)).abs() < 1e-3 * grain;
         if windows.iter().take(200).all(is_whole) { grain } else { 0.0 }
     };
-    let grains: Vec<f64> = (0..states).map(grain).collect();
+    let (grains, noise): (Vec<f64>, _) = ((0..states).map(grain).collect(), Noise::measure(runs, spans).raw);
     let floor = |column: usize| {
         // A column of whole pixels flickers by one even at rest. Steps that no column takes many of are a mode's.
         let grain = grains[column];
         let is_pixel = (0..states).any(|k| (grains[k] - grain).abs() <= 1e-3 * grain && grain < 0.25 * scale[k]);
-        let usual = OVER_ALL * median(sizes.iter().map(|row| row[column]).collect());
+        // Most third differences of a slow signal of few digits are zero, but not those of a higher order.
+        let usual = OVER_ALL * Some(median(sizes.iter().map(|row| row[column]).collect())).filter(|&size| size > LEAST * scale[column]).unwrap_or(noise[column]);
         usual.max(LEAST * scale[column]).max(if is_pixel { 3.0 * grain } else { 0.0 })
     };
     (0..states).map(floor).collect()

@@ -26,14 +26,17 @@ impl Choice<'_> {
                 let verdict = self.trial.weigh(draft, self.pace);
                 // Patches can imitate any smooth flow, so those that leave more than noise must halve its misses.
                 let is_patch = verdict.draft.switch.is_some() && verdict.reach == Reach::Nowhere;
-                let halving = self.trial.tariff(1.0).cells * 4_f64.ln();
+                let halving = self.trial.tariff(1.0, 0.0).cells * 4_f64.ln();
                 if is_patch && self.verdicts.iter().any(|own| own.0.draft.switch.is_none() && own.0.deviance < verdict.deviance + halving) {
                     continue;
                 }
                 self.verdicts.push((verdict, penalty));
                 let richest = self.verdicts.iter().map(|own| &own.0).min_by(|a, b| a.deviance.total_cmp(&b.deviance));
-                let tariff = self.trial.tariff(richest.map_or(1.0, |own| own.redundancy));
-                let score = |(own, penalty): &(Verdict, f64)| own.deviance / tariff.redundancy + tariff.numbers(own.numbers) + own.draft.price(&tariff) + penalty;
+                let redundancy = richest.map_or(1.0, |own| own.redundancy);
+                let score = |(own, penalty): &(Verdict, f64)| {
+                    let tariff = self.trial.tariff(redundancy, own.deviance);
+                    own.deviance / redundancy + tariff.numbers(own.numbers) + own.draft.price(&tariff) + penalty
+                };
                 self.verdicts.sort_by(|a, b| score(a).total_cmp(&score(b)));
             }
             if self.is_explained() {

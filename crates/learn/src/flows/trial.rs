@@ -9,7 +9,7 @@ use faer::linalg::solvers::Solve;
 
 use super::Draft;
 use crate::estimate::normal::{Normal, information};
-use crate::estimate::{Cell, NoiseModel, Residuals};
+use crate::estimate::{Cell, DECISIVE, NoiseModel, Residuals};
 use crate::search::{Findings, GROWTH};
 use crate::statistics::{median, redundancy};
 use crate::survey::MEDIAN_SIZE;
@@ -120,10 +120,11 @@ impl<'a> Trial<'a> {
         Trial { evidence, spans, every, free, noise, saw_all: rows <= most, path }
     }
 
-    pub fn tariff(&self, redundancy: f64) -> Tariff {
+    pub fn tariff(&self, redundancy: f64, deviance: f64) -> Tariff {
         let rows = self.spans.iter().map(|span| span.rows.len().div_ceil(self.every)).sum::<usize>();
         let cells = (rows * self.noise.iter().flatten().count()) as f64;
-        Tariff { states: self.evidence.design.moving().len() + self.evidence.design.inputs, cells, redundancy }
+        let noise = ((deviance / cells - 1.0).exp() / std::f64::consts::TAU).sqrt().max(self.evidence.resolution());
+        Tariff { states: self.evidence.design.moving().len() + self.evidence.design.inputs, cells, redundancy, noise }
     }
 
     fn windows(&self, length: usize) -> Vec<Window> {
@@ -221,8 +222,8 @@ impl<'a> Trial<'a> {
     fn ascend(&self, shooting: &mut Shooting, count: usize, may_be_spoiled: bool, pace: Pace<'_>) -> (Rung, bool) {
         let longest = self.spans.iter().map(|span| span.rows.len().div_ceil(self.every)).max().unwrap_or(0);
         let mut best = self.climb(shooting, count, self.first_length(), may_be_spoiled);
-        let tariff = self.tariff(best.redundancy);
-        let score = |rung: &Rung| rung.deviance / tariff.redundancy + tariff.numbers(count + rung.windows.len() * self.free.len());
+        let redundancy = best.redundancy;
+        let score = |rung: &Rung| rung.deviance / redundancy + self.tariff(redundancy, rung.deviance).numbers(count + rung.windows.len() * self.free.len());
         // An exact start needs no longer window, and a flow that is far from the noise gains nothing from one.
         let is_near = best.miss < 3.0 * self.evidence.noise_level() || longest <= GROWTH * best.length;
         while best.length < longest && !self.free.is_empty() && is_near && pace.carry_on(1.0) {
@@ -263,18 +264,17 @@ impl<'a> Trial<'a> {
         shooting.retain(&rung.is_usual);
         let (normals, fitted) = (shooting.linearise(count, &self.free), shooting.descend(0, &[], usize::MAX, 0));
         let (squares, cells) = normals.iter().fold((0.0, 0), |sums, own| (sums.0 + own.squares, sums.1 + own.cells));
-        let tariff = self.tariff(rung.redundancy);
         // Where the solver's error is what is left, all of that may be a bias.
         let mut chance = if rung.miss < evidence.resolution() { squares.max(1e-9) / 9.0 } else { squares / cells.max(1) as f64 * rung.redundancy };
-        let (worth, mut errors) = (tariff.least(), None);
+        let mut errors = None;
         // Rounding goes by the curvature, which does not reach far along a bent valley.
         let values = loop {
-            let [values, own] = numbers.settled(&rung.factors, &normals, chance, worth);
+            let [values, own] = numbers.settled(&rung.factors, &normals, chance);
             let first = errors.get_or_insert((own, chance)).1;
             shooting.parameters = values.iter().zip(&numbers.values).map(|(now, before)| now / before).collect();
             shooting.exchange(rung.windows.clone());
             shooting.retain(&rung.is_usual);
-            if chance < 1e-7 * first || !first.is_normal() || shooting.descend(0, &self.free, usize::MAX, 3) - fitted <= count as f64 * worth * first {
+            if chance < 1e-7 * first || !first.is_normal() || shooting.descend(0, &self.free, usize::MAX, 3) - fitted <= count as f64 * DECISIVE * first {
                 break values;
             }
             chance *= 0.01;

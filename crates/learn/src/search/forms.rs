@@ -59,10 +59,9 @@ enum Needs {
 
 /// Factors of a state `#`, in which `$` is another. Each has its constants, and the highest degree of a monomial that it
 /// is first tried with. Products beyond those come from growing a term that has been found.
-const SHAPES: [(&str, Needs, &[Try], usize); 25] = [
+const SHAPES: [(&str, Needs, &[Try], usize); 22] = [
     ("exp(-#)", Needs::Tame, &[], 1),
     ("exp(#)", Needs::Tame, &[], 1),
-    ("tanh(#)", Needs::Tame, &[], 0),
     ("tan(#)", Needs::Tame, &[], 0),
     ("1 / tan(#)", Needs::Tame, &[], 0),
     ("log(#)", Needs::Positive, &[], 1),
@@ -83,8 +82,6 @@ const SHAPES: [(&str, Needs, &[Try], usize); 25] = [
     ("#^@1 / (@0^@1 + #^@1)", Needs::Positive, &[Try::Half, Try::Steepness], 0),
     ("1 / (@0^@1 + #^@1)", Needs::Positive, &[Try::Half, Try::Steepness], 0),
     ("1 / (# + @0 * $)", Needs::Amount, &[Try::Ratio], 2),
-    ("(# - @0)^2", Needs::Nothing, &[Try::Centre], 0),
-    ("(# - @0)^3", Needs::Nothing, &[Try::Centre], 0),
 ];
 
 pub struct Grammar {
@@ -107,6 +104,11 @@ impl Form {
     pub fn whole(term: Term) -> Self {
         let factor = Factor::fixed(term.clone());
         Form { monomial: Vec::new(), reaches: factor.reaches.clone(), factors: vec![factor], term }
+    }
+
+    /// Its degree, if it is a monomial.
+    pub fn degree(&self) -> Option<usize> {
+        self.factors.is_empty().then_some(self.monomial.len())
     }
 
     /// With the constants that its term has now.

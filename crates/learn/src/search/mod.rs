@@ -50,6 +50,8 @@ const MOST_COLUMNS: usize = 2000;
 const MOST_REFITS: usize = 48;
 /// The nodes' quadrature leaves this many times the data's resolution.
 const FLOOR: f64 = 3.0;
+/// Terms that fit the quadrature's error can lower the misses by this factor.
+const NODES_ERROR: f64 = 100.0;
 const MOST_FINALISTS: usize = 6;
 
 /// A flow that the search thinks well of.
@@ -125,7 +127,7 @@ impl<'a> Search<'a> {
         let grammar = |states: &Vec<usize>| known.entry(states.clone()).or_insert_with(|| Arc::new(Grammar::new(evidence, states.clone()))).clone();
         let (grammars, mesh) = (skeleton.holes.iter().map(grammar).collect(), Arc::new(sample.mesh(usize::MAX)));
         let floor = FLOOR * evidence.resolution();
-        let (weights, is_noisy) = (Weights::new(&sample, &mesh, &sample.nodes, &scale, floor), evidence.is_noisy());
+        let (weights, is_noisy) = (Weights::new(&sample, &mesh, &sample.nodes, sample.len() * scale.len() / 4, &scale, floor), evidence.is_noisy());
         let (first, fits, tried) = Default::default();
         let mut search = Search { skeleton, is_noisy, sample, scale, amounts, grammars, first, floor, mesh, weights, fits, tried };
         search.mesh = Arc::new(search.sample.mesh(search.first_length()));
@@ -153,7 +155,8 @@ impl<'a> Search<'a> {
 
     fn tariff(&self) -> Tariff {
         let states = self.skeleton.holes.iter().map(Vec::len).max().unwrap_or(1);
-        Tariff { states, cells: self.weights.cells, redundancy: self.weights.redundancy }
+        let noise = self.weights.noise_at(self.fits.first().map_or(0.0, |best| self.deviance(&best.1)));
+        Tariff { states, cells: self.weights.cells, redundancy: self.weights.redundancy, noise }
     }
 
     fn starts(&self, mesh: &Mesh) -> usize {
@@ -161,7 +164,7 @@ impl<'a> Search<'a> {
     }
 
     fn price(&self, fit: &Fit) -> f64 {
-        let tariff = self.tariff();
+        let tariff = Tariff { noise: self.weights.noise_at(self.deviance(fit)), ..self.tariff() };
         fit.flow.price(&tariff) + tariff.numbers(fit.flow.count() + self.starts(&fit.mesh)) + STRONG * fit.leaks as f64
     }
 
@@ -208,7 +211,7 @@ impl<'a> Search<'a> {
             *tries += usize::from(is_open);
             is_open
         });
-        let new: Vec<Fit> = flows.into_par_iter().with_max_len(1).filter_map(|(flow, _)| self.refit(flow, path.to_vec())).collect();
+        let new: Vec<Fit> = flows.into_par_iter().with_max_len(1).filter_map(|(flow, promise)| { let r = self.refit(flow.clone(), path.to_vec()); if std::env::var("TRACE").is_ok_and(|t| t == "3") { eprintln!("  try {promise:.0} -> {:?} {:?}", r.as_ref().map(|f| (self.deviance(f) + self.price(f)).round()), flow.structure().iter().map(|s| format!("{}:{}", s.0[0].0, s.1)).collect::<Vec<_>>()); } r }).collect();
         let mut fits: Vec<Fit> = self.fits.drain(..).map(|own| own.1).collect();
         let richest = |fits: &[Fit]| fits.iter().map(|fit| self.deviance(fit)).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
         let (before, known) = (richest(&fits), fits.len());
@@ -216,7 +219,8 @@ impl<'a> Search<'a> {
         // A fit that leaves a tenth less shows the noise anew.
         let gain = 0.1 * self.weights.cells / self.weights.redundancy;
         if let Some((index, _)) = richest(&fits).filter(|now| now.0 >= known && before.is_none_or(|before| now.1 + gain < before.1)) {
-            self.weights = Weights::new(&self.sample, &fits[index].mesh, &fits[index].path, &self.scale, self.floor);
+            let Fit { flow, mesh, path, .. } = &fits[index];
+            self.weights = Weights::new(&self.sample, mesh, path, flow.count() + self.starts(mesh), &self.scale, self.floor);
         }
         self.fits = fits.into_iter().map(|fit| (self.deviance(&fit) + self.price(&fit), fit)).filter(|own| own.0.is_finite()).collect();
         self.fits.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -251,11 +255,12 @@ impl<'a> Search<'a> {
         let mut all: Vec<_> = near.collect();
         // Where the nodes' own error is what is left, it may have hidden a right flow, or have drawn terms to it.
         if !self.is_noisy {
-            let others = self.front().into_iter().filter(|own| (1..=3).contains(&best.flow.count().saturating_sub(own.1.flow.count())));
+            let noise = |fit: &Fit| self.weights.noise_at(self.deviance(fit));
+            let others = self.front().into_iter().filter(|own| own.1.flow.count() < best.flow.count() && noise(&own.1) < NODES_ERROR * noise(best));
             all.extend(others.filter(|own| seen.insert(own.1.flow.structure())));
         }
         if !self.is_noisy {
-            all.sort_by(|a, b| self.price(&a.1).total_cmp(&self.price(&b.1)));
+            all.sort_by_key(|own| own.1.flow.count());
         }
         let finalist = |(score, fit): &(f64, Fit)| Finalist {
             sums: (0..self.grammars.len()).map(|hole| fit.flow.sum(hole, &tariff)).collect(),

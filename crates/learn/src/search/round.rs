@@ -10,15 +10,15 @@ use super::Search;
 use super::flow::Flow;
 use super::forms::Form;
 use super::subsets::{Beam, Offer, Scale, Subset};
-use crate::estimate::DECISIVE;
 use crate::symbolic::{Table, Tariff};
 
 /// The cheapest so many of the terms that have grown are screened.
 const MOST_GROWN: usize = 1500;
 /// So many of the best subsets are proposed before all others.
 const LEADING: usize = 8;
-/// A formula has up to this many terms for each hole, and this many more.
-const TERMS: [usize; 2] = [3, 3];
+/// The most terms for each hole, where all holes are searched together, and where one is by itself.
+const TERMS: [usize; 2] = [3, 6];
+const MOST_PRUNED: usize = 64;
 const TERMS_AT_A_TIME: usize = 128;
 
 /// Forms, each with the holes that it is offered for.
@@ -30,11 +30,10 @@ struct Columns<'f> {
     /// The distinct forms, and the index of each by its pattern and its constants' bits.
     forms: Vec<&'f Form>,
     terms: HashMap<(&'f str, Vec<u64>), usize>,
-    /// For each column its hole and its offer, and for each hole and term the column.
-    holes: Vec<usize>,
     offers: Vec<Offer>,
+    /// The column of each hole and term, and the latest of each hole and pattern.
     indices: HashMap<[usize; 2], usize>,
-    kinds: HashMap<(usize, &'f str), usize>,
+    latest: HashMap<(usize, &'f str), usize>,
 }
 
 impl<'f> Columns<'f> {
@@ -44,10 +43,11 @@ impl<'f> Columns<'f> {
         self.forms.extend((term == self.forms.len()).then_some(form));
         let index = *self.indices.entry([hole, term]).or_insert(self.offers.len());
         if index == self.offers.len() {
-            let (own, kinds) = (tariff.form(&form.term), self.kinds.len());
+            let (own, before) = (tariff.form(&form.term), self.latest.insert((hole, &form.term.pattern), index));
             let price = [own + tariff.number() * form.reaches.len() as f64, tariff.repeat(own)].map(|own| own + tariff.number());
-            self.offers.push(Offer { kind: *self.kinds.entry((hole, &form.term.pattern)).or_insert(kinds), term, price });
-            self.holes.push(hole);
+            let class = usize::from(form.degree().is_none()) + usize::from(!form.reaches.is_empty());
+            let kind = before.map_or(index, |before| self.offers[before].kind);
+            self.offers.push(Offer { kind, term, class, hole, neighbour: before, price });
         }
         index
     }
@@ -83,37 +83,59 @@ impl Search<'_> {
         // The regression holds the constants still, so it cannot tell that they would make up for a simpler term.
         let mut simpler = Vec::new();
         for (k, shrunk) in shrunk.iter().enumerate().filter(|_| flow.forms.iter().any(|form| !form.reaches.is_empty())) {
-            let (others, hole) = ([&own[..k], &own[k + 1..]].concat(), columns.holes[own[k]]);
+            let (others, hole) = ([&own[..k], &own[k + 1..]].concat(), columns.offers[own[k]].hole);
             simpler.extend(shrunk.iter().map(|form| [&others[..], &[columns.index(hole, form, &tariff)]].concat()));
             simpler.push(others);
         }
 
         let values = |forms: &[&Form]| Table::values(&forms.iter().map(|own| own.term.clone()).collect::<Vec<_>>(), self.sample.width).at(path);
         let values: Vec<Mat<f64>> = columns.forms.par_chunks(TERMS_AT_A_TIME).map(values).collect();
-        let valued = |(&hole, Offer { term, .. }): (&usize, &Offer)| (hole, values[term / TERMS_AT_A_TIME].col_as_slice(term % TERMS_AT_A_TIME));
-        let regression = self.screen(flow, path, &columns.holes.iter().zip(&columns.offers).map(valued).collect::<Vec<_>>())?;
+        let valued = |&Offer { hole, term, .. }: &Offer| (hole, values[term / TERMS_AT_A_TIME].col_as_slice(term % TERMS_AT_A_TIME));
+        let regression = self.screen(flow, path, &columns.offers.iter().map(valued).collect::<Vec<_>>())?;
         let (cells, starts) = (self.weights.cells, self.starts(&self.mesh) + flow.constants.len());
         let (scale, free) = (Scale { cells, independent: cells / self.weights.redundancy, plain: tariff.least() }, (cells - starts as f64).max(1.0));
-        let mut beam = Beam::new(regression, &columns.offers, scale);
-        beam.sow(seeds);
-        let mut simpler = beam.sow(simpler);
         // The noise's own squares are uncertain by their root.
         let noise = self.weights.white * (free - 2.0 * free.sqrt()).max(0.0) + self.weights.floor_squares();
-        let classes = beam.run((TERMS[0] * self.grammars.len() + TERMS[1]).min(free as usize / 2), noise);
-
+        let (mut beam, room) = (Beam::new(regression, &columns.offers, scale), free as usize / 2);
         let score = |subset: &Subset| scale.score(subset.squares, subset.price);
-        let mut best: Vec<&Subset> = classes.iter().flatten().collect();
-        best.sort_by(|a, b| score(a).total_cmp(&score(b)));
-        best.truncate(LEADING);
-        simpler.sort_by(|a, b| score(a).total_cmp(&score(b)));
-        // The constants were tried on a coarse grid, so a cheap subset that has some may yet do as well as any.
-        let dearest = best.first()?.price + DECISIVE;
-        let is_tunable = |own: &&Subset| own.price < dearest && own.columns.iter().any(|&k| !columns.form(k).reaches.is_empty());
-        let mut tunable: Vec<_> = classes.iter().flat_map(|own| own.iter().filter(is_tunable).enumerate()).collect();
-        tunable.sort_by_key(|(rank, own)| (own.price + scale.plain * *rank as f64).to_bits());
-        let promising = best.into_iter().chain(simpler.iter().take(LEADING)).chain(tunable.into_iter().map(|own| own.1)).map(|subset| {
+        let leading = |mut all: Vec<Subset>| {
+            all.sort_by(|a, b| score(a).total_cmp(&score(b)));
+            all.dedup_by(|a, b| a.columns == b.columns);
+            all.truncate(LEADING);
+            all
+        };
+        // Terms that help only together are found by dropping the others from a whole polynomial.
+        let polynomials = |hole: Option<usize>| {
+            let is_in = |k: usize, degree| hole.is_none_or(|hole| hole == columns.offers[k].hole) && columns.form(k).degree().is_some_and(|own| own <= degree);
+            let whole = |degree| (0..columns.offers.len()).filter(|&k| is_in(k, degree)).collect();
+            (1..=3).map(whole).filter(|own: &Vec<usize>| own.len() <= MOST_PRUNED.min(room)).collect::<Vec<_>>()
+        };
+        let (mut best, simpler) = (beam.sow([seeds, vec![Vec::new()]].concat()), leading(beam.sow(simpler)));
+        let largest = (TERMS[0] * self.grammars.len()).min(room);
+        if self.grammars.len() > 1 {
+            polynomials(None).iter().for_each(|own| beam.prune(&[], own, largest));
+            best.extend(beam.run(largest, noise).concat());
+        }
+        let mut cheap = Vec::new();
+        for hole in 0..self.grammars.len() {
+            best = leading(best);
+            let (first, mut others) = (best.first()?.clone(), best[0].columns.clone());
+            others.retain(|&k| columns.offers[k].hole != hole);
+            let largest = (others.len() + TERMS[1]).min(room);
+            beam.focus(hole, others.len());
+            beam.sow(vec![others.clone(), first.columns]);
+            polynomials(Some(hole)).iter().for_each(|own| beam.prune(&others, own, largest));
+            let classes = beam.run(largest, noise);
+            best = leading([best, classes.concat()].concat());
+            // The path and the constants may be poor, so a subset that is cheap may yet do as well as any.
+            let (dearest, least) = (best[0].price + scale.plain, classes.concat().iter().map(|own| own.price).fold(f64::MAX, f64::min));
+            let ranked = classes.into_iter().flat_map(|own| own.into_iter().enumerate()).filter(|own| own.1.price < dearest);
+            cheap.extend(ranked.map(|(rank, own)| (own.price - least + scale.plain * rank as f64, own)));
+        }
+        cheap.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let promising = best.iter().chain(&simpler).chain(cheap.iter().map(|own| &own.1)).map(|subset| {
             let terms = subset.columns.iter().zip(subset.coefficients.iter().flatten());
-            let terms = terms.map(|(&k, &value)| (columns.holes[k], columns.form(k), value));
+            let terms = terms.map(|(&k, &value)| (columns.offers[k].hole, columns.form(k), value));
             (Flow::new(flow.constants.clone(), terms), score(subset) + tariff.numbers(starts))
         });
         Some(promising.collect())

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::weights::OUTLYING;
 use crate::{Evidence, Smoother, Span, quadrature};
 
 /// Rates are integrated, and states interpolated, by the polynomial through this many nodes.
@@ -71,7 +72,12 @@ impl Sample {
         for first in (span.rows.start..(span.rows.end + 1).saturating_sub(count)).step_by(pool) {
             let mean = |value: &dyn Fn(usize) -> f64| (first..first + count).map(value).sum::<f64>() / count as f64;
             times.push(mean(&|row| runs.times()[row]));
-            rows.extend((0..runs.width()).map(|k| mean(&|row| smooth[(row - span.rows.start) * runs.width() + k])));
+            // A smoother that suits most of a run flattens what is sudden in it.
+            let near = |row: usize, k: usize| {
+                let (own, reach) = (evidence.runs.row(row)[k], OUTLYING * evidence.noise.deviation[k]);
+                smooth[(row - span.rows.start) * runs.width() + k].clamp(own - reach, own + reach)
+            };
+            rows.extend((0..runs.width()).map(|k| mean(&|row| near(row, k))));
             let is_hidden = (first..first + count).any(|row| evidence.split.hides(row));
             measured.extend(self.moving.iter().map(|state| match is_hidden || evidence.estimated.contains(state) {
                 true => f64::NAN,
@@ -95,7 +101,7 @@ impl Sample {
             self.nodes.extend(now.iter().enumerate().map(|(state, &value)| kept(state, value)).chain([times[row]]));
             self.measured.extend(&measured[row * count..][..count]);
             let Some(next) = rows.get((row + 1) * width..(row + 2) * width) else { break };
-            let moved = |&k: &usize| ((next[k] - now[k]).abs() - 4.0 * evidence.noise.deviation[k]) / scale[k];
+            let moved = |&k: &usize| ((next[k] - now[k]).abs() - OUTLYING * evidence.noise.deviation[k]) / scale[k];
             let span = times[row + 1] - times[row];
             let path = self.moving.iter().map(moved).fold(span / step.max(evidence.split.step * evidence.stride), f64::max);
             let parts = (path * NODES_PER_DEVIATION[0]).ceil().clamp(1.0, MOST_DIVISIONS) as usize;

@@ -9,7 +9,7 @@ use crate::estimate::{Cell, NoiseModel, Residuals};
 use crate::statistics::{dot, redundancy};
 
 /// A cell that is missed by more deviations counts as missed by this many (Huber).
-const OUTLYING: f64 = 4.0;
+pub const OUTLYING: f64 = 4.0;
 /// No cell, and no column for its size, is trusted more than this many times another, or the normal equations would
 /// lose the other's digits.
 const MOST_CONTRAST: f64 = 100.0;
@@ -26,17 +26,19 @@ pub struct Weights {
     columns: Vec<(f64, f64)>,
     /// The mean square of the part of the misses that no smooth path could follow.
     pub white: f64,
+    /// A typical cell's deviation, in those of the states.
+    level: f64,
 }
 
 impl Weights {
     /// No miss is told from a solver's below the `floor`, which is a share of a state's `scale`.
-    pub fn new(sample: &Sample, mesh: &Mesh, path: &[f64], scale: &[f64], floor: f64) -> Self {
+    pub fn new(sample: &Sample, mesh: &Mesh, path: &[f64], unknowns: usize, scale: &[f64], floor: f64) -> Self {
         let (states, means) = (sample.moving.len(), sample.states(path).collect::<Vec<_>>());
         let noise = |k: usize| {
             let cell = |row: usize| Cell { row, time: row as f64, measured: sample.measured[row * states + k], mean: means[row * states + k], deviation: 0.0 };
             let own = |window: &std::ops::Range<usize>| window.clone().map(cell).filter(|cell| !cell.measured.is_nan()).collect();
             let series: Vec<Vec<Cell>> = mesh.windows.iter().map(own).collect();
-            series.iter().any(|own| !own.is_empty()).then(|| Residuals { series, floor: floor * scale[k] }.noise(None, 0.0))
+            series.iter().any(|own| !own.is_empty()).then(|| Residuals { series, floor: floor * scale[k] }.noise(None, (unknowns / states) as f64))
         };
         let noise: Vec<Option<NoiseModel>> = (0..states).into_par_iter().map(noise).collect();
         let typical = |k: usize| {
@@ -56,7 +58,9 @@ impl Weights {
             (own.len() as f64, dot(&own, &own) / own.len().max(1) as f64 * (floor * scale[k]).powi(2))
         };
         let columns: Vec<(f64, f64)> = (0..states).map(column).collect();
-        let mut weights = Weights { cells: columns.iter().map(|own| own.0).sum(), sharpness, noise, columns, redundancy: 1.0, white: 0.0 };
+        let mut weights = Weights { cells: columns.iter().map(|own| own.0).sum(), sharpness, noise, columns, redundancy: 1.0, white: 0.0, level: 0.0 };
+        let levels = weights.columns.iter().filter(|own| own.0 > 0.0).map(|(cells, least)| cells * (floor / least.sqrt()).ln());
+        weights.level = (levels.sum::<f64>() / weights.cells).exp();
         let misses = weights.misses(sample, path);
         let own = |(window, k): (&std::ops::Range<usize>, usize)| {
             window.clone().map(|node| node * states + k).filter(|&cell| weights.sharpness[cell] > 0.0).map(|cell| misses[cell]).collect()
@@ -78,6 +82,11 @@ impl Weights {
 
     pub fn floor_squares(&self) -> f64 {
         self.columns.iter().map(|(cells, floor)| cells * floor).sum()
+    }
+
+    /// What a fit of some deviance leaves, in deviations of the states.
+    pub fn noise_at(&self, deviance: f64) -> f64 {
+        self.level * (0.5 * deviance * self.redundancy / self.cells).exp()
     }
 
     /// With the best size for each column's noise, less a constant.

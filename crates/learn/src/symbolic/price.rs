@@ -1,4 +1,5 @@
-//! What a formula costs in the evidence: −2 times the logarithm of its prior, and Schwarz's price of its numbers.
+//! What a formula costs in the evidence: −2 times the logarithm of its prior, and the price of its numbers
+//! under Zellner's prior, as in the criterion gMDL (Hansen and Yu, 2001).
 //!
 //! The prior is that of writing a term at random. Each further factor comes with odds of one half, its states are any
 //! of the choices, and a function, a division or a broken power is one of [`FUNCTIONS`] kinds.
@@ -16,17 +17,30 @@ pub struct Tariff {
     /// The measured cells, and how many of them are worth one that is independent.
     pub cells: f64,
     pub redundancy: f64,
+    /// What the fit leaves, in deviations of the states.
+    pub noise: f64,
 }
 
 impl Tariff {
-    /// Of one fitted number, and no less than Akaike's.
-    pub fn number(&self) -> f64 {
-        (self.cells / self.redundancy).ln().max(2.0)
+    fn independent(&self) -> f64 {
+        self.cells / self.redundancy
     }
 
-    /// Of them all, raised as Hurvich and Tsai (1989) raise Akaike's where few cells are to spare.
+    /// Of one more fitted number: it could have moved the states by a deviation, and is known to within its error.
+    pub fn number(&self) -> f64 {
+        self.independent().ln().max(2.0) + self.clarity()
+    }
+
+    fn clarity(&self) -> f64 {
+        static K: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| std::env::var("KNOB").map_or(1.0, |k| k.parse().unwrap()));
+        -2.0 * self.noise.min(1.0).ln() * *K
+    }
+
+    /// Of them all. They share that deviation, and the noise is measured by the cells that they leave to spare.
     pub fn numbers(&self, count: usize) -> f64 {
-        count as f64 * self.number() * self.cells / (self.cells - count as f64 - 1.0).max(0.0)
+        let (count, independent) = (count as f64, self.independent());
+        let spare = (1.0 - count / self.cells).max(0.0);
+        count * (independent / count.max(1.0)).ln().max(2.0) + count.min(0.5 * independent) * self.clarity() - independent * spare.ln()
     }
 
     /// Of a term's form, without its numbers.

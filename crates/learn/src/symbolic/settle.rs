@@ -5,6 +5,7 @@ use faer::{Col, Mat, Side};
 
 use super::{Basis, Regression, Term, number};
 use crate::Design;
+use crate::estimate::DECISIVE;
 use crate::estimate::normal::{Normal, information};
 
 /// A number may be rounded by this many of its standard errors.
@@ -71,15 +72,15 @@ impl Numbers {
     }
 
     /// The values, rounded as far as their errors allow, and those errors. `chance` is what the cost gains by chance
-    /// from one more number, and a coefficient that gains less than `worth` times that is dropped.
-    pub fn settled(&self, factors: &[f64], normals: &[Normal], chance: f64, worth: f64) -> [Vec<f64>; 2] {
+    /// from one more number, and a coefficient that does not gain decisively more is dropped.
+    pub fn settled(&self, factors: &[f64], normals: &[Normal], chance: f64) -> [Vec<f64>; 2] {
         let mut values: Vec<f64> = self.values.iter().zip(factors).map(|(value, factor)| value * factor).collect();
         let mut errors = vec![f64::NAN; values.len()];
         let Some(mut fit) = (!values.is_empty()).then(|| self.about(factors, normals)).flatten() else { return [values, errors] };
         loop {
             let gain = |k: usize| (k, (fit.coefficients[k] / fit.error(k)).powi(2));
             let gains = (0..fit.terms.len()).rev().filter(|&k| fit.terms[k] < self.coefficients).map(gain);
-            let Some((k, _)) = gains.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|own| own.1 < worth * chance) else { break };
+            let Some((k, _)) = gains.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|own| own.1 < DECISIVE * chance) else { break };
             values[fit.terms[k]] = 0.0;
             fit.fix(k, 0.0);
         }

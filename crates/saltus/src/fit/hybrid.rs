@@ -3,7 +3,7 @@
 use saltus_data::Runs;
 use saltus_learn::estimate::{Effort, Guess, NoiseModel, Problem, Scope, Shot, Unknown};
 use saltus_learn::statistics::{dot, redundancy};
-use saltus_learn::symbolic::{Numbers, Tariff, simplest};
+use saltus_learn::symbolic::{Numbers, simplest};
 use saltus_learn::{Break, Evidence, Hybrid, Laws, Pace, Span, usual};
 use saltus_solve::{Occurrence, Request, Solution};
 
@@ -170,11 +170,11 @@ impl Context<'_> {
             let width = problem.columns.len();
             let columns = misses.iter().flat_map(|own| (0..width).map(|k| own.iter().skip(k).step_by(width).copied().collect()));
             let cells = normals.iter().map(|own| own.cells).sum::<usize>().max(1) as f64;
-            let tariff = Tariff { states: width, cells, redundancy: redundancy(&columns.collect::<Vec<_>>()) };
+            
             // Where the solver's error is what is left, all of that may be a bias.
-            let share = if self.evidence.is_noisy() { tariff.redundancy / cells } else { 1.0 / 9.0 };
+            let share = if self.evidence.is_noisy() { redundancy(&columns.collect::<Vec<_>>()) / cells } else { 1.0 / 9.0 };
             let chance = guess.cost().max(1e-27 * cells) * share;
-            let [values, errors] = numbers.settled(&guess.shots[0].values[..count], &normals, chance, tariff.least());
+            let [values, errors] = numbers.settled(&guess.shots[0].values[..count], &normals, chance);
             numbers.set(hybrid.coefficients(), &values, &errors);
             Ok(())
         })?;
