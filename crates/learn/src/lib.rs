@@ -31,8 +31,8 @@ mod trainer;
 
 pub use design::{Base, Design, FlowNetwork, Form, Law, Layers, Pair};
 pub use equations::{Equations, Mechanics, Switching};
-pub use events::{Break, Described, EventKind, Events, Hybrid, Reason, cut, find_breaks, find_events};
-pub use flows::{Draft, Outcome, Reach, Wishes, find_flow, find_formulas, follow_paper, keep_laws};
+pub use events::{Break, Described, EventKind, Events, Hybrid, NOTABLE, Reason, cut, find_breaks, find_events};
+pub use flows::{Cause, Draft, Outcome, Reach, Wishes, find_flow, find_formulas, follow_paper, keep_laws};
 pub use grid::Grid;
 pub use judge::{Candidate, Judge, Solving};
 pub use laws::{Decay, Doubt, Finding, Formula, Kind, Laws, Quadratic, Quest, find_laws};
@@ -43,6 +43,7 @@ pub use recipe::Recipe;
 pub use saltus_model::{Network, Random};
 pub use sampling::Span;
 pub use scaling::Scaling;
+pub use search::{Findings, Skeleton, search};
 pub use shooting::{Shooting, Window, usual};
 pub use split::Split;
 pub use survey::{Angle, Evidence, Noise, Smoother, Survey, find_velocities, ranges, rows_per_deviation};

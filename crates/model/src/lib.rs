@@ -19,6 +19,7 @@ mod shelf;
 mod starts;
 mod syntax;
 mod tables;
+mod unknown;
 
 pub use description::{
     Between, Control, Description, EventEntry, Formula, Input, Invariant, Marks, Mechanics, NamedNetwork, NoiseKind,

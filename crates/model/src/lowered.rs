@@ -78,6 +78,7 @@ impl Description {
         let mut names = Names::declare(file, &graph, mean, scale)?;
         let starts = Starts::define(file, &mut names)?;
         let rates = flow::rates(file, &names)?;
+        names.may_be_unknown = false;
         let invariants =
             file.invariants.iter().map(|own| invariant(&names, &own.formula)).collect::<Result<Vec<_>, _>>()?;
         let events = file.events.iter().map(|entry| events::build(file, entry, &mut names, &invariants));

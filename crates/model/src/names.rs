@@ -8,6 +8,7 @@ use saltus_graph::{Axis, Function, Graph, Shape, Var, jacobian, substitute};
 use saltus_solve::Draw;
 
 use crate::description::{Description, Formula, NamedNetwork, fault};
+use crate::unknown::UNKNOWN;
 
 const DRAWS: [(&str, Draw); 2] = [("uniform", Draw::Uniform), ("normal", Draw::Normal)];
 
@@ -31,6 +32,8 @@ pub struct Names<'f, 'g> {
     networks: BTreeMap<&'f str, (&'f NamedNetwork, Vec<Var<'g>>)>,
     /// An input for each random number that has been asked for.
     pub draws: RefCell<Vec<(Draw, Var<'g>)>>,
+    /// Until the flow has been lowered.
+    pub may_be_unknown: bool,
 }
 
 impl<'f, 'g> Names<'f, 'g> {
@@ -57,7 +60,7 @@ impl<'f, 'g> Names<'f, 'g> {
         let shortcut = |k: usize| ((measured.col(k) - mean[k]) / scale[k], state.col(k));
         let shortcuts = (0..mean.len()).filter(|_| measured != state).map(shortcut).collect();
         let (prefix, draws) = (&file.prefix, RefCell::default());
-        Ok(Names { graph, time, state, measured, mean, scale, shortcuts, weights, prefix, values, networks, draws })
+        Ok(Names { graph, time, state, measured, mean, scale, shortcuts, weights, prefix, values, networks, draws, may_be_unknown: true })
     }
 
     pub fn standardised(&self, state: usize, value: Var<'g>) -> Var<'g> {
@@ -158,6 +161,10 @@ impl<'g> Scope<'g> for Names<'_, 'g> {
                 wrong_count(wanted)
             });
         }
+        if name == UNKNOWN {
+            let fault = format!("`{UNKNOWN}` belongs under [flow] or [definitions], with what it may depend on: `{UNKNOWN}(x, v)`");
+            return Some(if self.may_be_unknown && !args.is_empty() { Ok(self.graph.number(f64::NAN)) } else { Err(fault) });
+        }
         if name == SLOPE {
             return Some(self.slope(args));
         }
@@ -172,6 +179,6 @@ impl<'g> Scope<'g> for Names<'_, 'g> {
     }
 
     fn function_names(&self) -> Vec<String> {
-        self.networks.keys().copied().chain(DRAWS.map(|(name, _)| name)).chain([SLOPE]).map(String::from).collect()
+        self.networks.keys().copied().chain(DRAWS.map(|(name, _)| name)).chain([SLOPE, UNKNOWN]).map(String::from).collect()
     }
 }

@@ -25,6 +25,8 @@ pub struct Knowledge {
     pub starting: Option<Starting>,
     pub uncertainty: Option<Uncertainty>,
     pub errors: Option<ForecastErrors>,
+    /// The rates of other flows that fit the data about as well. Bands cover them too.
+    pub rivals: Vec<Vec<Option<String>>>,
 }
 
 /// How whole states are read off data, for a model that was found in such states.

@@ -36,6 +36,8 @@ pub struct Model {
     pub(crate) scaling: Scaling,
     /// The states that are shown within one turn.
     pub(crate) angles: Vec<Angle>,
+    /// Whether its flow has parts that a fit is still to find.
+    pub(crate) has_unknowns: bool,
     /// What solves its runs, if not the CPU.
     pub(crate) card: Option<Card>,
     /// Solvers, each with its settings and weights.
@@ -101,6 +103,7 @@ impl Model {
             system: file.system.clone(),
             scaling: Scaling { rate: vec![1.0; mean.len()], mean, scale },
             angles: spelt.state.iter().enumerate().filter_map(angle).collect(),
+            has_unknowns: !description.unknowns().is_empty(),
             card: None,
             compiled: Shelf::default(),
             description: description.into(),
@@ -172,6 +175,10 @@ impl Model {
     /// The same on a given card, or with none on the CPU.
     pub fn on(self, card: Option<Card>) -> Self {
         Model { card, compiled: Shelf::default(), ..self }
+    }
+
+    pub(crate) fn require_known(&self) -> Result<()> {
+        crate::require(!self.has_unknowns, "the flow has an `unknown(…)`; fit the model to data first, and use the fit's folder")
     }
 
     pub(crate) fn require_cpu(&self, work: &str) -> Result<()> {

@@ -84,6 +84,10 @@ impl Model {
         if let Some((share, errors)) = bands.zip(errors.as_ref()) {
             let shown = prediction.runs.width() / if uncertainty.is_some() { 3 } else { 1 };
             crate::bands::widen(&mut prediction.runs, errors, [self.seen.len(), shown], share);
+            for rival in self.rivals()? {
+                let other = rival.predict_at(&data, times, given, progress)?.runs;
+                crate::bands::cover(&mut prediction.runs, &other, [self.seen.len(), shown]);
+            }
         }
         Ok(prediction)
     }

@@ -16,6 +16,7 @@ const NUMBERS_AT_A_TIME: usize = 1 << 23;
 
 impl Model {
     pub(crate) fn solver(&self, requests: &[Request<'_>], settings: Settings) -> Result<DeviceSolver<f64>> {
+        self.require_known()?;
         Ok(DeviceSolver::new(
             self.card.as_ref(),
             &self.system,

@@ -78,6 +78,22 @@ impl Expression {
         names
     }
 
+    /// Replaces each part that `other` has something for, from the inside out and from left to right.
+    pub fn replace(&mut self, other: &mut dyn FnMut(&Self) -> Option<Self>) {
+        let parts: Vec<&mut Self> = match self {
+            Self::Number(_) | Self::Name(_) => Vec::new(),
+            Self::Negative(inner) | Self::Element(inner, _) => vec![inner],
+            Self::Chain(first, rest) => [&mut **first].into_iter().chain(rest.iter_mut().map(|(_, part)| part)).collect(),
+            Self::Power(parts) => parts.iter_mut().collect(),
+            Self::If(_, parts) => parts.iter_mut().collect(),
+            Self::Call(_, arguments) => arguments.iter_mut().collect(),
+        };
+        parts.into_iter().for_each(|part| part.replace(other));
+        if let Some(new) = other(self) {
+            *self = new;
+        }
+    }
+
     fn binding(&self) -> Binding {
         match self {
             Self::Chain(_, rest) => binding_of(rest[0].0),

@@ -8,7 +8,7 @@ mod networks;
 mod passage;
 mod updates;
 
-pub use breaks::{Break, cut, find_breaks};
+pub use breaks::{Break, NOTABLE, cut, find_breaks};
 pub use hybrid::{Described, Hybrid};
 
 use crate::symbolic::Sum;

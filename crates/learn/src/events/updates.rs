@@ -9,7 +9,7 @@ use crate::symbolic::{Basis, Library, Sum, Table, Term, sparsest};
 use crate::{Design, Evidence};
 
 /// Stands for an impulse along the guard's normal, until the guard's numbers are settled.
-pub const IMPULSE: &str = "@";
+pub const IMPULSE: &str = "$";
 
 /// How well the paths into events are known, as a share of the terms and of the jumps.
 const DEPENDENT: f64 = 2e-3;

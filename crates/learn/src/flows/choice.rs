@@ -1,8 +1,9 @@
 //! Chooses among flows of formulas. Proposers suggest, the quickest first, and the evidence decides.
 
 use super::trial::{Reach, Trial, Verdict};
-use super::{Draft, Outcome, formulas, switching};
-use crate::search::{Findings, Skeleton, search};
+use super::{Draft, Outcome, Rivals, formulas, switching};
+use crate::estimate::STRONG;
+use crate::search::{Finalist, Findings, Skeleton, search};
 use crate::symbolic::Numbers;
 use crate::{Evidence, Judge, Laws, Pace, Random};
 
@@ -10,6 +11,7 @@ use crate::{Evidence, Judge, Laws, Pace, Random};
 const MOST_SEARCHED: usize = 8;
 /// A regression that leaves less than this share of the rates, beyond the noise, needs no other kind of regression.
 const SHARP: f64 = 1e-3;
+const MOST_RIVALS: usize = 3;
 
 /// The drafts that have been weighed, each with any further price.
 struct Choice<'a> {
@@ -77,41 +79,51 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     let regression = stencil.as_ref().is_none_or(|draft| !is_sharp(draft)).then(|| formulas::by_regression(evidence, pace));
     let mut regressions: Vec<Draft> = stencil.into_iter().chain(regression.clone()).collect();
     let numbers = regressions.iter_mut().map(|draft| Numbers::of(&draft.coefficients()).values.len()).min().unwrap_or(0);
-    let (mechanics, plain) = (formulas::by_mechanics(evidence, laws, pace), |draft| (draft, 0.0));
+    let (mut mechanics, plain) = (formulas::by_mechanics(evidence, laws, pace), |draft| (draft, 0.0));
     let (nothing, mut finalists, mut findings) = (Findings::default(), Vec::new(), Findings::default());
     let choose = |findings| Choice { trial: Trial::new(evidence, numbers, findings), verdicts: Vec::new(), pace };
     let mut choice = choose(&nothing);
     // Many formulas agree on a constraint and fail off it, and no data can tell them apart. And a formula that regression
     // does not come near is likely to be a long one, which Lagrange's equations make of a short energy.
     let is_bound = laws.has_rods(evidence) && !mechanics.is_empty();
-    if is_bound || !evidence.is_noisy() && !regressions.iter().any(is_sharp) {
-        choice.consider(mechanics.iter().cloned().map(plain));
+    let is_long = !evidence.is_noisy() && !regressions.iter().any(is_sharp);
+    if is_bound || is_long {
+        choice.consider(mechanics.drain(..).map(plain));
     }
+    let mut switches = may_switch.then_some(|| switching::by_switching(evidence, random, pace).into_iter().map(plain));
+    // Nor can patches leave nothing of a smooth flow's rows, unless those are noisy.
+    let mut patches = switches.take_if(|_| is_long && !choice.is_explained()).map(|mut drafts| drafts()).into_iter().flatten().peekable();
+    let exact = patches.next_if(|own| is_sharp(&own.0));
+    let exact = exact.map(|own| (choice.trial.weigh(own.0, pace), 0.0)).filter(|own| own.0.reach > Reach::Nowhere);
+    exact.into_iter().for_each(|own| choice.verdicts.insert(0, own));
     if !choice.is_explained() {
         if let Some(seed) = regression.filter(|_| !is_bound && evidence.design.moving().len() <= MOST_SEARCHED) {
             (finalists, findings) = searched(evidence, &seed, pace);
+            regressions.truncate(regressions.len() - usize::from(!finalists.is_empty()));
         }
-        let weighed = !choice.verdicts.is_empty();
-        choice = if evidence.is_noisy() && !weighed { choose(&findings) } else { choice };
+        choice = if evidence.is_noisy() && choice.verdicts.is_empty() { choose(&findings) } else { choice };
         choice.consider(finalists.iter().cloned().zip(findings.finalists.iter().map(|own| own.penalty)));
-        if !weighed && (evidence.is_noisy() || !choice.is_explained()) {
-            choice.consider(mechanics.into_iter().map(plain));
-        }
+        choice.consider(mechanics.into_iter().map(plain));
     }
     if !choice.is_explained() {
         let flight = (!evidence.estimated.is_empty()).then(|| formulas::by_flight(evidence, pace));
         choice.consider(flight.into_iter().chain(regressions).map(plain));
     }
-    if may_switch && !choice.is_explained() {
-        choice.consider(switching::by_switching(evidence, random, pace).into_iter().map(plain));
+    if !choice.is_explained() {
+        choice.consider(patches.chain(switches.into_iter().flat_map(|mut drafts| drafts())));
     }
-    let Verdict { draft, reach, saw_all, .. } = choice.verdicts.swap_remove(0).0;
+    let Verdict { draft, reach, has_outliers, saw_all, .. } = choice.verdicts.swap_remove(0).0;
     let model = draft.candidate(evidence);
+    let is_near = |(_, own): &(Draft, &Finalist)| own.behind < STRONG && evidence.is_noisy() && reach > Reach::Nowhere && pace.carry_on(1.0);
+    let others = finalists.into_iter().zip(&findings.finalists).filter(is_near).take(MOST_RIVALS + 1);
+    let others = others.filter(|(other, _)| !other.has_terms_of(&draft)).map(|(other, _)| choice.trial.weigh(other, pace).draft.candidate(evidence));
     Outcome {
         error: judge.error(&model),
+        rivals: Rivals::among(evidence, &model, others.collect(), random),
         model,
         draft: Some(draft),
         reach,
+        has_outliers,
         is_final: reach >= Reach::Loosely && saw_all && evidence.is_noisy(),
         steps: 0,
         is_double: true,

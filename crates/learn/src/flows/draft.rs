@@ -49,6 +49,18 @@ impl Draft {
         all.iter().enumerate().map(price).sum()
     }
 
+    /// The sums whose numbers were fitted, each under the name of its state or of its part in mechanics.
+    pub fn sums<'a>(&'a self, symbols: &'a [String]) -> impl Iterator<Item = (&'a str, &'a Sum)> {
+        let rates = self.rates.iter().zip(symbols).filter(|_| !self.on_grid).filter_map(|(sum, name)| Some((&name[..], sum.as_ref()?)));
+        rates.chain(self.machine.iter().flat_map(|own| [("energy", &own.energy), ("friction", &own.friction)]))
+    }
+
+    /// Whether its rates differ from another's in their numbers alone.
+    pub fn has_terms_of(&self, other: &Draft) -> bool {
+        let patterns = |draft: &Draft| draft.rates.iter().flatten().map(|sum| sum.terms.iter().map(|term| term.pattern.clone()).collect::<Vec<_>>()).collect::<Vec<_>>();
+        patterns(self) == patterns(other)
+    }
+
     pub fn is_timed(&self, evidence: &Evidence<'_>) -> bool {
         self.rates.iter().flatten().flat_map(Sum::states).any(|state| state == evidence.runs.width())
     }

@@ -1,25 +1,33 @@
 //! Finds the flow: formulas, networks or both, whichever predicts held-out runs best.
 
+mod causes;
 mod choice;
 mod draft;
 mod forcing;
 mod formulas;
 mod networks;
+mod rivals;
 mod switching;
 mod trial;
 
 use saltus_solve::Projection;
 
 use crate::{Base, Candidate, Evidence, Form, Judge, Kind, Law, Laws, Pace, Random};
+pub use causes::Cause;
 pub use choice::find_formulas;
 pub use draft::Draft;
-use networks::{GOOD_ENOUGH, School};
+pub use networks::GOOD_ENOUGH;
+use networks::School;
+pub use rivals::Rivals;
 pub use trial::Reach;
 
 /// Formulas that leave more than this share of the rates are no help to a network.
 const MOST_LEFT: f64 = 0.5;
 /// With fewer measured cells than the smallest network has weights in one layer, it would only learn them by heart.
-const FEWEST_CELLS: usize = 128;
+pub const FEWEST_CELLS: usize = 128;
+
+/// Held-out predictions that miss by more than this many deviations call for a cause.
+const POOR: f64 = 0.1;
 
 /// What the user has decided.
 pub struct Wishes {
@@ -40,6 +48,9 @@ pub struct Outcome {
     /// As the [`Judge`] has it.
     pub error: f64,
     pub reach: Reach,
+    /// Whether some row is missed by far more than noise would.
+    pub has_outliers: bool,
+    pub rivals: Rivals,
     /// Whether they were fitted to every row, so that no part of the data could tell their numbers better.
     pub is_final: bool,
     pub steps: usize,
@@ -52,6 +63,12 @@ impl Outcome {
     pub fn explains_all(&self) -> bool {
         self.reach > Reach::Nowhere
     }
+
+    /// Why it misses held-out data by more than the noise, if it does.
+    pub fn cause(&self, evidence: &Evidence<'_>) -> Option<Cause> {
+        let misses = self.error > POOR.max(2.0 * evidence.noise_level()) || evidence.has_few_cells();
+        (misses && !self.explains_all()).then(|| evidence.cause())
+    }
 }
 
 /// Two errors whose ratio is below this are as good. Noise is in both, and brings them closer.
@@ -62,8 +79,7 @@ fn margin(evidence: &Evidence<'_>) -> f64 {
 /// The flow, with no laws yet: the formulas if they leave a network nothing to find, or else whichever predicts better.
 pub fn find_flow(judge: &Judge<'_>, formulas: Option<Outcome>, laws: &Laws, wishes: &Wishes, random: &mut Random, pace: Pace<'_>) -> Outcome {
     let evidence = judge.evidence;
-    let is_few = evidence.split.intervals() * (evidence.design.moving().len() - evidence.estimated.len()) < FEWEST_CELLS;
-    if let Some(formulas) = formulas.as_ref().filter(|own| own.explains_all() || own.error < GOOD_ENOUGH || is_few) {
+    if let Some(formulas) = formulas.as_ref().filter(|own| own.explains_all() || own.error < GOOD_ENOUGH || evidence.has_few_cells()) {
         return formulas.clone();
     }
     // A network is trained with no clock, and with fixed steps that would straddle a switch.

@@ -153,6 +153,8 @@ impl<'a> School<'a> {
             draft: None,
             error,
             reach: Reach::Nowhere,
+ has_outliers: true,
+ rivals: Default::default(),
             is_final: false,
             steps: trained.steps,
             is_double,

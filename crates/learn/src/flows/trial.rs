@@ -40,6 +40,8 @@ const FEWEST_INDEPENDENT: f64 = 100.0;
 const MOST_MISSED: f64 = 0.08;
 /// The degrees of freedom of the noise there (Lange, Little and Taylor, 1989).
 const TAILS: f64 = 4.0;
+/// Normal noise is never so many deviations out.
+const OUTLIER: f64 = 6.0;
 /// A flow is determined if its numbers' errors move a solution by less than this many deviations.
 const DETERMINED: f64 = 0.1;
 
@@ -63,6 +65,7 @@ pub struct Verdict {
     pub redundancy: f64,
     /// With the starts.
     pub numbers: usize,
+    pub has_outliers: bool,
     /// Whether every row had a part.
     pub saw_all: bool,
 }
@@ -93,6 +96,8 @@ struct Rung {
     /// Of the usual windows, in deviations of the states.
     miss: f64,
     is_noise: bool,
+    /// The greatest miss, in the noise's deviations.
+    worst: f64,
 }
 
 impl<'a> Trial<'a> {
@@ -185,6 +190,7 @@ impl<'a> Trial<'a> {
         let missed = squares.iter().filter(|&&own| tails.is_some() && own > limit).count() as f64 / squares.len() as f64;
         is_usual.resize(squares.len(), true);
         let (mut noise, mut deviance, mut series, mut misses, mut loudness) = (self.noise.clone(), 0.0, vec![], vec![], 0.0);
+        let mut worst = 0.0_f64;
         let (shares, measured) = (evidence.noise_shares(), residuals.len() as f64);
         for (state, residuals) in &mut residuals {
             let own = noise[*state].as_mut().expect("it is measured");
@@ -196,6 +202,7 @@ impl<'a> Trial<'a> {
             *own = residuals.rescaled(*own);
             let pull = |cell: &Cell| (own.miss(cell) / own.deviation(cell.mean)).clamp(-3.0, 3.0);
             series.extend(residuals.series.iter().map(|cells| cells.iter().map(pull).collect::<Vec<_>>()));
+            worst = residuals.series.iter().flatten().map(|cell| (own.miss(cell) / own.deviation(cell.mean)).abs()).fold(worst, f64::max);
             let sizes: Vec<f64> = residuals.series.iter().flatten().map(|cell| own.miss(cell).abs()).collect();
             misses.extend(sizes.iter().map(|size| size * size));
             loudness += (median(sizes) / MEDIAN_SIZE / shares[*state].max(0.3 * evidence.noise_level())).powi(2) / measured;
@@ -207,7 +214,7 @@ impl<'a> Trial<'a> {
         let is_quiet = evidence.stride > COARSE || loudness < LOUDEST.powi(2) * redundancy;
         let is_noise = miss < evidence.resolution() || evidence.is_noisy() && forgets && is_quiet;
         let (windows, factors) = (shooting.windows(), shooting.parameters.clone());
-        Rung { length, windows, factors, is_usual, deviance, redundancy, noise, miss, is_noise: is_noise && missed <= MOST_MISSED }
+        Rung { length, windows, factors, is_usual, deviance, redundancy, noise, miss, worst, is_noise: is_noise && missed <= MOST_MISSED }
     }
 
     /// By how many deviations the errors of `count` numbers move the solutions, if the starts stay.
@@ -269,7 +276,7 @@ impl<'a> Trial<'a> {
         let mut errors = None;
         // Rounding goes by the curvature, which does not reach far along a bent valley.
         let values = loop {
-            let [values, own] = numbers.settled(&rung.factors, &normals, chance);
+            let (values, own) = numbers.settled(&rung.factors, &normals, chance);
             let first = errors.get_or_insert((own, chance)).1;
             shooting.parameters = values.iter().zip(&numbers.values).map(|(now, before)| now / before).collect();
             shooting.exchange(rung.windows.clone());
@@ -295,6 +302,7 @@ impl<'a> Trial<'a> {
         if std::env::var("TRACE").is_ok() {
             eprintln!("weighed {reach:?} length {} deviance {:.1} redundancy {:.1} miss {:.2e} loose {:.3} {:?}", rung.length, rung.deviance, rung.redundancy, rung.miss, Self::looseness(&normals, count, &rung), draft.candidate(evidence).design.equations);
         }
-        Verdict { draft, reach, deviance: rung.deviance, redundancy: rung.redundancy, numbers, saw_all: self.saw_all }
+        let has_outliers = rung.worst > OUTLIER || !is_whole || !self.saw_all;
+        Verdict { draft, reach, deviance: rung.deviance, redundancy: rung.redundancy, numbers, has_outliers, saw_all: self.saw_all }
     }
 }

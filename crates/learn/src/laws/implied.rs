@@ -9,7 +9,7 @@ use super::columns::Probe;
 use super::decay::drained_energy;
 use super::search::RIGID;
 use super::verdict::{Claim, EXACT, MANY_RUNS, Verdict};
-use super::{Finder, Formula, Laws};
+use super::{Doubt, Finder, Formula, Laws};
 use crate::symbolic::Term;
 use crate::{Candidate, Evidence, Form, Noise, Pace, Random, Shooting, Split};
 
@@ -21,7 +21,7 @@ impl Laws {
     /// Takes the flow's laws in place of these, unless they are fewer or longer.
     pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) {
         // Many clean runs have shown all that the flow's own would.
-        if !evidence.is_noisy() && !evidence.is_cut && explains_all && evidence.runs.len() >= MANY_RUNS {
+        if !evidence.is_noisy() && !evidence.is_cut && explains_all && evidence.runs.len() >= MANY_RUNS || self.doubts.contains(&Doubt::NoCourse) {
             return;
         }
         let mut implied = self.of_flow(evidence, flow, explains_all, pace);

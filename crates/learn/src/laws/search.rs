@@ -16,6 +16,9 @@ use crate::{Evidence, Pace};
 const ROUGH: f64 = 2e-4;
 /// A rod in a laboratory keeps its length to this share, as lenses distort.
 pub const RIGID: f64 = 1e-2;
+/// A string on video is off by a few times what a tracker resolves, but by no more than this share of the motion.
+const SLACK: f64 = 3.0;
+const LOOSEST: f64 = 0.1;
 /// A law that is not exact is believed only if it is as sparse as this.
 const MOST_ROUGH_TERMS: usize = 12;
 const ROWS_PER_TERM: usize = 5;
@@ -71,7 +74,8 @@ impl Finder<'_> {
         // Within the noise, an arc of a circle is as much an arc of many ellipses.
         if evidence.is_noisy() && !evidence.pairs.is_empty() {
             let circles = library.circles().into_iter().map(|terms| Family { terms, is_plain: true });
-            let rigid = Limits { tolerance: rigid_tolerance(evidence), ..any };
+            let pixel = evidence.as_measured().noise_shares().into_iter().fold(0.0, f64::max);
+            let rigid = Limits { tolerance: rigid_tolerance(evidence).max((SLACK * pixel).min(LOOSEST)), ..any };
             self.search(&probe, &mut shelved(circles.collect()), rigid, pace.part(0.1, 0.1));
             self.add_rates_of_rods();
         }

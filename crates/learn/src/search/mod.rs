@@ -27,6 +27,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::estimate::{DECISIVE, NoiseModel, STRONG};
+use crate::flows::{FEWEST_CELLS, GOOD_ENOUGH};
 use crate::statistics::dot;
 use crate::symbolic::{Sum, Tariff, Term};
 use crate::{Evidence, Pace};
@@ -52,6 +53,11 @@ const MOST_REFITS: usize = 48;
 const FLOOR: f64 = 3.0;
 /// Terms that fit the quadrature's error can lower the misses by this factor.
 const NODES_ERROR: f64 = 100.0;
+/// A fit is near the data if its squares are within this factor of the noise's, and far beyond this one.
+const NEAR: f64 = 1.5;
+const FAR: f64 = 10.0;
+/// While it is far, a round must take the misses down to this share, or no formula is to be had.
+const PROGRESS: f64 = 0.7;
 const MOST_FINALISTS: usize = 6;
 
 /// A flow that the search thinks well of.
@@ -70,6 +76,9 @@ pub struct Findings {
     pub finalists: Vec<Finalist>,
     /// Of each moving state that is measured.
     pub noise: Vec<Option<NoiseModel>>,
+    /// The best fit's constants of the known part, and whether it leaves a network something to find.
+    pub constants: Vec<f64>,
+    pub leaves_more: bool,
     /// The best fit's whole state, at the rows where it has one.
     pub path: BTreeMap<usize, Vec<f64>>,
 }
@@ -103,12 +112,17 @@ pub fn search(evidence: &Evidence<'_>, skeleton: &Skeleton<'_>, seed: &[Sum], pa
         let before = search.fits.first().map(|best| best.0);
         search.try_all(std::mem::take(&mut seeds).into_iter().map(|flow| (flow, f64::NEG_INFINITY)).collect(), &search.guide().1);
         for round in 0..MOST_ROUNDS {
-            if !pace.carry_on(0.0) && !search.fits.is_empty() || !search.round() && (round > 0 || before.is_some()) {
+            let left = search.left();
+            if !pace.carry_on(0.0) && !search.fits.is_empty() {
+                break;
+            }
+            let is_better = search.round() && !(search.is_hopeless() && search.left() > PROGRESS * left);
+            if !is_better && (round > 0 || before.is_some() || search.is_exact()) {
                 break;
             }
         }
         let is_followed = search.front().iter().any(|own| Arc::ptr_eq(&own.1.mesh, &search.mesh));
-        if length >= longest || search.is_exact() || !is_followed && before.is_some() || !pace.carry_on(0.0) {
+        if length >= longest || search.is_exact() || search.is_hopeless() && search.mesh.windows.len() > GROWTH || !is_followed && before.is_some() || !pace.carry_on(0.0) {
             return search.findings();
         }
         seeds = search.front().into_iter().chain(search.fits.iter().take(MOST_FINALISTS)).map(|own| own.1.flow.clone()).collect();
@@ -172,6 +186,16 @@ impl<'a> Search<'a> {
         self.weights.deviance(&self.sample, &fit.path)
     }
 
+    /// What the best fit leaves, in deviations of the states.
+    fn left(&self) -> f64 {
+        self.fits.first().map_or(1.0, |best| self.weights.noise_at(self.deviance(&best.1)))
+    }
+
+    /// Whether that is far more than both the noise and the nodes' error.
+    fn is_hopeless(&self) -> bool {
+        self.left() > NODES_ERROR * self.floor && self.fits.first().is_none_or(|best| self.over_noise(&best.1) > FAR)
+    }
+
     /// Whether the best fit leaves no more than the floor.
     fn is_exact(&self) -> bool {
         let misses = self.fits.first().map(|best| self.weights.misses(&self.sample, &best.1.path));
@@ -189,10 +213,13 @@ impl<'a> Search<'a> {
     /// The flow and the path to linearise about. The smoothed data serve better than a path that misses by more than the noise.
     fn guide(&self) -> (Flow, Vec<f64>) {
         let Some((_, best)) = self.fits.first() else { return (self.flow_of(&[]), self.sample.nodes.clone()) };
-        let misses = self.weights.misses(&self.sample, &best.path);
-        let noise = self.weights.white * self.weights.cells + self.weights.floor_squares();
-        let is_near = dot(&misses, &misses) < 1.5 * noise;
-        (best.flow.clone(), if is_near { &best.path } else { &self.sample.nodes }.clone())
+        (best.flow.clone(), if self.over_noise(best) < NEAR { &best.path } else { &self.sample.nodes }.clone())
+    }
+
+    /// The ratio of a fit's squares to those of the noise.
+    fn over_noise(&self, fit: &Fit) -> f64 {
+        let misses = self.weights.misses(&self.sample, &fit.path);
+        dot(&misses, &misses) / (self.weights.white * self.weights.cells + self.weights.floor_squares())
     }
 
     /// Fits those of some flows that are new, or that promise more than they gave. Each comes with its promise.
@@ -251,10 +278,10 @@ impl<'a> Search<'a> {
     fn findings(&self) -> Findings {
         let (tariff, mut seen) = (self.tariff(), HashSet::new());
         let Some((least, best)) = self.fits.first() else { return Findings::default() };
-        let near = self.fits.iter().filter(|own| own.0 < least + DECISIVE && seen.insert(own.1.flow.structure())).take(MOST_FINALISTS);
-        let mut all: Vec<_> = near.collect();
+        let near = self.fits.iter().filter(|own| own.0 < least + DECISIVE && seen.insert(own.1.flow.structure()));
+        let mut all: Vec<_> = near.take(if self.is_hopeless() { 1 } else { MOST_FINALISTS }).collect();
         // Where the nodes' own error is what is left, it may have hidden a right flow, or have drawn terms to it.
-        if !self.is_noisy {
+        if !self.is_noisy && !self.is_hopeless() {
             let noise = |fit: &Fit| self.weights.noise_at(self.deviance(fit));
             let others = self.front().into_iter().filter(|own| own.1.flow.count() < best.flow.count() && noise(&own.1) < NODES_ERROR * noise(best));
             all.extend(others.filter(|own| seen.insert(own.1.flow.structure())));
@@ -268,7 +295,9 @@ impl<'a> Search<'a> {
             penalty: STRONG * fit.leaks as f64,
         };
         let width = self.sample.width;
+        let is_rough = self.left() > GOOD_ENOUGH && self.weights.cells >= FEWEST_CELLS as f64;
+        let leaves_more = is_rough && self.over_noise(best) > NEAR;
         let path = self.sample.rows.iter().map(|&(row, node)| (row, best.path[node * width..][..width - 1].to_vec()));
-        Findings { finalists: all.into_iter().map(finalist).collect(), noise: self.weights.noise.clone(), path: path.collect() }
+        Findings { finalists: all.into_iter().map(finalist).collect(), noise: self.weights.noise.clone(), constants: best.flow.constants.clone(), leaves_more, path: path.collect() }
     }
 }

@@ -49,12 +49,14 @@ impl Numbers {
         }
     }
 
-    /// Gives the formulas other values, with their standard errors.
-    pub fn set(&self, own: Coefficients<'_>, values: &[f64], errors: &[f64]) {
+    /// Gives the formulas other values, and their estimates with standard errors.
+    pub fn set(&self, own: Coefficients<'_>, values: &[f64], estimates: &[[f64; 2]]) {
         for ((coefficient, term), places) in own.into_iter().zip(&self.places) {
-            *coefficient = values[places[0]] * coefficient.signum() * self.values[places[0]].signum();
+            let sign = coefficient.signum() * self.values[places[0]].signum();
+            *coefficient = sign * values[places[0]];
             term.constants = places[1..].iter().map(|&place| values[place]).collect();
-            term.errors = places.iter().map(|&place| errors[place]).collect();
+            term.estimates = places.iter().map(|&place| estimates[place]).collect();
+            term.estimates[0][0] *= sign;
         }
     }
 
@@ -71,12 +73,12 @@ impl Numbers {
         Some(fit)
     }
 
-    /// The values, rounded as far as their errors allow, and those errors. `chance` is what the cost gains by chance
+    /// The values, rounded as far as their errors allow, and the estimates with those errors. `chance` is what the cost gains by chance
     /// from one more number, and a coefficient that does not gain decisively more is dropped.
-    pub fn settled(&self, factors: &[f64], normals: &[Normal], chance: f64) -> [Vec<f64>; 2] {
+    pub fn settled(&self, factors: &[f64], normals: &[Normal], chance: f64) -> (Vec<f64>, Vec<[f64; 2]>) {
         let mut values: Vec<f64> = self.values.iter().zip(factors).map(|(value, factor)| value * factor).collect();
-        let mut errors = vec![f64::NAN; values.len()];
-        let Some(mut fit) = (!values.is_empty()).then(|| self.about(factors, normals)).flatten() else { return [values, errors] };
+        let mut estimates: Vec<[f64; 2]> = values.iter().map(|&value| [value, f64::NAN]).collect();
+        let Some(mut fit) = (!values.is_empty()).then(|| self.about(factors, normals)).flatten() else { return (values, estimates) };
         loop {
             let gain = |k: usize| (k, (fit.coefficients[k] / fit.error(k)).powi(2));
             let gains = (0..fit.terms.len()).rev().filter(|&k| fit.terms[k] < self.coefficients).map(gain);
@@ -84,8 +86,8 @@ impl Numbers {
             values[fit.terms[k]] = 0.0;
             fit.fix(k, 0.0);
         }
-        fit.terms.iter().enumerate().for_each(|(k, &place)| errors[place] = fit.error(k) * chance.sqrt());
+        fit.terms.iter().enumerate().for_each(|(k, &place)| estimates[place] = [fit.coefficients[k], fit.error(k) * chance.sqrt()]);
         fit.rounded_but_kept(ROUNDING.powi(2) * chance).into_iter().for_each(|(place, value)| values[place] = value);
-        [values, errors]
+        (values, estimates)
     }
 }

@@ -8,8 +8,8 @@ pub struct Term {
     pub pattern: String,
     /// Ten at most.
     pub constants: Vec<f64>,
-    /// Once it has been fitted, the standard errors of its coefficient and of its constants.
-    pub errors: Vec<f64>,
+    /// Once it has been fitted, its coefficient and its constants before rounding, each with its standard error.
+    pub estimates: Vec<[f64; 2]>,
     /// If this is a sum over a grid, its part at the first point.
     pub stencil: Option<String>,
 }
@@ -22,7 +22,7 @@ impl PartialEq for Term {
 
 impl Term {
     pub fn new(pattern: impl Into<String>) -> Self {
-        Term { pattern: pattern.into(), constants: Vec::new(), errors: Vec::new(), stencil: None }
+        Term { pattern: pattern.into(), constants: Vec::new(), estimates: Vec::new(), stencil: None }
     }
 
     pub fn state(state: usize) -> Self {

@@ -131,6 +131,7 @@ fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
         if training.mechanical { "Lagrange's equations of the energy and any constraints" } else { "formulas" };
     let fit = match (training.explained, training.base) {
         (true, _) if training.noisy => ", which leave nothing but noise",
+        (false, None) if training.follows => ", which follow the data but are not confirmed by it",
         (false, None) => ", which fit only roughly",
         _ => "",
     };
@@ -162,21 +163,29 @@ fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
     ];
     let mut lines: Lines =
         lines.into_iter().filter(|line| line.0).map(|(_, label, text)| (label.to_owned(), text)).collect();
-    if training.base.is_none() {
+    if training.formulas {
         // On a grid, one point's equations say it all.
         let step = training.grid.filter(|_| summary.flow.len() > MOST_EQUATIONS).unwrap_or(1);
-        let equation = |(state, rate): (&String, &Option<String>)| {
-            (
-                String::new(),
-                format!("{state}' = {}", rate.as_deref().map_or("a formula too long to write out", readable)),
-            )
+        let errors = |name: &str| {
+            let errors = summary.coefficients.get(name).filter(|_| training.noisy)?.iter().map(|own| format!("{:.1e}", own.stderr));
+            Some((String::new(), format!("(standard errors of {}: {})", if summary.flow.contains_key(name) { "its numbers" } else { name }, errors.collect::<Vec<_>>().join(", "))))
         };
-        lines.extend(summary.flow.keys().zip(&training.equations).step_by(step).take(MOST_EQUATIONS).map(equation));
+        for (state, rate) in summary.flow.keys().zip(&training.equations).step_by(step).take(MOST_EQUATIONS) {
+            lines.push((String::new(), format!("{state}' = {}", rate.as_deref().map_or("a formula too long to write out", readable))));
+            lines.extend(errors(state));
+        }
         let has_pulls = training.equations.iter().flatten().any(|rate| training.mechanical && rate.contains("pull"));
         lines.extend(has_pulls.then(|| (String::new(), "where each pull is what keeps a constraint".to_owned())));
         let more = if step > 1 { "and likewise at every point" } else { "and the others, which summary.json has" };
         lines.extend((summary.flow.len() > MOST_EQUATIONS).then(|| (String::new(), more.to_owned())));
     }
+    for rival in &summary.rivals {
+        let differing = rival.iter().filter(|(state, rate)| summary.flow[*state] != **rate);
+        let rates = differing.map(|(state, rate)| format!("{state}' = {}", readable(rate.as_str().unwrap_or_default())));
+        lines.extend(["fits as well"].into_iter().chain(std::iter::repeat("")).zip(rates).map(|(label, rate)| line(label, rate)));
+    }
+    let start: Vec<String> = summary.telling_start.iter().map(|(state, value)| format!("{state} = {value}")).collect();
+    lines.extend((!start.is_empty()).then(|| (String::new(), format!("(a run from {} would tell them apart)", start.join(", ")))));
     lines
 }
 

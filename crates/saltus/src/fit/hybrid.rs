@@ -174,8 +174,8 @@ impl Context<'_> {
             // Where the solver's error is what is left, all of that may be a bias.
             let share = if self.evidence.is_noisy() { redundancy(&columns.collect::<Vec<_>>()) / cells } else { 1.0 / 9.0 };
             let chance = guess.cost().max(1e-27 * cells) * share;
-            let [values, errors] = numbers.settled(&guess.shots[0].values[..count], &normals, chance);
-            numbers.set(hybrid.coefficients(), &values, &errors);
+            let (values, estimates) = numbers.settled(&guess.shots[0].values[..count], &normals, chance);
+            numbers.set(hybrid.coefficients(), &values, &estimates);
             Ok(())
         })?;
         Ok(())

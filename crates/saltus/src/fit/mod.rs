@@ -6,6 +6,7 @@ mod options;
 mod stages;
 mod structure;
 mod summary;
+mod unknowns;
 mod validation;
 
 use std::time::Instant;
@@ -17,6 +18,7 @@ use saltus_learn::{Random, Scaling, Span, Split, Watch, find_breaks};
 pub use events::Unexplained;
 pub use options::{Dtype, FitOptions, Order};
 pub use summary::{Coefficient, Decaying, Invariant, Summary, TrainingSummary};
+pub(crate) use unknowns::fill_unknowns;
 pub use validation::Validation;
 
 use crate::{Model, Progress, Result, require};

@@ -2,7 +2,7 @@
 
 use saltus_data::Runs;
 use saltus_learn::{
-    Break, Candidate, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, Outcome, Quest, Random, Split, Watch,
+    Break, Candidate, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, NOTABLE, Noise, Outcome, Quest, Random, Split, Watch,
 };
 use saltus_learn::{cut, find_events, find_flow, find_formulas, find_laws, follow_paper, keep_laws};
 
@@ -14,8 +14,7 @@ use crate::found::Found;
 use crate::invariants::Evaluator;
 use crate::{Error, Fit, FitOptions, Model, Order, Result, Summary, TrainingSummary, Unexplained, require};
 
-/// With so many jumps of a deviation or more, no smooth flow is sought first.
-const FEWEST_JUMPS: usize = 3;
+const FEW_CELLS: usize = 5000;
 const GOOD_VPT: f64 = 0.95;
 /// In deviations. A curve this short need not come back on itself, so some first-order flow always follows it.
 const ONE_PASS: f64 = 7.0;
@@ -37,12 +36,6 @@ struct Reading<'a> {
     formulas: Option<Outcome>,
 }
 
-impl Reading<'_> {
-    fn is_explained(&self) -> bool {
-        self.formulas.as_ref().is_some_and(Outcome::explains_all)
-    }
-}
-
 impl Fitting<'_> {
     /// The runs are read as smooth, as smooth while they move, or as pieces between events. The first reading that
     /// formulas explain stands. Only if none does are networks trained.
@@ -52,15 +45,14 @@ impl Fitting<'_> {
         let rests = options.events && !options.paper && (FEWEST_INTERVALS..split.intervals()).contains(&moving.intervals());
         let spare = (rests || breaks.iter().any(|at| at.is_notable)).then(|| data.clone());
         let Some(mut spare) = spare else { return self.read(&mut data, split).and_then(|own| self.whole(own, breaks, Vec::new())) };
-        let is_large = |at: &&Break| {
-            let mut changes = data.row(at.before).iter().zip(data.row(at.after)).zip(&self.deviation);
-            at.is_jump && changes.any(|((before, after), deviation)| (after - before).abs() > *deviation)
-        };
-        let may_be_smooth = breaks.iter().filter(is_large).count() < FEWEST_JUMPS;
+        // Noise makes false breaks, which matter where rows are few. There a smooth flow may show that they are.
+        let has_breaks = breaks.iter().any(|at| at.is_notable);
+        let is_noisy = || Noise::measure(&data, &split.training).raw.iter().zip(&self.deviation).any(|(noise, scale)| *noise > NOTABLE * scale);
+        let may_be_smooth = !has_breaks || data.values().len() <= FEW_CELLS && is_noisy();
         let (mut unread, mut smooth) = (Some(&mut data), None);
         if let Some(data) = unread.take_if(|_| may_be_smooth) {
             match self.read(data, split)? {
-                own if own.is_explained() => return self.whole(own, breaks, Vec::new()),
+                own if own.formulas.as_ref().is_some_and(|own| own.explains_all() && !(has_breaks && own.has_outliers)) => return self.whole(own, breaks, Vec::new()),
                 own => smooth = Some(own),
             }
         }
@@ -267,9 +259,11 @@ impl Fitting<'_> {
             learned.constraints = model.find_constraints(evidence.runs, smoother.window);
         }
         let card = options.card.clone().filter(|_| !outcome.model.weights.is_empty());
-        let model = learned.model(outcome.model.weights)?.on(card);
+        let mut model = learned.model(outcome.model.weights.clone())?.on(card);
+        model.knowledge.rivals = outcome.rivals.flows.clone();
         let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
         let mut summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        summary.qualify(evidence, &outcome);
         if options.order == Order::Auto && evidence.couplings.is_empty() && evidence.path() < ONE_PASS {
             summary
                 .undecided
@@ -306,7 +300,8 @@ impl Fitting<'_> {
         let pieces =
             excerpt(&evidence.runs.select(&(0..self.deviation.len()).collect::<Vec<_>>()), evidence.split.judged());
         score.invariants = smooth.score(&pieces, 0, &crate::quiet)?.invariants;
-        let summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        let mut summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
+        summary.qualify(evidence, &Outcome { rivals: Default::default(), ..hybrid.flow.clone() });
         let events =
             [events::jumps(evidence, &hybrid, keeping), events::switches(design, &smooth, evidence.runs)].concat();
         Ok(Fit::unconcluded(

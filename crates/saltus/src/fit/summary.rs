@@ -1,7 +1,9 @@
 //! What a fit found, as `summary.json` has it.
 
-use saltus_learn::symbolic::Term;
-use saltus_learn::{Base, Design, Doubt, Evidence, Finding, Kind, Laws, Outcome, Reach};
+use std::collections::BTreeMap;
+
+use saltus_learn::symbolic::{Sum, Term, simplest};
+use saltus_learn::{Base, Cause, Design, Doubt, Evidence, Finding, Kind, Laws, Outcome, Reach};
 use saltus_solve::Projection;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -27,6 +29,13 @@ pub struct Summary {
     pub unexplained: Vec<super::Unexplained>,
     /// Each state's rate as a formula, or null where a network gives it.
     pub flow: Map<String, Value>,
+    /// The fitted numbers of a found flow, under each state or part of Lagrange's equations. A constant within a term
+    /// follows that term's coefficient.
+    pub coefficients: BTreeMap<String, Vec<Coefficient>>,
+    /// Other flows that fit about as well, and that a new run could tell from it.
+    pub rivals: Vec<Map<String, Value>>,
+    /// The start of such a run.
+    pub telling_start: Map<String, Value>,
     /// A model file's learned parameters, each with its `value` and `stderr`. One may also have a 95% `interval` from the
     /// profile of the likelihood, the `bound` that it is on, or the `per` over whose groups it is a mean.
     pub parameters: Map<String, Value>,
@@ -127,7 +136,7 @@ pub struct TrainingSummary {
     pub(crate) follows: bool,
     /// Whether those are Lagrange's equations of the energy and the constraints.
     pub mechanical: bool,
-    /// If the flow is all formulas, each state's rate for reading. `pull1` and so on are the forces of constraints.
+    /// Each state's rate for reading. `pull1` and so on are the forces of constraints.
     #[serde(skip)]
     pub equations: Vec<Option<String>>,
     /// The standard deviation of each column's noise. It is zero where none can be seen.
@@ -171,6 +180,11 @@ impl TrainingSummary {
         let network = design.network.as_ref();
         let pairs =
             network.filter(|network| network.base == Base::Hnn).map_or(&evidence.pairs, |network| &network.pairs);
+        let beside = |(state, rate): (usize, Option<String>)| match rate {
+            _ if network.is_none_or(|network| network.sizes[state] == 0.0) => rate,
+            Some(rate) if rate != "0" => Some(format!("{rate} + a network")),
+            _ => Some("a network".to_owned()),
+        };
         TrainingSummary {
             rows: evidence.runs.times().len(),
             runs: evidence.runs.len(),
@@ -180,7 +194,7 @@ impl TrainingSummary {
             formulas: network.is_none() || design.has_formulas(),
             explained: outcome.reach == Reach::Throughout,
             follows: outcome.explains_all(),
-            equations: if network.is_none() { design.printed_rates(true) } else { Vec::new() },
+            equations: Design { network: None, ..design.clone() }.printed_rates(true).into_iter().enumerate().map(beside).collect(),
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
             noisy: evidence.is_noisy(),
@@ -254,10 +268,48 @@ fn explain(doubt: &Doubt) -> String {
     }
 }
 
+fn blame(cause: Cause, symbols: &[String]) -> String {
+    match cause {
+        Cause::FewRows => "there is too little data to confirm a flow; give more rows, or write what is known of it for --model".to_owned(),
+        Cause::Clipped(state, level) => {
+            format!("{} stays at exactly {level}, as a sensor does that saturates; leave those rows out", symbols[state])
+        }
+        Cause::RandomWalk(state) => {
+            format!("{} wanders like a random walk: each change is unrelated to the last, and no flow can foretell it", symbols[state])
+        }
+        Cause::Drift => "the rates change with time, as they do under a drift; take the trend off, or give its cause with --inputs".to_owned(),
+        Cause::Unseen => "the columns do not determine their own rates, so an unnamed input or an unmeasured state may drive them; name any input with --inputs".to_owned(),
+    }
+}
+
 impl Summary {
     /// Whether the flow is formulas that leave nothing of windows of the rows but noise.
     pub(crate) fn is_explained(&self) -> bool {
         self.training.as_ref().is_some_and(|training| training.follows)
+    }
+
+    /// Adds the errors of the flow's numbers, its rivals, and what keeps it from following the data.
+    pub(super) fn qualify(&mut self, evidence: &Evidence<'_>, outcome: &Outcome) {
+        let symbols = &evidence.design.timed_symbols();
+        let numbers = |sum: &Sum| {
+            let mut all = Vec::new();
+            for (term, &value) in sum.terms.iter().zip(&sum.coefficients).filter(|own| *own.1 != 0.0) {
+                let text = term.text(&|k| symbols[k].clone());
+                let constants = term.constants.iter().zip(1..).map(|(&value, k)| (format!("constant {k} of {text}"), value));
+                let own = [(text.clone(), value)].into_iter().chain(constants).zip(&term.estimates);
+                all.extend(own.map(|((term, value), &[estimate, stderr])| Coefficient { term, value, estimate, stderr }));
+            }
+            all
+        };
+        let sums = outcome.draft.iter().flat_map(|draft| draft.sums(symbols));
+        self.coefficients = sums.map(|(name, sum)| (name.to_owned(), numbers(sum))).filter(|own| !own.1.is_empty()).collect();
+        let rival = |rates: &Vec<Option<String>>| symbols.iter().cloned().zip(rates.iter().cloned().map(Value::from)).collect();
+        self.rivals = outcome.rivals.flows.iter().map(rival).collect();
+        let start = |k: usize| (symbols[k].clone(), simplest(outcome.rivals.start[k], 0.1 * evidence.design.scaling.scale[k]).1.into());
+        self.telling_start = evidence.design.moving().into_iter().filter(|_| !self.rivals.is_empty()).map(start).collect();
+        let loose = "the formulas leave only noise, but quite other numbers would too; a run from another start would settle them";
+        self.undecided.extend((outcome.reach == Reach::Loosely).then(|| loose.to_owned()));
+        self.undecided.extend(outcome.cause(evidence).map(|cause| blame(cause, symbols)));
     }
 
     pub(super) fn new(design: &Design, laws: &Laws, score: Score, held_out: bool) -> Self {

@@ -113,6 +113,9 @@ pub fn fit_model(model: &Model, data: &Runs, options: &FitOptions, progress: Pro
         options.starts.is_none_or(|starts| (1..=MOST_STARTS).contains(&starts)),
         &format!("--starts must be from 1 to {MOST_STARTS}"),
     )?;
+    if model.has_unknowns {
+        return crate::fit::fill_unknowns(model, data, options, progress);
+    }
     let mut model = model.clone().on(options.card.clone());
     model.quieten_networks();
     let mut model = model.observing(data)?;
