@@ -133,6 +133,11 @@ impl Shooting {
         self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.values.into_states()).expect(ON_PROCESSOR)
     }
 
+    pub fn steps_per_row(&mut self) -> f64 {
+        let steps = self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.solution.steps).expect(ON_PROCESSOR);
+        steps.iter().sum::<usize>() as f64 / self.records().iter().map(|record| record.times.len()).sum::<usize>() as f64
+    }
+
     /// Of each window's misses, in the noise's deviations.
     pub fn mean_squares(&mut self) -> Vec<f64> {
         let square = |this: &Problem<'_>, shot: &Shot, curve| {

@@ -11,6 +11,8 @@ use crate::{Evidence, Judge, Laws, Pace, Random};
 const MOST_SEARCHED: usize = 8;
 /// A regression that leaves less than this share of the rates, beyond the noise, needs no other kind of regression.
 const SHARP: f64 = 1e-3;
+/// In deviations. Along less, a few smooth terms can imitate any other to many digits.
+const LONG_PATH: f64 = 10.0;
 const MOST_RIVALS: usize = 3;
 
 /// The drafts that have been weighed, each with any further price.
@@ -21,30 +23,37 @@ struct Choice<'a> {
 }
 
 impl Choice<'_> {
-    /// Weighs drafts in turn, until the best explains the rows or the time is up.
+    /// Weighs drafts in turn, until one explains the rows or the time is up.
     fn consider(&mut self, drafts: impl IntoIterator<Item = (Draft, f64)>) {
         for (draft, penalty) in drafts {
-            if self.verdicts.is_empty() || self.pace.carry_on(1.0) {
-                let verdict = self.trial.weigh(draft, self.pace);
-                // Patches can imitate any smooth flow, so those that leave more than noise must halve its misses.
-                let is_patch = verdict.draft.switch.is_some() && verdict.reach == Reach::Nowhere;
-                let halving = self.trial.tariff(1.0, 0.0).cells * 4_f64.ln();
-                if is_patch && self.verdicts.iter().any(|own| own.0.draft.switch.is_none() && own.0.deviance < verdict.deviance + halving) {
-                    continue;
-                }
-                self.verdicts.push((verdict, penalty));
-                let richest = self.verdicts.iter().map(|own| &own.0).min_by(|a, b| a.deviance.total_cmp(&b.deviance));
-                let redundancy = richest.map_or(1.0, |own| own.redundancy);
-                let score = |(own, penalty): &(Verdict, f64)| {
-                    let tariff = self.trial.tariff(redundancy, own.deviance);
-                    own.deviance / redundancy + tariff.numbers(own.numbers) + own.draft.price(&tariff) + penalty
-                };
-                self.verdicts.sort_by(|a, b| score(a).total_cmp(&score(b)));
+            if !self.verdicts.is_empty() && !self.pace.carry_on(1.0) {
+                return;
             }
-            if self.is_explained() {
-                break;
+            let verdict = self.trial.weigh(draft, self.pace);
+            let is_last = verdict.reach > Reach::Nowhere;
+            self.verdicts.push((verdict, penalty));
+            self.rank();
+            if is_last {
+                return;
             }
         }
+    }
+
+    fn rank(&mut self) {
+        let richest = self.verdicts.iter().map(|own| &own.0).min_by(|a, b| a.deviance.total_cmp(&b.deviance));
+        let redundancy = richest.map_or(1.0, |own| own.redundancy);
+        let score = |(own, penalty): &(Verdict, f64)| {
+            let tariff = self.trial.tariff(redundancy, own.deviance);
+            // Patches can imitate any smooth flow, so those that leave more than noise must halve its misses.
+            let halving = tariff.cells * 4_f64.ln() * f64::from(own.draft.switch.is_some() && own.reach == Reach::Nowhere);
+            (own.deviance + halving) / redundancy + tariff.numbers(own.numbers) + own.draft.price(&tariff) + penalty
+        };
+        self.verdicts.sort_by(|a, b| score(a).total_cmp(&score(b)));
+    }
+
+    /// Whether the best explains the rows with so few terms that it cannot be imitating something else.
+    fn is_settled(&self) -> bool {
+        self.is_explained() && self.verdicts[0].0.draft.is_short()
     }
 
     fn is_explained(&self) -> bool {
@@ -76,41 +85,43 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     let evidence = judge.evidence;
     let is_sharp = |draft: &Draft| draft.most_left() < SHARP.max(5.0 * evidence.noise_level());
     let stencil = formulas::by_stencil(evidence, pace);
-    let regression = stencil.as_ref().is_none_or(|draft| !is_sharp(draft)).then(|| formulas::by_regression(evidence, pace));
-    let mut regressions: Vec<Draft> = stencil.into_iter().chain(regression.clone()).collect();
+    let seed = stencil.as_ref().is_none_or(|draft| !is_sharp(draft)).then(|| formulas::by_regression(evidence, pace));
+    let mut regressions: Vec<Draft> = stencil.into_iter().chain(seed.clone()).collect();
     let numbers = regressions.iter_mut().map(|draft| Numbers::of(&draft.coefficients()).values.len()).min().unwrap_or(0);
     let (mut mechanics, plain) = (formulas::by_mechanics(evidence, laws, pace), |draft| (draft, 0.0));
+    let mut switches = may_switch.then_some(|| switching::by_switching(evidence, random, pace));
+    let mut patches = move || switches.take().map_or(Vec::new(), |mut drafts| drafts()).into_iter().map(plain);
     let (nothing, mut finalists, mut findings) = (Findings::default(), Vec::new(), Findings::default());
     let choose = |findings| Choice { trial: Trial::new(evidence, numbers, findings), verdicts: Vec::new(), pace };
     let mut choice = choose(&nothing);
-    // Many formulas agree on a constraint and fail off it, and no data can tell them apart. And a formula that regression
-    // does not come near is likely to be a long one, which Lagrange's equations make of a short energy.
+
+    // Many formulas agree on a constraint and fail off it, and no data can tell them apart. Lagrange's equations hold.
     let is_bound = laws.has_rods(evidence) && !mechanics.is_empty();
-    let is_long = !evidence.is_noisy() && !regressions.iter().any(is_sharp);
-    if is_bound || is_long {
+    if is_bound || !evidence.is_noisy() && !regressions.iter().any(is_sharp) {
         choice.consider(mechanics.drain(..).map(plain));
     }
-    let mut switches = may_switch.then_some(|| switching::by_switching(evidence, random, pace).into_iter().map(plain));
-    // Nor can patches leave nothing of a smooth flow's rows, unless those are noisy.
-    let mut patches = switches.take_if(|_| is_long && !choice.is_explained()).map(|mut drafts| drafts()).into_iter().flatten().peekable();
-    let exact = patches.next_if(|own| is_sharp(&own.0));
-    let exact = exact.map(|own| (choice.trial.weigh(own.0, pace), 0.0)).filter(|own| own.0.reach > Reach::Nowhere);
-    exact.into_iter().for_each(|own| choice.verdicts.insert(0, own));
-    if !choice.is_explained() {
-        if let Some(seed) = regression.filter(|_| !is_bound && evidence.design.moving().len() <= MOST_SEARCHED) {
-            (finalists, findings) = searched(evidence, &seed, pace);
-            regressions.truncate(regressions.len() - usize::from(!finalists.is_empty()));
-        }
-        choice = if evidence.is_noisy() && choice.verdicts.is_empty() { choose(&findings) } else { choice };
+    // Clean rows over a long way leave no doubt of a short draft that fits them, and these drafts come quickly.
+    let is_telling = !evidence.is_noisy() && evidence.path() > LONG_PATH;
+    if is_telling && !choice.is_explained() {
+        choice.consider(regressions.drain(..).map(plain));
+    }
+    if is_telling && !choice.is_explained() {
+        choice.consider(patches());
+    }
+    if let Some(seed) = seed.filter(|_| !is_bound && !choice.is_settled() && evidence.design.moving().len() <= MOST_SEARCHED) {
+        (finalists, findings) = searched(evidence, &seed, pace);
+        choice = if choice.verdicts.is_empty() { choose(&findings) } else { choice };
         choice.consider(finalists.iter().cloned().zip(findings.finalists.iter().map(|own| own.penalty)));
-        choice.consider(mechanics.into_iter().map(plain));
     }
     if !choice.is_explained() {
         let flight = (!evidence.estimated.is_empty()).then(|| formulas::by_flight(evidence, pace));
         choice.consider(flight.into_iter().chain(regressions).map(plain));
     }
-    if !choice.is_explained() {
-        choice.consider(patches.chain(switches.into_iter().flat_map(|mut drafts| drafts())));
+    if !choice.is_settled() {
+        choice.consider(mechanics.into_iter().map(plain));
+    }
+    if !choice.is_settled() {
+        choice.consider(patches());
     }
     let Verdict { draft, reach, has_outliers, saw_all, .. } = choice.verdicts.swap_remove(0).0;
     let model = draft.candidate(evidence);

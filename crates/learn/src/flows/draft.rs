@@ -5,6 +5,8 @@ use saltus_solve::Projection;
 use crate::symbolic::{Coefficients, Sum, Tariff, Term};
 use crate::{Candidate, Design, Equations, Evidence, Mechanics, Pair, Solving, Switching};
 
+const FEW_NUMBERS: usize = 4;
+
 #[derive(Clone, Default)]
 pub struct Draft {
     /// Each state's rate or, `on_grid`, each field's at the first point.
@@ -40,19 +42,19 @@ impl Draft {
 
     /// Of its terms' forms.
     pub fn price(&self, tariff: &Tariff) -> f64 {
-        let mut draft = self.clone();
-        let all = draft.coefficients();
-        let price = |(index, (_, term)): (usize, &(_, &mut Term))| match tariff.form(term) {
-            price if all[..index].iter().any(|other| other.1 == *term) => tariff.repeat(price),
-            price => price,
-        };
-        all.iter().enumerate().map(price).sum()
+        tariff.forms(&self.clone().coefficients().into_iter().map(|own| &*own.1).collect::<Vec<_>>())
     }
 
     /// The sums whose numbers were fitted, each under the name of its state or of its part in mechanics.
     pub fn sums<'a>(&'a self, symbols: &'a [String]) -> impl Iterator<Item = (&'a str, &'a Sum)> {
         let rates = self.rates.iter().zip(symbols).filter(|_| !self.on_grid).filter_map(|(sum, name)| Some((&name[..], sum.as_ref()?)));
         rates.chain(self.machine.iter().flat_map(|own| [("energy", &own.energy), ("friction", &own.friction)]))
+    }
+
+    /// Whether no rate has more than a few numbers.
+    pub fn is_short(&self) -> bool {
+        let numbers = |sum: &Sum| sum.terms.iter().zip(&sum.coefficients).filter(|own| *own.1 != 0.0).map(|own| 1 + own.0.constants.len()).sum::<usize>();
+        self.rates.iter().flatten().all(|sum| numbers(sum) <= FEW_NUMBERS)
     }
 
     /// Whether its rates differ from another's in their numbers alone.

@@ -20,9 +20,11 @@ use crate::{Evidence, Pace, Shooting, Span, Window, usual};
 const MOST_POLISHED: usize = 120;
 /// The numbers that one pass solves for: rows, times states, times unknowns. Without noise, fewer tell as much.
 const WORK: [usize; 2] = [200_000, 600_000];
-const MOST_ROWS: usize = 10_000;
-/// Where there are more rows than that, they come from at least this many places.
-const FEWEST_SPANS: usize = 8;
+const MOST_ROWS: [usize; 2] = [2000, 8000];
+/// That counts on so many steps for each row. A draft that takes more is fitted to fewer windows.
+const STEPS_PER_ROW: f64 = 3.0;
+/// Where there are more rows than that, they come from at least so many places.
+const FEWEST_SPANS: [usize; 2] = [40, 8];
 /// The first windows, without noise and with it: as long as the states take to move by so many deviations.
 const REACH: [f64; 2] = [1.0, 5.0];
 const FEWEST_ROWS: usize = 12;
@@ -38,6 +40,8 @@ const LOUDEST: f64 = 2.0;
 const FEWEST_INDEPENDENT: f64 = 100.0;
 /// Where slight breaks or a guard's error may spoil windows, this share of them is excused.
 const MOST_MISSED: f64 = 0.08;
+/// Without noise, a window is not spoiled by less than this many times the resolution.
+const SLIGHT: f64 = 100.0;
 /// The degrees of freedom of the noise there (Lange, Little and Taylor, 1989).
 const TAILS: f64 = 4.0;
 /// Normal noise is never so many deviations out.
@@ -115,12 +119,12 @@ impl<'a> Trial<'a> {
         evidence.design.scaling.mean.iter_mut().zip(grows).filter(|own| own.1).for_each(|own| *own.0 = 0.0);
 
         let unknowns = numbers.min(MOST_POLISHED) + free.len() + 1;
-        let most = (WORK[usize::from(is_noisy)] / unknowns / evidence.runs.width()).clamp(4 * FEWEST_ROWS, MOST_ROWS);
+        let most = (WORK[usize::from(is_noisy)] / unknowns / evidence.runs.width()).clamp(4 * FEWEST_ROWS, MOST_ROWS[usize::from(is_noisy)]);
         let spans = evidence.inner(&evidence.split.joined());
         let rows: usize = spans.iter().map(|span| span.rows.len()).sum();
         let every = ((evidence.stride / ROWS_PER_DEVIATION) as usize).min(rows / most + 1);
         let every = if evidence.design.inputs == 0 { every.max(1) } else { 1 };
-        let (room, longest) = (most * every, (most / FEWEST_SPANS).max(FEWEST_ROWS) * every);
+        let (room, longest) = (most * every, (most / FEWEST_SPANS[usize::from(is_noisy)]).max(FEWEST_ROWS) * every);
         let spans = if rows > room { Span::thinned(Span::parts(&spans, longest, usize::MAX), room) } else { spans };
         Trial { evidence, spans, every, free, noise, saw_all: rows <= most, path }
     }
@@ -168,27 +172,40 @@ impl<'a> Trial<'a> {
 
     /// Fits `count` factors and the starts, on windows of some length.
     fn climb(&self, shooting: &mut Shooting, count: usize, length: usize, may_be_spoiled: bool) -> Rung {
-        let (free, mut is_usual) = (&self.free, Vec::new());
-        if !free.is_empty() && !self.spans.iter().all(|span| self.path.contains_key(&span.rows.start)) {
-            shooting.estimate_starts(free, (length / GROWTH).max(FEWEST_ROWS / 3));
+        let (free, stride) = (&self.free, (shooting.steps_per_row() / STEPS_PER_ROW) as usize);
+        let stride = stride.min(shooting.records().len() / GROWTH).max(1);
+        let mut all = (stride > 1).then(|| shooting.retain(&(0..shooting.records().len()).map(|k| k % stride == 0).collect::<Vec<_>>()));
+        let is_guided = self.spans.iter().all(|span| self.path.contains_key(&span.rows.start));
+        let start = |shooting: &mut Shooting| {
+            if !free.is_empty() && !is_guided {
+                shooting.estimate_starts(free, (length / GROWTH).max(FEWEST_ROWS / 3));
+            }
+        };
+        start(shooting);
+        if !free.is_empty() && !is_guided {
             shooting.descend(count, free, length.div_ceil(3).max(FEWEST_ROWS / 3), 2);
         }
         shooting.descend(count, free, usize::MAX, 8);
         if may_be_spoiled {
-            is_usual = usual(&shooting.mean_squares());
-            let all = shooting.retain(&is_usual);
+            let is_usual = usual(&shooting.mean_squares());
+            all = all.or(Some(shooting.retain(&is_usual)));
             shooting.descend(count, free, usize::MAX, 8);
+        }
+        if let Some(all) = all {
             shooting.exchange(all);
+            if stride > 1 {
+ start(shooting);
+ }
             shooting.descend(0, free, usize::MAX, 2);
         }
-        self.assess(shooting, length, is_usual)
+        self.assess(shooting, length, may_be_spoiled)
     }
 
-    fn assess(&self, shooting: &mut Shooting, length: usize, mut is_usual: Vec<bool>) -> Rung {
+    fn assess(&self, shooting: &mut Shooting, length: usize, may_be_spoiled: bool) -> Rung {
         let (mut residuals, squares, evidence) = (self.residuals(shooting), shooting.mean_squares(), &self.evidence);
-        let (tails, limit) = ((!is_usual.is_empty()).then_some(TAILS), (3.0 * median(squares.clone())).max(1e-10));
+        let (tails, limit) = (may_be_spoiled.then_some(TAILS), (3.0 * median(squares.clone())).max(if evidence.is_noisy() { 0.0 } else { SLIGHT.powi(2) }));
         let missed = squares.iter().filter(|&&own| tails.is_some() && own > limit).count() as f64 / squares.len() as f64;
-        is_usual.resize(squares.len(), true);
+        let is_usual = if may_be_spoiled { usual(&squares) } else { vec![true; squares.len()] };
         let (mut noise, mut deviance, mut series, mut misses, mut loudness) = (self.noise.clone(), 0.0, vec![], vec![], 0.0);
         let mut worst = 0.0_f64;
         let (shares, measured) = (evidence.noise_shares(), residuals.len() as f64);

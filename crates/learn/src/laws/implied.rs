@@ -18,10 +18,17 @@ const RUNS: usize = 100;
 const SCATTER: f64 = 0.2;
 
 impl Laws {
+    /// Whether a flow of formulas may show more than the data has. Many clean runs have shown all that its own would.
+    pub fn may_improve(&self, evidence: &Evidence<'_>, explains_all: bool) -> bool {
+        match evidence.is_cut {
+            true => explains_all && self.found.is_empty(),
+            false => evidence.is_noisy() || !explains_all || evidence.runs.len() < MANY_RUNS,
+        }
+    }
+
     /// Takes the flow's laws in place of these, unless they are fewer or longer.
     pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) {
-        // Many clean runs have shown all that the flow's own would.
-        if !evidence.is_noisy() && !evidence.is_cut && explains_all && evidence.runs.len() >= MANY_RUNS || self.doubts.contains(&Doubt::NoCourse) {
+        if self.doubts.contains(&Doubt::NoCourse) {
             return;
         }
         let mut implied = self.of_flow(evidence, flow, explains_all, pace);

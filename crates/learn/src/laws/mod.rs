@@ -223,6 +223,7 @@ impl<'a> Finder<'a> {
         let form = Form::Formula(text.clone());
         let inspection = self.inspector.inspect(&form, &[]);
         let verdict = self.inspector.formula_verdict(&formula.sum, &inspection, claim);
+        if std::env::var("TRACE").is_ok() { eprintln!("law {verdict:?} {:.40} {:.3} {:.4?} {:.4?}", text, claim.tolerance, inspection.training, inspection.held_out); }
         match verdict {
             Verdict::Fails => self.turn_down(&inspection),
             Verdict::Holds => _ = self.add(form, Vec::new(), Some(formula), &inspection, true),

@@ -4,7 +4,7 @@ use saltus_engine::{Batch, Program};
 use saltus_graph::{Function, Shape, Var, formula, forward};
 
 use super::forms::Form;
-use crate::symbolic::{Sum, Tariff};
+use crate::symbolic::{Sum, Tariff, Term};
 
 /// Coefficients are tried as equal if their logarithms are as near as this.
 const NEARLY_EQUAL: f64 = 0.2;
@@ -21,17 +21,16 @@ pub struct Skeleton<'a> {
     pub constants: Vec<f64>,
 }
 
-/// A form with its coefficient.
+/// A coefficient, with the terms that it multiplies.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub form: usize,
     pub value: f64,
-    /// Each hole that it is added to or, if it is negated there, taken from.
-    pub holes: Vec<(usize, bool)>,
+    /// For each its hole, its form, and whether it is negated.
+    pub uses: Vec<(usize, usize, bool)>,
 }
 
 /// What tells a flow from those that differ in more than their numbers.
-pub type Structure = Vec<(Vec<(usize, bool)>, String)>;
+pub type Structure = Vec<Vec<(usize, String, bool)>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Flow {
@@ -74,19 +73,20 @@ impl Flow {
         for (hole, form, value) in terms {
             let index = flow.forms.iter().position(|own| own.term == form.term).unwrap_or(flow.forms.len());
             flow.forms.extend((index == flow.forms.len()).then(|| form.clone()));
-            flow.entries.push(Entry { form: index, value, holes: vec![(hole, false)] });
+            flow.entries.push(Entry { value, uses: vec![(hole, index, false)] });
         }
         flow
     }
 
     pub fn terms(&self) -> impl Iterator<Item = (usize, &Form, f64)> + Clone {
-        self.entries.iter().flat_map(move |Entry { form, value, holes }| {
-            holes.iter().map(move |&(hole, is_negated)| (hole, &self.forms[*form], if is_negated { -value } else { *value }))
+        self.entries.iter().flat_map(move |Entry { value, uses }| {
+            uses.iter().map(move |&(hole, form, is_negated)| (hole, &self.forms[form], if is_negated { -value } else { *value }))
         })
     }
 
     pub fn structure(&self) -> Structure {
-        let mut all: Structure = self.entries.iter().map(|own| (own.holes.clone(), self.forms[own.form].term.pattern.clone())).collect();
+        let named = |&(hole, form, is_negated): &(usize, usize, bool)| (hole, self.forms[form].term.pattern.clone(), is_negated);
+        let mut all: Structure = self.entries.iter().map(|own| own.uses.iter().map(named).collect()).collect();
         all.sort();
         all
     }
@@ -94,7 +94,8 @@ impl Flow {
     /// The flows in which a term that two rates have, at about one size, has one coefficient, as it does where an amount
     /// passes from one state to another. The last has all such ties.
     pub fn tied(&self) -> Vec<Flow> {
-        let are_twins = |a: &Entry, b: &Entry| a.form == b.form && (a.value / b.value).abs().ln().abs() < NEARLY_EQUAL;
+        let term = |entry: &Entry| &self.forms[entry.uses[0].1].term;
+        let are_twins = |a: &Entry, b: &Entry| term(a).is_kin(term(b)) && (a.value / b.value).abs().ln().abs() < NEARLY_EQUAL;
         let twins = |flow: &Flow| {
             let pairs = (0..flow.entries.len()).flat_map(|later| (0..later).map(move |first| [first, later]));
             pairs.filter(|&[a, b]| are_twins(&flow.entries[a], &flow.entries[b])).collect::<Vec<_>>()
@@ -103,7 +104,7 @@ impl Flow {
             let mut flow = flow.clone();
             let (other, own) = (flow.entries.remove(later), &mut flow.entries[first]);
             let differs = other.value * own.value < 0.0;
-            own.holes.extend(other.holes.into_iter().map(|(hole, is_negated)| (hole, is_negated != differs)));
+            own.uses.extend(other.uses.into_iter().map(|(hole, form, is_negated)| (hole, form, is_negated != differs)));
             flow
         };
         let all = std::iter::successors(Some(self.clone()), |flow| Some(tie(flow, *twins(flow).first()?))).skip(1).last();
@@ -112,11 +113,8 @@ impl Flow {
 
     /// Without its numbers.
     pub fn price(&self, tariff: &Tariff) -> f64 {
-        let of_form = |form: &Form| {
-            let (price, uses) = (tariff.form(&form.term), self.terms().filter(|own| std::ptr::eq(own.1, form)).count());
-            price + (uses - 1) as f64 * tariff.repeat(price)
-        };
-        self.forms.iter().map(of_form).sum()
+        let terms: Vec<&Term> = self.terms().map(|own| &own.1.term).collect();
+        tariff.forms(&terms)
     }
 
     /// What fills a hole, the simplest terms first.
@@ -146,8 +144,8 @@ impl Slopes {
             };
             let (values, mut sums): (Vec<Var<'_>>, _) = (flow.forms.iter().map(value).collect(), nudges.to_vec());
             for (entry, &coefficient) in flow.entries.iter().zip(coefficients) {
-                for &(hole, is_negated) in &entry.holes {
-                    let term = coefficient * values[entry.form];
+                for &(hole, form, is_negated) in &entry.uses {
+                    let term = coefficient * values[form];
                     sums[hole] = if is_negated { sums[hole] - term } else { sums[hole] + term };
                 }
             }

@@ -238,7 +238,7 @@ impl<'a> Search<'a> {
             *tries += usize::from(is_open);
             is_open
         });
-        let new: Vec<Fit> = flows.into_par_iter().with_max_len(1).filter_map(|(flow, promise)| { let r = self.refit(flow.clone(), path.to_vec()); if std::env::var("TRACE").is_ok_and(|t| t == "3") { eprintln!("  try {promise:.0} -> {:?} {:?}", r.as_ref().map(|f| (self.deviance(f) + self.price(f)).round()), flow.structure().iter().map(|s| format!("{}:{}", s.0[0].0, s.1)).collect::<Vec<_>>()); } r }).collect();
+        let new: Vec<Fit> = flows.into_par_iter().with_max_len(1).filter_map(|(flow, promise)| { let r = self.refit(flow.clone(), path.to_vec()); if std::env::var("TRACE").is_ok_and(|t| t == "3") { eprintln!("  try {promise:.0} -> {:?} {:?}", r.as_ref().map(|f| (self.deviance(f) + self.price(f)).round()), flow.structure().iter().map(|s| format!("{}:{}", s[0].0, s[0].1)).collect::<Vec<_>>()); } r }).collect();
         let mut fits: Vec<Fit> = self.fits.drain(..).map(|own| own.1).collect();
         let richest = |fits: &[Fit]| fits.iter().map(|fit| self.deviance(fit)).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
         let (before, known) = (richest(&fits), fits.len());

@@ -30,6 +30,8 @@ struct Columns<'f> {
     /// The distinct forms, and the index of each by its pattern and its constants' bits.
     forms: Vec<&'f Form>,
     terms: HashMap<(&'f str, Vec<u64>), usize>,
+    /// The first term of each kin.
+    families: HashMap<&'f str, usize>,
     offers: Vec<Offer>,
     /// The column of each hole and term, and the latest of each hole and pattern.
     indices: HashMap<[usize; 2], usize>,
@@ -44,10 +46,11 @@ impl<'f> Columns<'f> {
         let index = *self.indices.entry([hole, term]).or_insert(self.offers.len());
         if index == self.offers.len() {
             let (own, before) = (tariff.form(&form.term), self.latest.insert((hole, &form.term.pattern), index));
-            let price = [own + tariff.number() * form.reaches.len() as f64, tariff.repeat(own)].map(|own| own + tariff.number());
+            let price = [own + tariff.number() * form.reaches.len() as f64, tariff.repeat(&form.term)].map(|own| own + tariff.number());
             let class = usize::from(form.degree().is_none()) + usize::from(!form.reaches.is_empty());
+            let family = if form.reaches.is_empty() { *self.families.entry(form.term.split().1).or_insert(term) } else { term };
             let kind = before.map_or(index, |before| self.offers[before].kind);
-            self.offers.push(Offer { kind, term, class, hole, neighbour: before, price });
+            self.offers.push(Offer { kind, term, family, class, hole, neighbour: before, price });
         }
         index
     }

@@ -27,12 +27,14 @@ pub struct Offer {
     pub kind: usize,
     /// Those of one term differ only in their holes.
     pub term: usize,
+    /// Those of one family have terms that are kin.
+    pub family: usize,
     /// Zero for a monomial, one with a function, and two with constants inside.
     pub class: usize,
     pub hole: usize,
     /// The column of its kind that has the constants before its own.
     pub neighbour: Option<usize>,
-    /// In a subset that lacks its term, and in one that has it.
+    /// In a subset that lacks its family, and in one that has it.
     pub price: [f64; 2],
 }
 
@@ -92,7 +94,7 @@ impl<'a> Beam<'a> {
 
     fn subset(&self, mut columns: Vec<usize>, squares: f64, hope: f64) -> Subset {
         columns.sort_unstable();
-        let is_repeat = |k: usize| columns[..k].iter().any(|&other| self.offers[other].term == self.offers[columns[k]].term);
+        let is_repeat = |k: usize| columns[..k].iter().any(|&other| self.offers[other].family == self.offers[columns[k]].family);
         let price = (0..columns.len()).map(|k| self.offers[columns[k]].price[usize::from(is_repeat(k))]).sum();
         let [squares, hope] = [squares, hope].map(|own| own.max(0.0) + self.regression.rest);
         Subset { columns, squares, hope, price, coefficients: None }
@@ -149,7 +151,7 @@ impl<'a> Beam<'a> {
                 continue;
             }
             let (offer, best) = (&self.offers[column], &mut best[class]);
-            let is_repeat = columns.iter().any(|&own| self.offers[own].term == offer.term);
+            let is_repeat = columns.iter().any(|&own| self.offers[own].family == offer.family);
             let left = left * (offer.price[usize::from(is_repeat)] / self.scale.independent).exp();
             let twin = best.iter().position(|own| self.offers[own.1].kind == offer.kind);
             if twin.is_none_or(|twin| left < best[twin].0) {

@@ -64,8 +64,14 @@ impl Tariff {
         self.number() + self.form(&Term::state(0))
     }
 
-    /// Of naming a term again that another rate has: one toss says so, and one says which.
-    pub fn repeat(&self, form: f64) -> f64 {
-        form.min(4.0 * LN_2)
+    /// Of all the terms of a flow.
+    pub fn forms(&self, terms: &[&Term]) -> f64 {
+        let own = |(k, term): (usize, &&Term)| if terms[..k].iter().any(|other| other.is_kin(term)) { self.repeat(term) } else { self.form(term) };
+        terms.iter().enumerate().map(own).sum()
+    }
+
+    /// Of a term whose kin another rate has: one toss says so, one says which, and then comes any numerator.
+    pub fn repeat(&self, term: &Term) -> f64 {
+        self.form(term).min(4.0 * LN_2 + self.form(&Term::new(term.split().0)))
     }
 }

@@ -27,7 +27,7 @@ impl Numbers {
     pub fn of(own: &Coefficients<'_>) -> Self {
         let (mut values, mut places) = (Vec::new(), Vec::<Vec<usize>>::new());
         for (index, (coefficient, term)) in own.iter().enumerate() {
-            let twin = own[..index].iter().position(|other| other.0.abs() == coefficient.abs() && other.1 == *term);
+            let twin = own[..index].iter().position(|other| other.0.abs() == coefficient.abs() && other.1.is_kin(term));
             places.push(vec![twin.map_or(values.len(), |twin| places[twin][0])]);
             values.extend(twin.is_none().then_some(**coefficient));
         }

@@ -48,6 +48,16 @@ impl Term {
         Term::new(parts.fold(first, |text, part| text + &constant(usize::from(part.as_bytes()[0] - b'0')) + &part[1..]))
     }
 
+    /// The numerator and the long divisor of a term such as a central force's component, or else nothing and all of it.
+    pub fn split(&self) -> (&str, &str) {
+        self.pattern.split_once(" / (").filter(|_| self.constants.is_empty()).unwrap_or(("", &self.pattern))
+    }
+
+    /// Whether it is the other, but for such a numerator.
+    pub fn is_kin(&self, other: &Term) -> bool {
+        self.split().1 == other.split().1 && self.constants == other.constants
+    }
+
     pub fn is_linear(&self) -> bool {
         !self.pattern.contains(|c: char| "*^/".contains(c) || c.is_alphabetic() && c != 'e')
     }

@@ -36,6 +36,12 @@ struct Reading<'a> {
     formulas: Option<Outcome>,
 }
 
+impl Reading<'_> {
+    fn explained(&self) -> Option<&Outcome> {
+        self.formulas.as_ref().filter(|own| own.explains_all())
+    }
+}
+
 impl Fitting<'_> {
     /// The runs are read as smooth, as smooth while they move, or as pieces between events. The first reading that
     /// formulas explain stands. Only if none does are networks trained.
@@ -52,13 +58,24 @@ impl Fitting<'_> {
         let (mut unread, mut smooth) = (Some(&mut data), None);
         if let Some(data) = unread.take_if(|_| may_be_smooth) {
             match self.read(data, split)? {
-                own if own.formulas.as_ref().is_some_and(|own| own.explains_all() && !(has_breaks && own.has_outliers)) => return self.whole(own, breaks, Vec::new()),
+                own if own.explained().is_some_and(|own| !(has_breaks && own.has_outliers)) => return self.whole(own, breaks, Vec::new()),
                 own => smooth = Some(own),
             }
         }
-        let (pieces, unexplained) = match self.in_pieces(&spare, if rests { &moving } else { split }, breaks)? {
-            Ok(fit) => (Some(fit), Vec::new()),
-            Err(unexplained) => (None, unexplained),
+        let (mut pieces, uncut) = (has_breaks.then(|| spare.clone()), if rests { &moving } else { split });
+        let parts = pieces.as_mut().map(|pieces| cut(pieces, uncut, breaks).without_faint(pieces));
+        let cut_up = pieces.as_mut().zip(parts.as_ref()).map(|(pieces, parts)| self.read_pieces(pieces, [parts, uncut], breaks));
+        let cut_up = cut_up.transpose()?.flatten();
+        // Where the breaks are fast passages of a smooth flow, the pieces lack the rows that show it best.
+        if cut_up.as_ref().is_some_and(|own| own.formulas.is_some() && own.explained().is_none()) {
+            smooth = unread.take().map(|data| self.read(data, split)).transpose()?.or(smooth);
+            if let Some(own) = smooth.take_if(|own| own.explained().is_some()) {
+                return self.whole(own, breaks, Vec::new());
+            }
+        }
+        let (pieces, unexplained) = match cut_up.map(|own| self.in_pieces(own, &spare, uncut, breaks)).transpose()? {
+            Some(Ok(fit)) => (Some(fit), Vec::new()),
+            other => (None, other.and_then(|own| own.err()).unwrap_or_default()),
         };
         let first = match pieces {
             None if rests => Some(self.read(&mut spare, &moving).and_then(|own| self.whole(own, breaks, unexplained.clone()))?),
@@ -111,7 +128,7 @@ impl Fitting<'_> {
         let mut laws = laws.complete(evidence, &quest, true, &mut self.random, pace.part(0.0, 0.5));
         let end = if evidence.is_cut { 0.7 } else { 0.9 };
         let outcome = find_flow(judge, formulas, &laws, &options.wishes(), &mut self.random, pace.part(0.4, end));
-        if outcome.draft.is_some() && (!evidence.is_cut || outcome.explains_all() && laws.found.is_empty()) && self.are_laws_free(evidence) {
+        if outcome.draft.is_some() && laws.may_improve(evidence, outcome.explains_all()) && self.are_laws_free(evidence) {
             laws.improve(evidence, &outcome.model, outcome.explains_all(), pace.part(0.9, 0.95));
         }
         (outcome, laws)
@@ -136,23 +153,22 @@ impl Fitting<'_> {
         Ok(fit)
     }
 
-    /// The fit of the smooth pieces, and of the events between them. If the runs should not be cut, what they showed.
-    fn in_pieces(&mut self, data: &Runs, whole: &Split, breaks: &[Break]) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
-        let notable = breaks.iter().filter(|at| at.is_notable).count();
-        if notable == 0 {
-            return Ok(Err(Vec::new()));
-        }
-        let (mut pieces, options) = (data.clone(), self.given.options);
-        let split = cut(&mut pieces, whole, breaks).without_faint(&pieces);
-        let surveyed = (split.intervals() >= FEWEST_INTERVALS)
-            .then(|| structure::survey(&mut pieces, &split, &self.given, breaks));
-        let Some(Ok((completion, evidence))) = surveyed else { return Ok(Err(Vec::new())) };
+    /// Unless the breaks are no events. The splits are of the pieces, and of the runs before they were cut.
+    fn read_pieces<'d>(&mut self, pieces: &'d mut Runs, [split, uncut]: [&'d Split; 2], breaks: &[Break]) -> Result<Option<Reading<'d>>> {
+        let surveyed = (split.intervals() >= FEWEST_INTERVALS).then(|| structure::survey(pieces, split, &self.given, breaks));
+        let Some(Ok((completion, evidence))) = surveyed else { return Ok(None) };
         // Where whole states turn without jumping, it is the flow that switches.
-        if evidence.estimated.is_empty() && 5 * breaks.iter().filter(|at| at.is_jump).count() < notable {
-            return Ok(Err(Vec::new()));
+        let count = |is: fn(&&Break) -> bool| breaks.iter().filter(is).count();
+        if evidence.estimated.is_empty() && 5 * count(|at| at.is_jump) < count(|at| at.is_notable) {
+            return Ok(None);
         }
-        let uncut = evidence.is_cut.then_some(whole);
-        let Reading { completion, evidence, laws, formulas } = self.formulas_of(completion, evidence, uncut)?;
+        let uncut = evidence.is_cut.then_some(uncut);
+        self.formulas_of(completion, evidence, uncut).map(Some)
+    }
+
+    /// The fit of the smooth pieces, and of the events between them. If the runs should not be cut, what they showed.
+    fn in_pieces(&mut self, reading: Reading<'_>, data: &Runs, whole: &Split, breaks: &[Break]) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
+        let (Reading { completion, evidence, laws, formulas }, options) = (reading, self.given.options);
         let (judge, pace) = (Judge::new(&evidence), self.watch.pace().part(0.7, 0.95));
         let (flow, mut laws) = self.flow_and_laws(&judge, formulas, laws);
         let is_writable = completion.inputs.is_empty()
