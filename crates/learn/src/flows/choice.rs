@@ -30,7 +30,7 @@ impl Choice<'_> {
                 return;
             }
             let verdict = self.trial.weigh(draft, self.pace);
-            let is_last = verdict.reach > Reach::Nowhere;
+            let is_last = verdict.is_enough();
             self.verdicts.push((verdict, penalty));
             self.rank();
             if is_last {
@@ -45,7 +45,7 @@ impl Choice<'_> {
         let score = |(own, penalty): &(Verdict, f64)| {
             let tariff = self.trial.tariff(redundancy, own.deviance);
             // Patches can imitate any smooth flow, so those that leave more than noise must halve its misses.
-            let halving = tariff.cells * 4_f64.ln() * f64::from(own.draft.switch.is_some() && own.reach == Reach::Nowhere);
+            let halving = tariff.cells * 4_f64.ln() * f64::from(own.draft.switch.is_some() && !own.is_enough());
             (own.deviance + halving) / redundancy + tariff.numbers(own.numbers) + own.draft.price(&tariff) + penalty
         };
         self.verdicts.sort_by(|a, b| score(a).total_cmp(&score(b)));
@@ -53,7 +53,7 @@ impl Choice<'_> {
 
     /// Whether the best explains the rows with so few terms that it cannot be imitating something else.
     fn is_settled(&self) -> bool {
-        self.is_explained() && self.verdicts[0].0.draft.is_short()
+        self.verdicts.first().is_some_and(|(best, _)| best.draft.is_short() && best.is_enough())
     }
 
     fn is_explained(&self) -> bool {
@@ -90,7 +90,9 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     let numbers = regressions.iter_mut().map(|draft| Numbers::of(&draft.coefficients()).values.len()).min().unwrap_or(0);
     let (mut mechanics, plain) = (formulas::by_mechanics(evidence, laws, pace), |draft| (draft, 0.0));
     let mut switches = may_switch.then_some(|| switching::by_switching(evidence, random, pace));
-    let mut patches = move || switches.take().map_or(Vec::new(), |mut drafts| drafts()).into_iter().map(plain);
+    // Without noise, modes that need long formulas are patches of something smooth.
+    let is_mode = |draft: &Draft| evidence.is_noisy() || draft.is_short();
+    let mut patches = move || switches.take().map_or(Vec::new(), |mut drafts| drafts()).into_iter().filter(is_mode).map(plain);
     let (nothing, mut finalists, mut findings) = (Findings::default(), Vec::new(), Findings::default());
     let choose = |findings| Choice { trial: Trial::new(evidence, numbers, findings), verdicts: Vec::new(), pace };
     let mut choice = choose(&nothing);
@@ -103,7 +105,7 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     // Clean rows over a long way leave no doubt of a short draft that fits them, and these drafts come quickly.
     let is_telling = !evidence.is_noisy() && evidence.path() > LONG_PATH;
     if is_telling && !choice.is_explained() {
-        choice.consider(regressions.drain(..).map(plain));
+        choice.consider(regressions.drain(..).chain(mechanics.drain(..)).map(plain));
     }
     if is_telling && !choice.is_explained() {
         choice.consider(patches());

@@ -54,7 +54,7 @@ impl Draft {
     /// Whether no rate has more than a few numbers.
     pub fn is_short(&self) -> bool {
         let numbers = |sum: &Sum| sum.terms.iter().zip(&sum.coefficients).filter(|own| *own.1 != 0.0).map(|own| 1 + own.0.constants.len()).sum::<usize>();
-        self.rates.iter().flatten().all(|sum| numbers(sum) <= FEW_NUMBERS)
+        self.rates.iter().flatten().all(|sum| numbers(sum) <= FEW_NUMBERS) && self.switch.iter().all(|own| own.above.is_short() && own.below.is_short())
     }
 
     /// Whether its rates differ from another's in their numbers alone.

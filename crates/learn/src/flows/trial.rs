@@ -53,6 +53,8 @@ const DETERMINED: f64 = 0.1;
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Reach {
     Nowhere,
+    /// In long windows they leave little more than noise, though that little has a course.
+    Nearly,
     /// They leave only noise in windows, and go astray in longer ones.
     Briefly,
     /// They leave only noise in whole runs, but so would quite other numbers, from other starts.
@@ -72,6 +74,13 @@ pub struct Verdict {
     pub has_outliers: bool,
     /// Whether every row had a part.
     pub saw_all: bool,
+}
+
+impl Verdict {
+    /// Whether no other draft could have much more evidence. Real rods and hinges are never quite rigid.
+    pub fn is_enough(&self) -> bool {
+        self.reach > Reach::Nearly || self.reach == Reach::Nearly && self.draft.machine.is_some()
+    }
 }
 
 pub struct Trial<'a> {
@@ -100,6 +109,8 @@ struct Rung {
     /// Of the usual windows, in deviations of the states.
     miss: f64,
     is_noise: bool,
+    /// Whether they are no larger than noise, whatever else they are.
+    is_quiet: bool,
     /// The greatest miss, in the noise's deviations.
     worst: f64,
 }
@@ -228,10 +239,11 @@ impl<'a> Trial<'a> {
         // Noise forgets itself before the states have moved. What is left of a wrong flow does not.
         let forgets = redundancy < (cells / FEWEST_INDEPENDENT).clamp(2.0, (evidence.stride / self.every as f64).max(2.0));
         let miss = (misses.iter().sum::<f64>() / cells).sqrt();
-        let is_quiet = evidence.stride > COARSE || loudness < LOUDEST.powi(2) * redundancy;
-        let is_noise = miss < evidence.resolution() || evidence.is_noisy() && forgets && is_quiet;
+        let is_seen = evidence.stride > COARSE || loudness < LOUDEST.powi(2) * redundancy;
+        let is_noise = miss < evidence.resolution() || evidence.is_noisy() && forgets && is_seen;
+        let is_quiet = evidence.is_noisy() && loudness < LOUDEST.powi(2) && missed <= MOST_MISSED;
         let (windows, factors) = (shooting.windows(), shooting.parameters.clone());
-        Rung { length, windows, factors, is_usual, deviance, redundancy, noise, miss, worst, is_noise: is_noise && missed <= MOST_MISSED }
+        Rung { length, windows, factors, is_usual, deviance, redundancy, noise, miss, worst, is_quiet, is_noise: is_noise && missed <= MOST_MISSED }
     }
 
     /// By how many deviations the errors of `count` numbers move the solutions, if the starts stay.
@@ -309,6 +321,7 @@ impl<'a> Trial<'a> {
             is_whole = median(shooting.mean_squares()) * self.noise.iter().flatten().map(|own| own.constant.powi(2)).sum::<f64>() < evidence.resolution();
         }
         let reach = match (rung.is_noise, is_whole) {
+            (false, _) if rung.is_quiet && rung.length > self.first_length() => Reach::Nearly,
             (false, _) => Reach::Nowhere,
             (true, false) => Reach::Briefly,
             (true, true) if count > 0 && Self::looseness(&normals, count, &rung) > DETERMINED => Reach::Loosely,

@@ -73,10 +73,13 @@ impl Finder<'_> {
         self.try_rods(&library, EXACT);
         // Within the noise, an arc of a circle is as much an arc of many ellipses.
         if evidence.is_noisy() && !evidence.pairs.is_empty() {
-            let circles = library.circles().into_iter().map(|terms| Family { terms, is_plain: true });
-            let pixel = evidence.as_measured().noise_shares().into_iter().fold(0.0, f64::max);
-            let rigid = Limits { tolerance: rigid_tolerance(evidence).max((SLACK * pixel).min(LOOSEST)), ..any };
-            self.search(&probe, &mut shelved(circles.collect()), rigid, pace.part(0.1, 0.1));
+            let circles = || shelved(library.circles().into_iter().map(|terms| Family { terms, is_plain: true }).collect());
+            self.search(&probe, &mut circles(), Limits { tolerance: rigid_tolerance(evidence), ..any }, pace.part(0.1, 0.1));
+            if !evidence.estimated.is_empty() {
+                let pixel = evidence.as_measured().noise_shares().into_iter().fold(0.0, f64::max);
+                let loose = Limits { tolerance: (SLACK * pixel).min(LOOSEST), ..any };
+                self.search(&Probe::new(&self.inspector, false), &mut circles(), loose, pace.part(0.1, 0.1));
+            }
             self.add_rates_of_rods();
         }
         self.search(&probe, &mut all[1..plain], any, pace.part(0.1, 0.2));

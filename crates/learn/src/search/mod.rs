@@ -19,6 +19,8 @@ mod sample;
 mod screen;
 mod subsets;
 mod tangent;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

@@ -4,6 +4,7 @@ mod card;
 mod command;
 mod common;
 mod control;
+mod discovery;
 mod events;
 mod export;
 mod grey_box;
