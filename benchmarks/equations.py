@@ -84,7 +84,9 @@ def by_sindy(times: Array, runs: Array) -> list[Flow]:
     library = pysindy.WeakPDELibrary(function_library=terms, spatiotemporal_grid=times, K=200).fit(list(runs))
     integrals = np.concatenate([np.asarray(own) for own in library.transform(list(runs))])
     changes = np.concatenate([library.convert_u_dot_integral(run) for run in runs])
-    fits = [pysindy.STLSQ(threshold, alpha=1e-5).fit(integrals, changes).coef_ for threshold in np.logspace(-4, 0.5, 19)]
+    fits = [
+        pysindy.STLSQ(threshold, alpha=1e-5).fit(integrals, changes).coef_ for threshold in np.logspace(-4, 0.5, 19)
+    ]
     return [lambda points, own=own: np.asarray(terms.transform(points)) @ own.T for own in fits]
 
 
@@ -119,7 +121,10 @@ def main() -> None:
         for tool, own in results.items():
             began = time.perf_counter()
             flows = TOOLS[tool](times, runs)
-            seconds, found = time.perf_counter() - began, [coefficients(flow, np.abs(clean).max((0, 1))) for flow in flows]
+            seconds, found = (
+                time.perf_counter() - began,
+                [coefficients(flow, np.abs(clean).max((0, 1))) for flow in flows],
+            )
             errors = [np.linalg.norm(own - truth) / np.linalg.norm(truth) for own in found if own is not None]
             own.append((min(errors, default=np.inf), seconds))
         print_row(name, *(f"{own[-1][0]:.1e}, {own[-1][1]:.1f}" for own in results.values()))

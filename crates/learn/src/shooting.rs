@@ -134,15 +134,23 @@ impl Shooting {
     }
 
     pub fn steps_per_row(&mut self) -> f64 {
-        let steps = self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.solution.steps).expect(ON_PROCESSOR);
-        steps.iter().sum::<usize>() as f64 / self.records().iter().map(|record| record.times.len()).sum::<usize>() as f64
+        let steps =
+            self.problem.along(&self.guess.shots, usize::MAX, |_, _, curve| curve.solution.steps).expect(ON_PROCESSOR);
+        steps.iter().sum::<usize>() as f64
+            / self.records().iter().map(|record| record.times.len()).sum::<usize>() as f64
     }
 
     /// Of each window's misses, in the noise's deviations.
     pub fn mean_squares(&mut self) -> Vec<f64> {
         let square = |this: &Problem<'_>, shot: &Shot, curve| {
-            let cells = this.columns.iter().enumerate().flat_map(|(k, own)| this.cells(shot, &curve, k, usize::MAX).map(move |cell| (own, cell)));
-            let miss = |(own, cell): (&Column, Cell)| own.noise.miss(&cell).abs().min(own.worst) / own.noise.deviation(cell.measured);
+            let cells = this
+                .columns
+                .iter()
+                .enumerate()
+                .flat_map(|(k, own)| this.cells(shot, &curve, k, usize::MAX).map(move |cell| (own, cell)));
+            let miss = |(own, cell): (&Column, Cell)| {
+                own.noise.miss(&cell).abs().min(own.worst) / own.noise.deviation(cell.measured)
+            };
             let misses: Vec<f64> = cells.map(miss).collect();
             dot(&misses, &misses) / misses.len() as f64
         };

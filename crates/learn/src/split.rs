@@ -101,7 +101,8 @@ impl Split {
         spans.sort_by_key(|span| span.rows.start);
         spans.dedup_by(|next, last| {
             let between = last.rows.end - 1..next.rows.start + 1;
-            let meet = next.run == last.run && (between.len() == 1 || self.tested.iter().any(|own| own.rows == between));
+            let meet =
+                next.run == last.run && (between.len() == 1 || self.tested.iter().any(|own| own.rows == between));
             last.rows.end = if meet { next.rows.end } else { last.rows.end };
             meet
         });

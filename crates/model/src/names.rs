@@ -60,7 +60,21 @@ impl<'f, 'g> Names<'f, 'g> {
         let shortcut = |k: usize| ((measured.col(k) - mean[k]) / scale[k], state.col(k));
         let shortcuts = (0..mean.len()).filter(|_| measured != state).map(shortcut).collect();
         let (prefix, draws) = (&file.prefix, RefCell::default());
-        Ok(Names { graph, time, state, measured, mean, scale, shortcuts, weights, prefix, values, networks, draws, may_be_unknown: true })
+        Ok(Names {
+            graph,
+            time,
+            state,
+            measured,
+            mean,
+            scale,
+            shortcuts,
+            weights,
+            prefix,
+            values,
+            networks,
+            draws,
+            may_be_unknown: true,
+        })
     }
 
     pub fn standardised(&self, state: usize, value: Var<'g>) -> Var<'g> {
@@ -162,8 +176,14 @@ impl<'g> Scope<'g> for Names<'_, 'g> {
             });
         }
         if name == UNKNOWN {
-            let fault = format!("`{UNKNOWN}` belongs under [flow] or [definitions], with what it may depend on: `{UNKNOWN}(x, v)`");
-            return Some(if self.may_be_unknown && !args.is_empty() { Ok(self.graph.number(f64::NAN)) } else { Err(fault) });
+            let fault = format!(
+                "`{UNKNOWN}` belongs under [flow] or [definitions], with what it may depend on: `{UNKNOWN}(x, v)`"
+            );
+            return Some(if self.may_be_unknown && !args.is_empty() {
+                Ok(self.graph.number(f64::NAN))
+            } else {
+                Err(fault)
+            });
         }
         if name == SLOPE {
             return Some(self.slope(args));
@@ -179,6 +199,12 @@ impl<'g> Scope<'g> for Names<'_, 'g> {
     }
 
     fn function_names(&self) -> Vec<String> {
-        self.networks.keys().copied().chain(DRAWS.map(|(name, _)| name)).chain([SLOPE, UNKNOWN]).map(String::from).collect()
+        self.networks
+            .keys()
+            .copied()
+            .chain(DRAWS.map(|(name, _)| name))
+            .chain([SLOPE, UNKNOWN])
+            .map(String::from)
+            .collect()
     }
 }

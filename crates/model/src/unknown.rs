@@ -34,7 +34,8 @@ impl Description {
     pub fn free_stem(&self, stem: &str) -> String {
         let formulas = self.state.iter().map(|state| &state.start).chain(&self.definitions).chain(&self.derived);
         let others = self.parameters.iter().map(|own| &own.name).chain(self.inputs.iter().map(|own| &own.name));
-        let names: Vec<&String> = formulas.map(|own| &own.name).chain(others).chain(self.networks.iter().map(|own| &own.name)).collect();
+        let names: Vec<&String> =
+            formulas.map(|own| &own.name).chain(others).chain(self.networks.iter().map(|own| &own.name)).collect();
         let stems = (0..).map(|more| stem.to_owned() + &"_".repeat(more));
         stems.into_iter().find(|stem| !names.iter().any(|name| name.starts_with(stem))).expect("some stem is free")
     }

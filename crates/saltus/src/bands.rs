@@ -48,7 +48,8 @@ pub fn cover(runs: &mut Runs, other: &Runs, [observed, shown]: [usize; 2]) {
         for (row, others) in runs.run_mut(run).1.chunks_mut(width).zip(own.values.chunks(other.width())) {
             for (column, low) in (0..observed).zip((shown..).step_by(2)) {
                 let half = (row[column] - row[low]).min(row[low + 1] - row[column]);
-                (row[low], row[low + 1]) = (row[low].min(others[column] - half), row[low + 1].max(others[column] + half));
+                (row[low], row[low + 1]) =
+                    (row[low].min(others[column] - half), row[low + 1].max(others[column] + half));
             }
         }
     }
@@ -58,8 +59,14 @@ impl Model {
     /// The same model with each flow that fits its data about as well.
     pub(crate) fn rivals(&self) -> Result<Vec<Model>> {
         let rival = |rates: &Vec<Option<String>>| {
-            let rates = self.description.state.iter().zip(rates).filter_map(|(state, rate)| Some((&state.start.name, rate.as_ref()?)));
-            let flow = rates.map(|(name, rate)| Formula::parse(name, 0, rate)).collect::<std::result::Result<_, _>>()?;
+            let rates = self
+                .description
+                .state
+                .iter()
+                .zip(rates)
+                .filter_map(|(state, rate)| Some((&state.start.name, rate.as_ref()?)));
+            let flow =
+                rates.map(|(name, rate)| Formula::parse(name, 0, rate)).collect::<std::result::Result<_, _>>()?;
             let mut description = Description { flow, mechanics: None, ..self.described() };
             description.invariants.iter_mut().for_each(|law| law.is_kept = false);
             let mut knowledge = Knowledge { rivals: Vec::new(), ..self.knowledge.clone() };

@@ -178,7 +178,10 @@ impl Model {
     }
 
     pub(crate) fn require_known(&self) -> Result<()> {
-        crate::require(!self.has_unknowns, "the flow has an `unknown(…)`; fit the model to data first, and use the fit's folder")
+        crate::require(
+            !self.has_unknowns,
+            "the flow has an `unknown(…)`; fit the model to data first, and use the fit's folder",
+        )
     }
 
     pub(crate) fn require_cpu(&self, work: &str) -> Result<()> {

@@ -147,8 +147,10 @@ pub fn assign(table: &Table<'_>, options: &ReadOptions) -> Result<Roles, String>
 
 /// Whether a column only numbers the rows, as a tracker's `frame` does.
 fn is_counter(table: &Table<'_>, column: usize) -> bool {
-    const NAMES: [&str; 16] =
-        ["", "rownames", "rowid", "frame", "sample", "index", "idx", "id", "row", "n", "no", "nr", "number", "point", "record", "scan"];
+    const NAMES: [&str; 16] = [
+        "", "rownames", "rowid", "frame", "sample", "index", "idx", "id", "row", "n", "no", "nr", "number", "point",
+        "record", "scan",
+    ];
     let numbers: Vec<i64> = table.header.first_cells[column].iter().map_while(|cell| cell.parse().ok()).collect();
     let counts = numbers.windows(2).filter(|two| two[0].checked_add(1) == Some(two[1])).count();
     let name = plain(&table.columns[column].name);

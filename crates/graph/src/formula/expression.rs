@@ -83,7 +83,9 @@ impl Expression {
         let parts: Vec<&mut Self> = match self {
             Self::Number(_) | Self::Name(_) => Vec::new(),
             Self::Negative(inner) | Self::Element(inner, _) => vec![inner],
-            Self::Chain(first, rest) => [&mut **first].into_iter().chain(rest.iter_mut().map(|(_, part)| part)).collect(),
+            Self::Chain(first, rest) => {
+                [&mut **first].into_iter().chain(rest.iter_mut().map(|(_, part)| part)).collect()
+            }
             Self::Power(parts) => parts.iter_mut().collect(),
             Self::If(_, parts) => parts.iter_mut().collect(),
             Self::Call(_, arguments) => arguments.iter_mut().collect(),

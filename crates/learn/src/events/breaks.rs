@@ -66,7 +66,10 @@ fn floors(runs: &Runs, spans: &[Span], states: usize, scale: &[f64]) -> Vec<f64>
         let grain = grains[column];
         let is_pixel = (0..states).any(|k| (grains[k] - grain).abs() <= 1e-3 * grain && grain < 0.25 * scale[k]);
         // Most third differences of a slow signal of few digits are zero, but not those of a higher order.
-        let usual = OVER_ALL * Some(median(sizes.iter().map(|row| row[column]).collect())).filter(|&size| size > LEAST * scale[column]).unwrap_or(noise[column]);
+        let usual = OVER_ALL
+            * Some(median(sizes.iter().map(|row| row[column]).collect()))
+                .filter(|&size| size > LEAST * scale[column])
+                .unwrap_or(noise[column]);
         usual.max(LEAST * scale[column]).max(if is_pixel { 3.0 * grain } else { 0.0 })
     };
     (0..states).map(floor).collect()

@@ -33,14 +33,19 @@ impl Evidence<'_> {
         let ends = all.fold([f64::MAX, f64::MIN], |[low, high], x| [low.min(x), high.max(x)]);
         // A slow signal of few digits stays at every value, so the end must hold far more rows than others do.
         let stays = |is_at: &dyn Fn(f64) -> bool| {
-            self.series(state).map(|own| own.windows(FLAT_ROWS).filter(|rows| is_at(rows[0]) && rows.iter().all(|&x| x == rows[0])).count()).sum::<usize>()
+            self.series(state)
+                .map(|own| {
+                    own.windows(FLAT_ROWS).filter(|rows| is_at(rows[0]) && rows.iter().all(|&x| x == rows[0])).count()
+                })
+                .sum::<usize>()
         };
         let elsewhere = stays(&|x| !ends.contains(&x));
         ends.into_iter().find(|&end| stays(&|x| x == end) > FLAT_ROWS + elsewhere).map(|end| Cause::Clipped(state, end))
     }
 
     fn wanders(&self, state: usize) -> bool {
-        let changes: Vec<Vec<f64>> = self.series(state).map(|own| own.windows(2).map(|two| two[1] - two[0]).collect()).collect();
+        let changes: Vec<Vec<f64>> =
+            self.series(state).map(|own| own.windows(2).map(|two| two[1] - two[0]).collect()).collect();
         let sum = |lag: usize| changes.iter().map(|own| crate::statistics::dot(own, &own[lag..])).sum::<f64>();
         sum(1).abs() < UNRELATED * sum(0) && self.stride > 1.0
     }
@@ -63,7 +68,8 @@ impl Evidence<'_> {
     /// The likeliest.
     pub fn cause(&self) -> Cause {
         let measured = || self.design.moving().into_iter().filter(|state| !self.estimated.contains(state));
-        let found = self.has_few_cells().then_some(Cause::FewRows).or_else(|| measured().find_map(|state| self.clipped(state)));
+        let found =
+            self.has_few_cells().then_some(Cause::FewRows).or_else(|| measured().find_map(|state| self.clipped(state)));
         let found = found.or_else(|| measured().find(|&state| self.wanders(state)).map(Cause::RandomWalk));
         found.unwrap_or_else(|| if self.drifts() { Cause::Drift } else { Cause::Unseen })
     }

@@ -4,7 +4,6 @@ use super::trial::{Reach, Trial, Verdict};
 use super::{Draft, Outcome, Rivals, formulas, switching};
 use crate::estimate::STRONG;
 use crate::search::{Finalist, Findings, Skeleton, search};
-use crate::symbolic::Numbers;
 use crate::{Evidence, Judge, Laws, Pace, Random};
 
 /// The search's work grows with the cube of the moving states.
@@ -13,6 +12,7 @@ const MOST_SEARCHED: usize = 8;
 const SHARP: f64 = 1e-3;
 /// In deviations. Along less, a few smooth terms can imitate any other to many digits.
 const LONG_PATH: f64 = 10.0;
+const MOST_PATCHED: usize = 32;
 const MOST_RIVALS: usize = 3;
 
 /// The drafts that have been weighed, each with any further price.
@@ -29,6 +29,9 @@ impl Choice<'_> {
             if !self.verdicts.is_empty() && !self.pace.carry_on(1.0) {
                 return;
             }
+            if self.is_too_dear(&draft) {
+                continue;
+            }
             let verdict = self.trial.weigh(draft, self.pace);
             let is_last = verdict.is_enough();
             self.verdicts.push((verdict, penalty));
@@ -37,6 +40,15 @@ impl Choice<'_> {
                 return;
             }
         }
+    }
+
+    /// Whether the best leaves only noise, at less than half a draft's price. Fitting drops some terms, but not so many.
+    fn is_too_dear(&self, draft: &Draft) -> bool {
+        self.verdicts.first().filter(|best| best.0.is_enough()).is_some_and(|(best, _)| {
+            let tariff = self.trial.tariff(best.redundancy, best.deviance);
+            let price = |draft: &Draft| draft.price(&tariff) + tariff.numbers(draft.count());
+            price(draft) > 2.0 * price(&best.draft)
+        })
     }
 
     fn rank(&mut self) {
@@ -66,12 +78,22 @@ fn searched(evidence: &Evidence<'_>, seed: &Draft, pace: Pace<'_>) -> (Vec<Draft
     let (plain, moving) = (formulas::kinematics(evidence), evidence.design.moving());
     let open: Vec<usize> = moving.iter().copied().filter(|&state| plain.rates[state].is_none()).collect();
     let rates = Skeleton::rates(|row, holes, _| {
-        let velocity = |state: usize| evidence.pairs.iter().find(|pair| pair.position == state).map(|pair| row[pair.velocity]);
-        moving.iter().filter_map(|state| open.binary_search(state).map_or_else(|_| velocity(*state), |hole| Some(holes[hole]))).collect()
+        let velocity =
+            |state: usize| evidence.pairs.iter().find(|pair| pair.position == state).map(|pair| row[pair.velocity]);
+        moving
+            .iter()
+            .filter_map(|state| open.binary_search(state).map_or_else(|_| velocity(*state), |hole| Some(holes[hole])))
+            .collect()
     });
-    let read: Vec<usize> = moving.iter().copied().chain((plain.rates.len()..evidence.runs.width()).step_by(2)).collect();
+    let read: Vec<usize> =
+        moving.iter().copied().chain((plain.rates.len()..evidence.runs.width()).step_by(2)).collect();
     let skeleton = Skeleton { rates: &rates, holes: vec![read; open.len()], constants: Vec::new() };
-    let findings = search(evidence, &skeleton, &open.iter().map(|&state| seed.rates[state].clone().unwrap_or_default()).collect::<Vec<_>>(), pace);
+    let findings = search(
+        evidence,
+        &skeleton,
+        &open.iter().map(|&state| seed.rates[state].clone().unwrap_or_default()).collect::<Vec<_>>(),
+        pace,
+    );
     let draft = |sums: &[crate::symbolic::Sum]| {
         let mut draft = seed.clone();
         open.iter().zip(sums).for_each(|(&state, sum)| draft.rates[state] = Some(sum.clone()));
@@ -87,12 +109,13 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     let stencil = formulas::by_stencil(evidence, pace);
     let seed = stencil.as_ref().is_none_or(|draft| !is_sharp(draft)).then(|| formulas::by_regression(evidence, pace));
     let mut regressions: Vec<Draft> = stencil.into_iter().chain(seed.clone()).collect();
-    let numbers = regressions.iter_mut().map(|draft| Numbers::of(&draft.coefficients()).values.len()).min().unwrap_or(0);
+    let numbers = regressions.iter().map(Draft::count).min().unwrap_or(0);
     let (mut mechanics, plain) = (formulas::by_mechanics(evidence, laws, pace), |draft| (draft, 0.0));
     let mut switches = may_switch.then_some(|| switching::by_switching(evidence, random, pace));
-    // Without noise, modes that need long formulas are patches of something smooth.
-    let is_mode = |draft: &Draft| evidence.is_noisy() || draft.is_short();
-    let mut patches = move || switches.take().map_or(Vec::new(), |mut drafts| drafts()).into_iter().filter(is_mode).map(plain);
+    // Modes that need long formulas are patches of something smooth. Under noise they begin with terms to spare.
+    let is_mode = |draft: &Draft| draft.is_short() || evidence.is_noisy() && draft.count() <= MOST_PATCHED;
+    let mut patches =
+        move || switches.take().map_or(Vec::new(), |mut drafts| drafts()).into_iter().filter(is_mode).map(plain);
     let (nothing, mut finalists, mut findings) = (Findings::default(), Vec::new(), Findings::default());
     let choose = |findings| Choice { trial: Trial::new(evidence, numbers, findings), verdicts: Vec::new(), pace };
     let mut choice = choose(&nothing);
@@ -110,7 +133,9 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     if is_telling && !choice.is_explained() {
         choice.consider(patches());
     }
-    if let Some(seed) = seed.filter(|_| !is_bound && !choice.is_settled() && evidence.design.moving().len() <= MOST_SEARCHED) {
+    if let Some(seed) =
+        seed.filter(|_| !is_bound && !choice.is_settled() && evidence.design.moving().len() <= MOST_SEARCHED)
+    {
         (finalists, findings) = searched(evidence, &seed, pace);
         choice = if choice.verdicts.is_empty() { choose(&findings) } else { choice };
         choice.consider(finalists.iter().cloned().zip(findings.finalists.iter().map(|own| own.penalty)));
@@ -127,9 +152,13 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     }
     let Verdict { draft, reach, has_outliers, saw_all, .. } = choice.verdicts.swap_remove(0).0;
     let model = draft.candidate(evidence);
-    let is_near = |(_, own): &(Draft, &Finalist)| own.behind < STRONG && evidence.is_noisy() && reach > Reach::Nowhere && pace.carry_on(1.0);
+    let is_near = |(_, own): &(Draft, &Finalist)| {
+        own.behind < STRONG && evidence.is_noisy() && reach > Reach::Nowhere && pace.carry_on(1.0)
+    };
     let others = finalists.into_iter().zip(&findings.finalists).filter(is_near).take(MOST_RIVALS + 1);
-    let others = others.filter(|(other, _)| !other.has_terms_of(&draft)).map(|(other, _)| choice.trial.weigh(other, pace).draft.candidate(evidence));
+    let others = others
+        .filter(|(other, _)| !other.has_terms_of(&draft))
+        .map(|(other, _)| choice.trial.weigh(other, pace).draft.candidate(evidence));
     Outcome {
         error: judge.error(&model),
         rivals: Rivals::among(evidence, &model, others.collect(), random),

@@ -2,7 +2,7 @@
 
 use saltus_solve::Projection;
 
-use crate::symbolic::{Coefficients, Sum, Tariff, Term};
+use crate::symbolic::{Coefficients, Numbers, Sum, Tariff, Term};
 use crate::{Candidate, Design, Equations, Evidence, Mechanics, Pair, Solving, Switching};
 
 const FEW_NUMBERS: usize = 4;
@@ -40,6 +40,10 @@ impl Draft {
         self.left.iter().copied().fold(0.0, f64::max)
     }
 
+    pub fn count(&self) -> usize {
+        Numbers::of(&self.clone().coefficients()).values.len()
+    }
+
     /// Of its terms' forms.
     pub fn price(&self, tariff: &Tariff) -> f64 {
         tariff.forms(&self.clone().coefficients().into_iter().map(|own| &*own.1).collect::<Vec<_>>())
@@ -47,19 +51,39 @@ impl Draft {
 
     /// The sums whose numbers were fitted, each under the name of its state or of its part in mechanics.
     pub fn sums<'a>(&'a self, symbols: &'a [String]) -> impl Iterator<Item = (&'a str, &'a Sum)> {
-        let rates = self.rates.iter().zip(symbols).filter(|_| !self.on_grid).filter_map(|(sum, name)| Some((&name[..], sum.as_ref()?)));
+        let rates = self
+            .rates
+            .iter()
+            .zip(symbols)
+            .filter(|_| !self.on_grid)
+            .filter_map(|(sum, name)| Some((&name[..], sum.as_ref()?)));
         rates.chain(self.machine.iter().flat_map(|own| [("energy", &own.energy), ("friction", &own.friction)]))
     }
 
     /// Whether no rate has more than a few numbers.
     pub fn is_short(&self) -> bool {
-        let numbers = |sum: &Sum| sum.terms.iter().zip(&sum.coefficients).filter(|own| *own.1 != 0.0).map(|own| 1 + own.0.constants.len()).sum::<usize>();
-        self.rates.iter().flatten().all(|sum| numbers(sum) <= FEW_NUMBERS) && self.switch.iter().all(|own| own.above.is_short() && own.below.is_short())
+        let numbers = |sum: &Sum| {
+            sum.terms
+                .iter()
+                .zip(&sum.coefficients)
+                .filter(|own| *own.1 != 0.0)
+                .map(|own| 1 + own.0.constants.len())
+                .sum::<usize>()
+        };
+        self.rates.iter().flatten().all(|sum| numbers(sum) <= FEW_NUMBERS)
+            && self.switch.iter().all(|own| own.above.is_short() && own.below.is_short())
     }
 
     /// Whether its rates differ from another's in their numbers alone.
     pub fn has_terms_of(&self, other: &Draft) -> bool {
-        let patterns = |draft: &Draft| draft.rates.iter().flatten().map(|sum| sum.terms.iter().map(|term| term.pattern.clone()).collect::<Vec<_>>()).collect::<Vec<_>>();
+        let patterns = |draft: &Draft| {
+            draft
+                .rates
+                .iter()
+                .flatten()
+                .map(|sum| sum.terms.iter().map(|term| term.pattern.clone()).collect::<Vec<_>>())
+                .collect::<Vec<_>>()
+        };
         patterns(self) == patterns(other)
     }
 

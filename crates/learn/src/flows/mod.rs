@@ -77,9 +77,20 @@ fn margin(evidence: &Evidence<'_>) -> f64 {
 }
 
 /// The flow, with no laws yet: the formulas if they leave a network nothing to find, or else whichever predicts better.
-pub fn find_flow(judge: &Judge<'_>, formulas: Option<Outcome>, laws: &Laws, wishes: &Wishes, random: &mut Random, pace: Pace<'_>) -> Outcome {
+pub fn find_flow(
+    judge: &Judge<'_>,
+    formulas: Option<Outcome>,
+    laws: &Laws,
+    wishes: &Wishes,
+    random: &mut Random,
+    pace: Pace<'_>,
+) -> Outcome {
     let evidence = judge.evidence;
-    if let Some(formulas) = formulas.as_ref().filter(|own| own.explains_all() || own.error < GOOD_ENOUGH || evidence.has_few_cells()) {
+    let is_smooth = |own: &Outcome| own.model.design.equations.switches.is_empty();
+    if let Some(formulas) = formulas
+        .as_ref()
+        .filter(|own| own.explains_all() || is_smooth(own) && own.error < GOOD_ENOUGH || evidence.has_few_cells())
+    {
         return formulas.clone();
     }
     // A network is trained with no clock, and with fixed steps that would straddle a switch.
@@ -88,13 +99,12 @@ pub fn find_flow(judge: &Judge<'_>, formulas: Option<Outcome>, laws: &Laws, wish
     let helpful = formulas.as_ref().and_then(|formulas| formulas.draft.clone()).filter(is_helpful);
     let is_conservative = laws.decaying.is_empty() && laws.found.iter().any(|law| law.kind != Kind::Constraint);
     let school = School::new(judge, wishes);
-    let networks =
-        school.compete(school.entries(helpful, is_conservative && !evidence.is_cut), random, pace);
+    let networks = school.compete(school.entries(helpful, is_conservative && !evidence.is_cut), random, pace);
     // An error's logarithm is uncertain by one over the root of the deviations that it was measured along.
     let path = evidence.split.judged().iter().map(|span| span.rows.len()).sum::<usize>() as f64 / evidence.stride;
     let margin = margin(evidence).max(path.max(1.0).powf(-0.5).exp());
     // Patches can imitate a smooth flow, so they have to be good, and clearly better than a network.
-    let wins = |formulas: &Outcome| match formulas.model.design.equations.switches.is_empty() {
+    let wins = |formulas: &Outcome| match is_smooth(formulas) {
         true => formulas.error < 0.5 && formulas.error <= margin * networks.error,
         false => formulas.error < (3.0 * evidence.noise_level()).min(0.5 * networks.error),
     };

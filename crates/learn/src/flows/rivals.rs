@@ -43,13 +43,19 @@ impl Rivals {
         let own = solve(best);
         // A start from which the best flow fails is no experiment to advise, and all that is beyond a deviation is alike.
         let apart = |(a, b): (&Vec<f64>, Vec<f64>)| match a.len() == windows[0].rows() * width {
-            true => (0..a.len()).map(|k| b.get(k).map_or(1.0, |b| (a[k] - b).abs().min(1.0))).sum::<f64>() / a.len() as f64,
+            true => {
+                (0..a.len()).map(|k| b.get(k).map_or(1.0, |b| (a[k] - b).abs().min(1.0))).sum::<f64>() / a.len() as f64
+            }
             false => 0.0,
         };
-        let distances = others.into_iter().map(|other| (own.iter().zip(solve(&other)).map(apart).collect::<Vec<f64>>(), other));
-        let rivals: Vec<_> = distances.filter(|own| own.0.iter().any(|&apart| apart > APART * evidence.noise_level().min(0.1))).collect();
+        let distances =
+            others.into_iter().map(|other| (own.iter().zip(solve(&other)).map(apart).collect::<Vec<f64>>(), other));
+        let rivals: Vec<_> = distances
+            .filter(|own| own.0.iter().any(|&apart| apart > APART * evidence.noise_level().min(0.1)))
+            .collect();
         let typical = |start: usize| median(rivals.iter().map(|own| own.0[start]).collect());
-        let mut start = windows.swap_remove((0..STARTS).max_by(|&a, &b| typical(a).total_cmp(&typical(b))).unwrap_or(0)).start;
+        let mut start =
+            windows.swap_remove((0..STARTS).max_by(|&a, &b| typical(a).total_cmp(&typical(b))).unwrap_or(0)).start;
         scaling.restore(&mut start);
         Rivals { flows: rivals.into_iter().map(|own| own.1.design.printed_rates(false)).collect(), start }
     }

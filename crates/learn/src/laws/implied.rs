@@ -79,50 +79,54 @@ fn own_runs(evidence: &Evidence<'_>, flow: &Candidate, are_bound: bool) -> Runs 
 }
 
 impl Laws {
-/// Those that the data bears out too, with standard errors from the data, and the flow's energy if that is drained.
-fn of_flow(&self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) -> Laws {
-    let is_drained = self.decaying.iter().any(|own| own.rate.is_some());
-    let are_bound = flow.design.equations.mechanics.as_ref().is_some_and(|own| !own.constraints.is_empty()) || evidence.is_cut;
-    let (runs, width) = (own_runs(evidence, flow, are_bound), evidence.runs.width());
-    let split = Split::new(&runs, 0.1, &mut Random::seed_from_u64(0));
-    if split.training.is_empty() {
-        return Laws::default();
-    }
-    let noise = Noise { raw: vec![0.0; width], deviation: vec![0.0; width], memory: 1 };
-    let clean = Evidence {
-        runs: &runs,
-        unsmoothed: None,
-        split: &split,
-        noise,
-        ranges: crate::ranges(&runs),
-        ..evidence.clone()
-    };
-    let mut model = Finder::new(&clean, true);
-    model.search_library(pace);
-
-    let mut data = Finder::new(evidence, true);
-    data.laws.decaying.extend(is_drained.then(|| drained_energy(&clean, model.laws.has_rods(&clean))).flatten());
-    let probe = Probe::new(&data.inspector, true);
-    for Formula { sum, .. } in model.laws.found.into_iter().filter(|law| law.drift < 1e-9).filter_map(|law| law.formula)
-    {
-        let form = Form::Formula(sum.text(&evidence.design.symbols));
-        let inspection = data.inspector.inspect(&form, &[]);
-        let claim = Claim { tolerance: EXACT, terms: sum.terms.len(), is_plain: true };
-        let is_near = inspection.training.excess.max(inspection.training.drift - 2.0 * inspection.training.noise) < RIGID * data.inspector.motion;
-        let is_borne_out = match data.inspector.verdict(&inspection, claim) {
-            _ if !are_bound => explains_all || is_near,
-            Verdict::Holds => true,
-            Verdict::OneCurve | Verdict::TooShort(_) if !sum.terms.iter().all(Term::is_linear) => false,
-            _ => inspection.training.is_noise() && inspection.held_out.is_noise(),
-        };
-        // Among pieces, those in which impacts pile up unseen keep no law, and the flow has explained the others.
-        if evidence.is_cut || is_borne_out {
-            let estimates = estimate(&data.inspector, &probe, sum.terms.clone(), (0, sum.coefficients[0])).estimates;
-            data.add(form, Vec::new(), Some(Formula { sum, estimates }), &inspection, true).drift =
-                inspection.training.noise;
+    /// Those that the data bears out too, with standard errors from the data, and the flow's energy if that is drained.
+    fn of_flow(&self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) -> Laws {
+        let is_drained = self.decaying.iter().any(|own| own.rate.is_some());
+        let are_bound =
+            flow.design.equations.mechanics.as_ref().is_some_and(|own| !own.constraints.is_empty()) || evidence.is_cut;
+        let (runs, width) = (own_runs(evidence, flow, are_bound), evidence.runs.width());
+        let split = Split::new(&runs, 0.1, &mut Random::seed_from_u64(0));
+        if split.training.is_empty() {
+            return Laws::default();
         }
+        let noise = Noise { raw: vec![0.0; width], deviation: vec![0.0; width], memory: 1 };
+        let clean = Evidence {
+            runs: &runs,
+            unsmoothed: None,
+            split: &split,
+            noise,
+            ranges: crate::ranges(&runs),
+            ..evidence.clone()
+        };
+        let mut model = Finder::new(&clean, true);
+        model.search_library(pace);
+
+        let mut data = Finder::new(evidence, true);
+        data.laws.decaying.extend(is_drained.then(|| drained_energy(&clean, model.laws.has_rods(&clean))).flatten());
+        let probe = Probe::new(&data.inspector, true);
+        for Formula { sum, .. } in
+            model.laws.found.into_iter().filter(|law| law.drift < 1e-9).filter_map(|law| law.formula)
+        {
+            let form = Form::Formula(sum.text(&evidence.design.symbols));
+            let inspection = data.inspector.inspect(&form, &[]);
+            let claim = Claim { tolerance: EXACT, terms: sum.terms.len(), is_plain: true };
+            let is_near = inspection.training.excess.max(inspection.training.drift - 2.0 * inspection.training.noise)
+                < RIGID * data.inspector.motion;
+            let is_borne_out = match data.inspector.verdict(&inspection, claim) {
+                _ if !are_bound => explains_all || is_near,
+                Verdict::Holds => true,
+                Verdict::OneCurve | Verdict::TooShort(_) if !sum.terms.iter().all(Term::is_linear) => false,
+                _ => inspection.training.is_noise() && inspection.held_out.is_noise(),
+            };
+            // Among pieces, those in which impacts pile up unseen keep no law, and the flow has explained the others.
+            if evidence.is_cut || is_borne_out {
+                let estimates =
+                    estimate(&data.inspector, &probe, sum.terms.clone(), (0, sum.coefficients[0])).estimates;
+                data.add(form, Vec::new(), Some(Formula { sum, estimates }), &inspection, true).drift =
+                    inspection.training.noise;
+            }
+        }
+        data.add_constant_columns();
+        data.laws
     }
-    data.add_constant_columns();
-    data.laws
-}
 }

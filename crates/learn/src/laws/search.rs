@@ -73,8 +73,14 @@ impl Finder<'_> {
         self.try_rods(&library, EXACT);
         // Within the noise, an arc of a circle is as much an arc of many ellipses.
         if evidence.is_noisy() && !evidence.pairs.is_empty() {
-            let circles = || shelved(library.circles().into_iter().map(|terms| Family { terms, is_plain: true }).collect());
-            self.search(&probe, &mut circles(), Limits { tolerance: rigid_tolerance(evidence), ..any }, pace.part(0.1, 0.1));
+            let circles =
+                || shelved(library.circles().into_iter().map(|terms| Family { terms, is_plain: true }).collect());
+            self.search(
+                &probe,
+                &mut circles(),
+                Limits { tolerance: rigid_tolerance(evidence), ..any },
+                pace.part(0.1, 0.1),
+            );
             if !evidence.estimated.is_empty() {
                 let pixel = evidence.as_measured().noise_shares().into_iter().fold(0.0, f64::max);
                 let loose = Limits { tolerance: (SLACK * pixel).min(LOOSEST), ..any };

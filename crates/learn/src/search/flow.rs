@@ -58,7 +58,8 @@ impl Skeleton<'_> {
 impl Flow {
     /// Each with its reach, which is zero for one that is a scale. The coefficients come first.
     pub fn numbers(&mut self) -> Vec<(&mut f64, f64)> {
-        let inner = self.forms.iter_mut().flat_map(|form| form.term.constants.iter_mut().zip(form.reaches.iter().copied()));
+        let inner =
+            self.forms.iter_mut().flat_map(|form| form.term.constants.iter_mut().zip(form.reaches.iter().copied()));
         let outer = self.entries.iter_mut().map(|entry| &mut entry.value).chain(&mut self.constants);
         outer.map(|number| (number, 0.0)).chain(inner).collect()
     }
@@ -80,12 +81,16 @@ impl Flow {
 
     pub fn terms(&self) -> impl Iterator<Item = (usize, &Form, f64)> + Clone {
         self.entries.iter().flat_map(move |Entry { value, uses }| {
-            uses.iter().map(move |&(hole, form, is_negated)| (hole, &self.forms[form], if is_negated { -value } else { *value }))
+            uses.iter().map(move |&(hole, form, is_negated)| {
+                (hole, &self.forms[form], if is_negated { -value } else { *value })
+            })
         })
     }
 
     pub fn structure(&self) -> Structure {
-        let named = |&(hole, form, is_negated): &(usize, usize, bool)| (hole, self.forms[form].term.pattern.clone(), is_negated);
+        let named = |&(hole, form, is_negated): &(usize, usize, bool)| {
+            (hole, self.forms[form].term.pattern.clone(), is_negated)
+        };
         let mut all: Structure = self.entries.iter().map(|own| own.uses.iter().map(named).collect()).collect();
         all.sort();
         all
@@ -95,7 +100,8 @@ impl Flow {
     /// passes from one state to another. The last has all such ties.
     pub fn tied(&self) -> Vec<Flow> {
         let term = |entry: &Entry| &self.forms[entry.uses[0].1].term;
-        let are_twins = |a: &Entry, b: &Entry| term(a).is_kin(term(b)) && (a.value / b.value).abs().ln().abs() < NEARLY_EQUAL;
+        let are_twins =
+            |a: &Entry, b: &Entry| term(a).is_kin(term(b)) && (a.value / b.value).abs().ln().abs() < NEARLY_EQUAL;
         let twins = |flow: &Flow| {
             let pairs = (0..flow.entries.len()).flat_map(|later| (0..later).map(move |first| [first, later]));
             pairs.filter(|&[a, b]| are_twins(&flow.entries[a], &flow.entries[b])).collect::<Vec<_>>()
@@ -107,7 +113,8 @@ impl Flow {
             own.uses.extend(other.uses.into_iter().map(|(hole, form, is_negated)| (hole, form, is_negated != differs)));
             flow
         };
-        let all = std::iter::successors(Some(self.clone()), |flow| Some(tie(flow, *twins(flow).first()?))).skip(1).last();
+        let all =
+            std::iter::successors(Some(self.clone()), |flow| Some(tie(flow, *twins(flow).first()?))).skip(1).last();
         twins(self).into_iter().map(|pair| tie(self, pair)).chain(all).collect()
     }
 
@@ -119,7 +126,8 @@ impl Flow {
 
     /// What fills a hole, the simplest terms first.
     pub fn sum(&self, hole: usize, tariff: &Tariff) -> Sum {
-        let mut terms: Vec<_> = self.terms().filter(|own| own.0 == hole).map(|own| (own.1.term.clone(), own.2)).collect();
+        let mut terms: Vec<_> =
+            self.terms().filter(|own| own.0 == hole).map(|own| (own.1.term.clone(), own.2)).collect();
         terms.sort_by(|a, b| tariff.form(&a.0).total_cmp(&tariff.form(&b.0)).then(a.0.pattern.cmp(&b.0.pattern)));
         let (terms, coefficients) = terms.into_iter().unzip();
         Sum { terms, coefficients }
@@ -150,10 +158,14 @@ impl Slopes {
                 }
             }
             let (rates, one) = ((skeleton.rates)(row, &sums, constants), graph.number(1.0));
-            let stretched = numbers.iter().zip(&reaches).map(|(&own, &reach)| (own, if reach > 0.0 { graph.number(reach) } else { own }));
+            let stretched = numbers
+                .iter()
+                .zip(&reaches)
+                .map(|(&own, &reach)| (own, if reach > 0.0 { graph.number(reach) } else { own }));
             let seeds = moving.iter().map(|&state| (row[state], one)).chain(stretched);
             let seeds = seeds.chain(nudges.iter().filter(|_| with_holes).map(|&nudge| (nudge, one)));
-            let columns: Vec<_> = [rates.clone()].into_iter().chain(seeds.map(|seed| forward(&rates, &[seed]))).collect();
+            let columns: Vec<_> =
+                [rates.clone()].into_iter().chain(seeds.map(|seed| forward(&rates, &[seed]))).collect();
             (0..rates.len()).flat_map(|rate| columns.iter().map(move |column| column[rate])).collect()
         });
         let program = Program::new(function, width);

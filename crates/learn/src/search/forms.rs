@@ -114,7 +114,11 @@ impl Form {
     /// With the constants that its term has now.
     fn factors(&self) -> Vec<Factor> {
         let mut factors = self.factors.clone();
-        factors.iter_mut().flat_map(|own| &mut own.term.constants).zip(&self.term.constants).for_each(|(own, now)| *own = *now);
+        factors
+            .iter_mut()
+            .flat_map(|own| &mut own.term.constants)
+            .zip(&self.term.constants)
+            .for_each(|(own, now)| *own = *now);
         factors
     }
 }
@@ -157,7 +161,8 @@ impl Grammar {
         let mut factors: Vec<_> = waves.iter().map(|wave| (wave.clone(), 2)).collect();
         factors.extend(library.forces("1 / #^1.5").into_iter().map(|force| (Factor::fixed(force), 0)));
         // A prediction starts from an angle that has been wrapped, so only its waves mean anything.
-        let wraps = |state: &usize| evidence.design.angles.iter().any(|own| own.state == *state && own.wraps_at.is_some());
+        let wraps =
+            |state: &usize| evidence.design.angles.iter().any(|own| own.state == *state && own.wraps_at.is_some());
         let states: Vec<usize> = states.into_iter().filter(|state| !wraps(state)).collect();
         for (shape, needs, constants, degree) in SHAPES {
             let fit: Vec<usize> = states.iter().copied().filter(|&state| meets(evidence, needs, state)).collect();
@@ -173,7 +178,9 @@ impl Grammar {
                         factor
                     })
                 };
-                let all = constants.iter().fold(vec![first], |all, &kind| all.into_iter().flat_map(|own| longer(own, kind)).collect());
+                let all = constants
+                    .iter()
+                    .fold(vec![first], |all, &kind| all.into_iter().flat_map(|own| longer(own, kind)).collect());
                 factors.extend(all.into_iter().map(|factor| (factor, degree)));
             }
         }
@@ -191,7 +198,11 @@ impl Grammar {
             let power = divisor(factor).unwrap_or_else(|| factor.term.pattern.clone());
             monomial.iter().any(|&state| power.starts_with(&Term::state(state).pattern) && !power.contains(' '))
         };
-        if factors.len() > MOST_FACTORS || reaches.len() > MOST_CONSTANTS || monomial.len() > MOST_DEGREE || factors.iter().any(cancels) {
+        if factors.len() > MOST_FACTORS
+            || reaches.len() > MOST_CONSTANTS
+            || monomial.len() > MOST_DEGREE
+            || factors.iter().any(cancels)
+        {
             return None;
         }
         let power = |same: &[usize]| match &self.variables[same[0]] {
@@ -203,7 +214,8 @@ impl Grammar {
             [factor] => factor.term.clone(),
             _ => Term::new(format!("{}^{}", same[0].term.pattern, same.len())),
         });
-        let term = monomial.chunk_by(|a, b| a == b).map(power).chain(squared).fold(Term::new("1"), |all, own| all.times(&own));
+        let term =
+            monomial.chunk_by(|a, b| a == b).map(power).chain(squared).fold(Term::new("1"), |all, own| all.times(&own));
         Some(Form { monomial, factors, term, reaches })
     }
 
@@ -212,7 +224,10 @@ impl Grammar {
             let later = self.states.iter().filter(|&state| own.last().is_none_or(|last| last <= state));
             later.map(|&state| [&own[..], &[state]].concat()).collect::<Vec<_>>()
         };
-        std::iter::successors(Some(vec![Vec::new()]), |all| Some(all.iter().flat_map(longer).collect())).take(degree + 1).flatten().collect()
+        std::iter::successors(Some(vec![Vec::new()]), |all| Some(all.iter().flat_map(longer).collect()))
+            .take(degree + 1)
+            .flatten()
+            .collect()
     }
 
     /// The terms that a search begins with.
@@ -243,7 +258,11 @@ impl Grammar {
             let (monomial, factors) = (&stem.monomial, stem.factors());
             products.extend(self.states.iter().map(|&state| ([&monomial[..], &[state]].concat(), factors.clone())));
             if monomial.len() == form.monomial.len() {
-                products.extend(self.factors.iter().map(|(own, _)| (monomial.clone(), [&factors[..], std::slice::from_ref(own)].concat())));
+                products.extend(
+                    self.factors
+                        .iter()
+                        .map(|(own, _)| (monomial.clone(), [&factors[..], std::slice::from_ref(own)].concat())),
+                );
             }
         }
         products.into_iter().filter_map(|(monomial, factors)| self.product(monomial, factors)).collect()

@@ -10,7 +10,9 @@
 //! | `forms`, `flow` | The terms and how they grow; a candidate |
 //! | `tangent`, `screen`, `subsets` | The linearised path; the regression; its best subsets |
 //! | `round`, `refit` | Proposes candidates; fits one |
+//! | `findings` | Those that it ends with |
 
+mod findings;
 mod flow;
 mod forms;
 mod refit;
@@ -28,11 +30,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::estimate::{DECISIVE, NoiseModel, STRONG};
-use crate::flows::{FEWEST_CELLS, GOOD_ENOUGH};
+use crate::estimate::{DECISIVE, STRONG};
 use crate::statistics::dot;
 use crate::symbolic::{Sum, Tariff, Term};
 use crate::{Evidence, Pace};
+pub use findings::{Finalist, Findings};
 pub use flow::Skeleton;
 use flow::{Flow, Structure};
 use forms::{Form, Grammar};
@@ -62,29 +64,6 @@ const FAR: f64 = 10.0;
 const PROGRESS: f64 = 0.7;
 const MOST_FINALISTS: usize = 6;
 
-/// A flow that the search thinks well of.
-pub struct Finalist {
-    /// What fills each hole.
-    pub sums: Vec<Sum>,
-    /// −2 times the logarithm of its evidence, less that of the best.
-    pub behind: f64,
-    /// The part of its price that is neither numbers nor terms.
-    pub penalty: f64,
-}
-
-#[derive(Default)]
-pub struct Findings {
-    /// The best first.
-    pub finalists: Vec<Finalist>,
-    /// Of each moving state that is measured.
-    pub noise: Vec<Option<NoiseModel>>,
-    /// The best fit's constants of the known part, and whether it leaves a network something to find.
-    pub constants: Vec<f64>,
-    pub leaves_more: bool,
-    /// The best fit's whole state, at the rows where it has one.
-    pub path: BTreeMap<usize, Vec<f64>>,
-}
-
 struct Search<'a> {
     skeleton: &'a Skeleton<'a>,
     sample: Sample,
@@ -111,23 +90,37 @@ pub fn search(evidence: &Evidence<'_>, skeleton: &Skeleton<'_>, seed: &[Sum], pa
     let mut seeds = vec![search.flow_of(seed)];
     let (mut length, longest) = (search.first_length(), search.sample.longest());
     loop {
-        let before = search.fits.first().map(|best| best.0);
-        search.try_all(std::mem::take(&mut seeds).into_iter().map(|flow| (flow, f64::NEG_INFINITY)).collect(), &search.guide().1);
+        let is_first = search.fits.is_empty();
+        search.try_all(
+            std::mem::take(&mut seeds).into_iter().map(|flow| (flow, f64::NEG_INFINITY)).collect(),
+            &search.guide().1,
+        );
         for round in 0..MOST_ROUNDS {
             let left = search.left();
             if !pace.carry_on(0.0) && !search.fits.is_empty() {
                 break;
             }
             let is_better = search.round() && !(search.is_hopeless() && search.left() > PROGRESS * left);
-            if !is_better && (round > 0 || before.is_some() || search.is_exact()) {
+            // The very first round had only a guess to linearise about.
+            if !is_better && (round > 0 || !is_first || search.is_exact()) {
                 break;
             }
         }
         let is_followed = search.front().iter().any(|own| Arc::ptr_eq(&own.1.mesh, &search.mesh));
-        if length >= longest || search.is_exact() || search.is_hopeless() && search.mesh.windows.len() > GROWTH || !is_followed && before.is_some() || !pace.carry_on(0.0) {
+        if length >= longest
+            || search.is_exact()
+            || search.is_hopeless() && search.mesh.windows.len() > GROWTH
+            || !is_followed && !is_first
+            || !pace.carry_on(0.0)
+        {
             return search.findings();
         }
-        seeds = search.front().into_iter().chain(search.fits.iter().take(MOST_FINALISTS)).map(|own| own.1.flow.clone()).collect();
+        seeds = search
+            .front()
+            .into_iter()
+            .chain(search.fits.iter().take(MOST_FINALISTS))
+            .map(|own| own.1.flow.clone())
+            .collect();
         length *= GROWTH;
         (search.mesh, search.tried) = (Arc::new(search.sample.mesh(length)), HashMap::new());
     }
@@ -137,15 +130,24 @@ impl<'a> Search<'a> {
     fn new(evidence: &Evidence<'_>, skeleton: &'a Skeleton<'a>, seed: &[Sum]) -> Self {
         let sample = Sample::new(evidence);
         let scale: Vec<f64> = sample.moving.iter().map(|&state| evidence.design.scaling.scale[state]).collect();
-        let is_paired = |state: usize| evidence.couplings.iter().any(|pair| [pair.position, pair.velocity].contains(&state));
-        let amounts = (0..scale.len()).filter(|&k| evidence.is_amount(sample.moving[k]) && !is_paired(sample.moving[k])).collect();
+        let is_paired =
+            |state: usize| evidence.couplings.iter().any(|pair| [pair.position, pair.velocity].contains(&state));
+        let amounts = (0..scale.len())
+            .filter(|&k| evidence.is_amount(sample.moving[k]) && !is_paired(sample.moving[k]))
+            .collect();
         let mut known = BTreeMap::new();
-        let grammar = |states: &Vec<usize>| known.entry(states.clone()).or_insert_with(|| Arc::new(Grammar::new(evidence, states.clone()))).clone();
+        let grammar = |states: &Vec<usize>| {
+            known.entry(states.clone()).or_insert_with(|| Arc::new(Grammar::new(evidence, states.clone()))).clone()
+        };
         let (grammars, mesh) = (skeleton.holes.iter().map(grammar).collect(), Arc::new(sample.mesh(usize::MAX)));
         let floor = FLOOR * evidence.resolution();
-        let (weights, is_noisy) = (Weights::new(&sample, &mesh, &sample.nodes, sample.len() * scale.len() / 4, &scale, floor), evidence.is_noisy());
+        let (weights, is_noisy) = (
+            Weights::new(&sample, &mesh, &sample.nodes, sample.len() * scale.len() / 4, &scale, floor),
+            evidence.is_noisy(),
+        );
         let (first, fits, tried) = Default::default();
-        let mut search = Search { skeleton, is_noisy, sample, scale, amounts, grammars, first, floor, mesh, weights, fits, tried };
+        let mut search =
+            Search { skeleton, is_noisy, sample, scale, amounts, grammars, first, floor, mesh, weights, fits, tried };
         search.mesh = Arc::new(search.sample.mesh(search.first_length()));
         let mut first = Vec::new();
         for (states, grammar) in &known {
@@ -164,8 +166,11 @@ impl<'a> Search<'a> {
 
     /// Of sums whose terms are among the first.
     fn flow_of(&self, sums: &[Sum]) -> Flow {
-        let form = |term: &Term| self.first.iter().map(|own| &own.0).find(|form| form.term == *term).expect("it is offered");
-        let terms = sums.iter().enumerate().flat_map(|(hole, sum)| sum.terms.iter().zip(&sum.coefficients).map(move |(term, &value)| (hole, form(term), value)));
+        let form =
+            |term: &Term| self.first.iter().map(|own| &own.0).find(|form| form.term == *term).expect("it is offered");
+        let terms = sums.iter().enumerate().flat_map(|(hole, sum)| {
+            sum.terms.iter().zip(&sum.coefficients).map(move |(term, &value)| (hole, form(term), value))
+        });
         Flow::new(self.skeleton.constants.clone(), terms.filter(|own| own.2 != 0.0))
     }
 
@@ -209,7 +214,9 @@ impl<'a> Search<'a> {
         let mut best = BTreeMap::new();
         self.fits.iter().for_each(|own| _ = best.entry(own.1.flow.count()).or_insert(own));
         let mut least = f64::INFINITY;
-        best.into_values().filter(|own| Some(self.deviance(&own.1)).filter(|&now| now < least).inspect(|&now| least = now).is_some()).collect()
+        best.into_values()
+            .filter(|own| Some(self.deviance(&own.1)).filter(|&now| now < least).inspect(|&now| least = now).is_some())
+            .collect()
     }
 
     /// The flow and the path to linearise about. The smoothed data serve better than a path that misses by more than the noise.
@@ -227,7 +234,8 @@ impl<'a> Search<'a> {
     /// Fits those of some flows that are new, or that promise more than they gave. Each comes with its promise.
     fn try_all(&mut self, mut flows: Vec<(Flow, f64)>, path: &[f64]) {
         let here = |fit: &Fit| Arc::ptr_eq(&fit.mesh, &self.mesh);
-        let scores: HashMap<_, _> = self.fits.iter().filter(|own| here(&own.1)).map(|own| (own.1.flow.structure(), own.0)).collect();
+        let scores: HashMap<_, _> =
+            self.fits.iter().filter(|own| here(&own.1)).map(|own| (own.1.flow.structure(), own.0)).collect();
         let mut now = HashSet::new();
         flows.retain(|(flow, promise)| {
             if now.len() >= MOST_REFITS {
@@ -240,18 +248,27 @@ impl<'a> Search<'a> {
             *tries += usize::from(is_open);
             is_open
         });
-        let new: Vec<Fit> = flows.into_par_iter().with_max_len(1).filter_map(|(flow, promise)| { let r = self.refit(flow.clone(), path.to_vec()); if std::env::var("TRACE").is_ok_and(|t| t == "3") { eprintln!("  try {promise:.0} -> {:?} {:?}", r.as_ref().map(|f| (self.deviance(f) + self.price(f)).round()), flow.structure().iter().map(|s| format!("{}:{}", s[0].0, s[0].1)).collect::<Vec<_>>()); } r }).collect();
+        let new: Vec<Fit> =
+            flows.into_par_iter().with_max_len(1).filter_map(|(flow, _)| self.refit(flow, path.to_vec())).collect();
         let mut fits: Vec<Fit> = self.fits.drain(..).map(|own| own.1).collect();
-        let richest = |fits: &[Fit]| fits.iter().map(|fit| self.deviance(fit)).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+        let richest =
+            |fits: &[Fit]| fits.iter().map(|fit| self.deviance(fit)).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
         let (before, known) = (richest(&fits), fits.len());
         fits.extend(new);
         // A fit that leaves a tenth less shows the noise anew.
         let gain = 0.1 * self.weights.cells / self.weights.redundancy;
-        if let Some((index, _)) = richest(&fits).filter(|now| now.0 >= known && before.is_none_or(|before| now.1 + gain < before.1)) {
+        if let Some((index, _)) =
+            richest(&fits).filter(|now| now.0 >= known && before.is_none_or(|before| now.1 + gain < before.1))
+        {
             let Fit { flow, mesh, path, .. } = &fits[index];
-            self.weights = Weights::new(&self.sample, mesh, path, flow.count() + self.starts(mesh), &self.scale, self.floor);
+            self.weights =
+                Weights::new(&self.sample, mesh, path, flow.count() + self.starts(mesh), &self.scale, self.floor);
         }
-        self.fits = fits.into_iter().map(|fit| (self.deviance(&fit) + self.price(&fit), fit)).filter(|own| own.0.is_finite()).collect();
+        self.fits = fits
+            .into_iter()
+            .map(|fit| (self.deviance(&fit) + self.price(&fit), fit))
+            .filter(|own| own.0.is_finite())
+            .collect();
         self.fits.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut seen = HashSet::new();
         self.fits.retain(|own| seen.insert((own.1.flow.structure(), own.1.mesh.windows.len())));
@@ -259,47 +276,10 @@ impl<'a> Search<'a> {
 
     /// Whether it has found a better flow.
     fn round(&mut self) -> bool {
-        let ((flow, path), tariff) = (self.guide(), self.tariff());
-        let (before, now) = (flow.structure(), std::time::Instant::now());
-        let proposed = self.propose(&flow, &path).unwrap_or_default();
-        let count = proposed.len();
-        self.try_all(proposed, &path);
+        let (flow, path) = self.guide();
+        self.try_all(self.propose(&flow, &path).unwrap_or_default(), &path);
         let tied = self.fits.iter().take(MOST_FINALISTS).flat_map(|own| own.1.flow.tied());
         self.try_all(tied.map(|flow| (flow, f64::INFINITY)).collect(), &self.guide().1);
-        if std::env::var("TRACE").is_ok() {
-            eprintln!("windows {} nodes {} columns {count} fits {} refit {:?} redundancy {:.1} white {:.2}", self.mesh.windows.len(), self.sample.len(), self.fits.len(), now.elapsed(), self.weights.redundancy, self.weights.white);
-            for (score, fit) in self.fits.iter().take(if std::env::var("TRACE").unwrap() == "1" {1} else {4}).chain(self.front().into_iter().filter(|_| std::env::var("TRACE").unwrap() != "1")) {
-                let names: Vec<String> = (0..20).map(|k| format!("x{k}")).collect();
-                let sums: Vec<_> = (0..self.grammars.len()).map(|hole| { let mut s = fit.flow.sum(hole, &tariff); let r = |x: &mut f64| *x = format!("{x:.3e}").parse().unwrap(); s.coefficients.iter_mut().for_each(r); s.terms.iter_mut().flat_map(|t| &mut t.constants).for_each(r); s.text(&names) }).collect();
-                eprintln!("   {score:9.1} {:9.1} w{} {sums:?}", self.deviance(fit), fit.mesh.windows.len());
-            }
-        }
-        self.fits.first().is_some_and(|best| best.1.flow.structure() != before)
-    }
-
-    fn findings(&self) -> Findings {
-        let (tariff, mut seen) = (self.tariff(), HashSet::new());
-        let Some((least, best)) = self.fits.first() else { return Findings::default() };
-        let near = self.fits.iter().filter(|own| own.0 < least + DECISIVE && seen.insert(own.1.flow.structure()));
-        let mut all: Vec<_> = near.take(if self.is_hopeless() { 1 } else { MOST_FINALISTS }).collect();
-        // Where the nodes' own error is what is left, it may have hidden a right flow, or have drawn terms to it.
-        if !self.is_noisy && !self.is_hopeless() {
-            let noise = |fit: &Fit| self.weights.noise_at(self.deviance(fit));
-            let others = self.front().into_iter().filter(|own| own.1.flow.count() < best.flow.count() && noise(&own.1) < NODES_ERROR * noise(best));
-            all.extend(others.filter(|own| seen.insert(own.1.flow.structure())));
-        }
-        if !self.is_noisy {
-            all.sort_by_key(|own| own.1.flow.count());
-        }
-        let finalist = |(score, fit): &(f64, Fit)| Finalist {
-            sums: (0..self.grammars.len()).map(|hole| fit.flow.sum(hole, &tariff)).collect(),
-            behind: score - least,
-            penalty: STRONG * fit.leaks as f64,
-        };
-        let width = self.sample.width;
-        let is_rough = self.left() > GOOD_ENOUGH && self.weights.cells >= FEWEST_CELLS as f64;
-        let leaves_more = is_rough && self.over_noise(best) > NEAR;
-        let path = self.sample.rows.iter().map(|&(row, node)| (row, best.path[node * width..][..width - 1].to_vec()));
-        Findings { finalists: all.into_iter().map(finalist).collect(), noise: self.weights.noise.clone(), constants: best.flow.constants.clone(), leaves_more, path: path.collect() }
+        self.fits.first().is_some_and(|best| best.1.flow.structure() != flow.structure())
     }
 }

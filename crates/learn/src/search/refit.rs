@@ -37,7 +37,8 @@ impl Search<'_> {
         let mut rows = Vec::new();
         let normal = |window: &std::ops::Range<usize>| {
             rows.clear();
-            for cell in (window.start * states..window.end * states).filter(|&cell| self.weights.sharpness[cell] > 0.0) {
+            for cell in (window.start * states..window.end * states).filter(|&cell| self.weights.sharpness[cell] > 0.0)
+            {
                 let (own, sharpness) = (&answers[cell * columns..][..columns], self.weights.sharpness[cell]);
                 rows.extend(own[1 + states..].iter().chain(&own[1..=states]).map(|slope| slope * sharpness));
                 rows.push(misses[cell] + own[0] * sharpness);
@@ -45,7 +46,8 @@ impl Search<'_> {
             let (rows, last) = (MatRef::from_row_major_slice(&rows, rows.len() / columns, columns), columns - 1);
             let all = rows.transpose() * rows;
             squares += all[(last, last)];
-            let (matrix, gradient) = (all.submatrix(0, 0, last, last).to_owned(), all.col(last).subrows(0, last).to_owned());
+            let (matrix, gradient) =
+                (all.submatrix(0, 0, last, last).to_owned(), all.col(last).subrows(0, last).to_owned());
             Normal { matrix, gradient, variance: None, places: (0..numbers).collect(), squares: 0.0, cells: 0 }
         };
         (self.mesh.windows.iter().map(normal).collect(), squares)
@@ -72,7 +74,8 @@ impl Search<'_> {
         let (sample, count, states) = (&self.sample, flow.count(), self.sample.moving.len());
         let mut slopes = Slopes::new(self.skeleton, &flow, (&sample.moving, sample.width), false);
         let (free, linear) = ([f64::NEG_INFINITY, f64::INFINITY], flow.entries.len() + flow.constants.len());
-        let (starts, mut trust, mut last) = (vec![vec![free; states]; self.mesh.windows.len()], FIRST_TRUST, f64::INFINITY);
+        let (starts, mut trust, mut last) =
+            (vec![vec![free; states]; self.mesh.windows.len()], FIRST_TRUST, f64::INFINITY);
         for round in 0..MOST_STEPS {
             let values = slopes.at(&mut flow, &path, sample.len());
             let answers = Tangent::new(&self.mesh, states, &values).answers(sample, &path, &values, &self.scale);

@@ -46,9 +46,11 @@ impl<'f> Columns<'f> {
         let index = *self.indices.entry([hole, term]).or_insert(self.offers.len());
         if index == self.offers.len() {
             let (own, before) = (tariff.form(&form.term), self.latest.insert((hole, &form.term.pattern), index));
-            let price = [own + tariff.number() * form.reaches.len() as f64, tariff.repeat(&form.term)].map(|own| own + tariff.number());
+            let price = [own + tariff.number() * form.reaches.len() as f64, tariff.repeat(&form.term)]
+                .map(|own| own + tariff.number());
             let class = usize::from(form.degree().is_none()) + usize::from(!form.reaches.is_empty());
-            let family = if form.reaches.is_empty() { *self.families.entry(form.term.split().1).or_insert(term) } else { term };
+            let family =
+                if form.reaches.is_empty() { *self.families.entry(form.term.split().1).or_insert(term) } else { term };
             let kind = before.map_or(index, |before| self.offers[before].kind);
             self.offers.push(Offer { kind, term, family, class, hole, neighbour: before, price });
         }
@@ -62,7 +64,9 @@ impl<'f> Columns<'f> {
 
 /// As many of the cheapest forms as make `room` columns.
 pub fn cheapest(mut menu: Menu, tariff: &Tariff, mut room: usize) -> Menu {
-    menu.sort_by_cached_key(|(form, _)| (tariff.form(&form.term) + tariff.number() * form.reaches.len() as f64).to_bits());
+    menu.sort_by_cached_key(|(form, _)| {
+        (tariff.form(&form.term) + tariff.number() * form.reaches.len() as f64).to_bits()
+    });
     menu.into_iter().take_while(|own| room.checked_sub(own.1.len()).inspect(|&left| room = left).is_some()).collect()
 }
 
@@ -71,7 +75,9 @@ impl Search<'_> {
     pub(super) fn propose(&self, flow: &Flow, path: &[f64]) -> Option<Vec<(Flow, f64)>> {
         let (tariff, mut columns) = (self.tariff(), Columns::default());
         let leaders: Vec<&Flow> = self.fits.iter().take(3).chain(self.front()).map(|own| &own.1.flow).collect();
-        let grown = flow.terms().flat_map(|(hole, form, _)| self.grammars[hole].grown(form).into_iter().map(move |own| (own, vec![hole])));
+        let grown = flow
+            .terms()
+            .flat_map(|(hole, form, _)| self.grammars[hole].grown(form).into_iter().map(move |own| (own, vec![hole])));
         let grown = cheapest(grown.collect(), &tariff, MOST_GROWN);
         let shrunk: Vec<Vec<Form>> = flow.terms().map(|(hole, form, _)| self.grammars[hole].shrunk(form)).collect();
         for (form, holes) in self.first.iter().chain(&grown) {
@@ -81,22 +87,31 @@ impl Search<'_> {
             let holes = (0..self.grammars.len()).filter(|&hole| Arc::ptr_eq(&self.grammars[hole], &self.grammars[own]));
             holes.for_each(|hole| _ = columns.index(hole, form, &tariff));
         }
-        let mut indices = |flow| Flow::terms(flow).map(|(hole, form, _)| columns.index(hole, form, &tariff)).collect::<Vec<_>>();
+        let mut indices =
+            |flow| Flow::terms(flow).map(|(hole, form, _)| columns.index(hole, form, &tariff)).collect::<Vec<_>>();
         let (seeds, own): (Vec<_>, _) = (leaders.iter().map(|flow| indices(flow)).collect(), indices(flow));
         // The regression holds the constants still, so it cannot tell that they would make up for a simpler term.
         let mut simpler = Vec::new();
-        for (k, shrunk) in shrunk.iter().enumerate().filter(|_| flow.forms.iter().any(|form| !form.reaches.is_empty())) {
+        for (k, shrunk) in shrunk.iter().enumerate().filter(|_| flow.forms.iter().any(|form| !form.reaches.is_empty()))
+        {
             let (others, hole) = ([&own[..k], &own[k + 1..]].concat(), columns.offers[own[k]].hole);
             simpler.extend(shrunk.iter().map(|form| [&others[..], &[columns.index(hole, form, &tariff)]].concat()));
             simpler.push(others);
         }
 
-        let values = |forms: &[&Form]| Table::values(&forms.iter().map(|own| own.term.clone()).collect::<Vec<_>>(), self.sample.width).at(path);
+        let values = |forms: &[&Form]| {
+            Table::values(&forms.iter().map(|own| own.term.clone()).collect::<Vec<_>>(), self.sample.width).at(path)
+        };
         let values: Vec<Mat<f64>> = columns.forms.par_chunks(TERMS_AT_A_TIME).map(values).collect();
-        let valued = |&Offer { hole, term, .. }: &Offer| (hole, values[term / TERMS_AT_A_TIME].col_as_slice(term % TERMS_AT_A_TIME));
+        let valued = |&Offer { hole, term, .. }: &Offer| {
+            (hole, values[term / TERMS_AT_A_TIME].col_as_slice(term % TERMS_AT_A_TIME))
+        };
         let regression = self.screen(flow, path, &columns.offers.iter().map(valued).collect::<Vec<_>>())?;
         let (cells, starts) = (self.weights.cells, self.starts(&self.mesh) + flow.constants.len());
-        let (scale, free) = (Scale { cells, independent: cells / self.weights.redundancy, plain: tariff.least() }, (cells - starts as f64).max(1.0));
+        let (scale, free) = (
+            Scale { cells, independent: cells / self.weights.redundancy, plain: tariff.least() },
+            (cells - starts as f64).max(1.0),
+        );
         // The noise's own squares are uncertain by their root.
         let noise = self.weights.white * (free - 2.0 * free.sqrt()).max(0.0) + self.weights.floor_squares();
         let (mut beam, room) = (Beam::new(regression, &columns.offers, scale), free as usize / 2);
@@ -109,7 +124,10 @@ impl Search<'_> {
         };
         // Terms that help only together are found by dropping the others from a whole polynomial.
         let polynomials = |hole: Option<usize>| {
-            let is_in = |k: usize, degree| hole.is_none_or(|hole| hole == columns.offers[k].hole) && columns.form(k).degree().is_some_and(|own| own <= degree);
+            let is_in = |k: usize, degree| {
+                hole.is_none_or(|hole| hole == columns.offers[k].hole)
+                    && columns.form(k).degree().is_some_and(|own| own <= degree)
+            };
             let whole = |degree| (0..columns.offers.len()).filter(|&k| is_in(k, degree)).collect();
             (1..=3).map(whole).filter(|own: &Vec<usize>| own.len() <= MOST_PRUNED.min(room)).collect::<Vec<_>>()
         };
@@ -131,8 +149,10 @@ impl Search<'_> {
             let classes = beam.run(largest, noise);
             best = leading([best, classes.concat()].concat());
             // The path and the constants may be poor, so a subset that is cheap may yet do as well as any.
-            let (dearest, least) = (best[0].price + scale.plain, classes.concat().iter().map(|own| own.price).fold(f64::MAX, f64::min));
-            let ranked = classes.into_iter().flat_map(|own| own.into_iter().enumerate()).filter(|own| own.1.price < dearest);
+            let (dearest, least) =
+                (best[0].price + scale.plain, classes.concat().iter().map(|own| own.price).fold(f64::MAX, f64::min));
+            let ranked =
+                classes.into_iter().flat_map(|own| own.into_iter().enumerate()).filter(|own| own.1.price < dearest);
             cheap.extend(ranked.map(|(rank, own)| (own.price - least + scale.plain * rank as f64, own)));
         }
         cheap.sort_by(|a, b| a.0.total_cmp(&b.0));

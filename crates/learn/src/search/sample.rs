@@ -48,7 +48,8 @@ impl Sample {
         let room = (most as f64 * pool as f64 * (evidence.stride / NODES_PER_DEVIATION[0]).min(1.0)) as usize;
         let spans = if rows > room { Span::windows(&spans, room / FEWEST_PARTS, usize::MAX, 1) } else { spans };
         let spans = Span::thinned(spans, room);
-        let mut smooth = evidence.runs.excerpt(spans.iter().map(|span| evidence.runs.part(span.run, span.rows.clone())));
+        let mut smooth =
+            evidence.runs.excerpt(spans.iter().map(|span| evidence.runs.part(span.run, span.rows.clone())));
         let raw = evidence.raw_states();
         if evidence.is_noisy() && !raw.is_empty() {
             Smoother::denoise(&mut smooth, &raw);
@@ -66,8 +67,15 @@ impl Sample {
     }
 
     /// The times, smoothed rows and measurements of each `pool` rows. Without noise, the first stands for them.
-    fn pooled(&self, evidence: &Evidence<'_>, span: &Span, smooth: &[f64], pool: usize) -> (Vec<f64>, Vec<f64>, Vec<f64>) {
-        let (runs, count) = (evidence.unsmoothed.as_deref().unwrap_or(evidence.runs), if evidence.is_noisy() { pool } else { 1 });
+    fn pooled(
+        &self,
+        evidence: &Evidence<'_>,
+        span: &Span,
+        smooth: &[f64],
+        pool: usize,
+    ) -> (Vec<f64>, Vec<f64>, Vec<f64>) {
+        let (runs, count) =
+            (evidence.unsmoothed.as_deref().unwrap_or(evidence.runs), if evidence.is_noisy() { pool } else { 1 });
         let (mut times, mut rows, mut measured) = (Vec::new(), Vec::new(), Vec::new());
         for first in (span.rows.start..(span.rows.end + 1).saturating_sub(count)).step_by(pool) {
             let mean = |value: &dyn Fn(usize) -> f64| (first..first + count).map(value).sum::<f64>() / count as f64;
@@ -103,14 +111,17 @@ impl Sample {
             let Some(next) = rows.get((row + 1) * width..(row + 2) * width) else { break };
             let moved = |&k: &usize| ((next[k] - now[k]).abs() - OUTLYING * evidence.noise.deviation[k]) / scale[k];
             let span = times[row + 1] - times[row];
-            let path = self.moving.iter().map(moved).fold(span / step.max(evidence.split.step * evidence.stride), f64::max);
+            let path =
+                self.moving.iter().map(moved).fold(span / step.max(evidence.split.step * evidence.stride), f64::max);
             let parts = (path * NODES_PER_DEVIATION[0]).ceil().clamp(1.0, MOST_DIVISIONS) as usize;
             let steps = evidence.held.iter().any(|&input| next[input] != now[input]);
             let around = quadrature::around(row, STENCIL, 0..times.len());
             for share in (1..parts + usize::from(steps)).map(|part| part as f64 / parts as f64) {
                 let weight = |node: usize| quadrature::lagrange(times, around.clone(), node, row, share);
                 let value = |k: usize| match k {
-                    _ if self.moving.contains(&k) => kept(k, around.clone().map(|node| weight(node) * rows[node * width + k]).sum()),
+                    _ if self.moving.contains(&k) => {
+                        kept(k, around.clone().map(|node| weight(node) * rows[node * width + k]).sum())
+                    }
                     _ if evidence.held.contains(&k) => now[k],
                     _ => now[k] + share * (next[k] - now[k]),
                 };
@@ -149,7 +160,11 @@ impl Sample {
                 for (weight, node) in weights.iter_mut().zip(around.clone()) {
                     *weight = quadrature::weight(smooth, around.clone(), node, interval);
                 }
-                intervals.push((smooth[interval + 1] - smooth[interval], first + around.start..first + around.end, weights));
+                intervals.push((
+                    smooth[interval + 1] - smooth[interval],
+                    first + around.start..first + around.end,
+                    weights,
+                ));
             }
         }
         Mesh { windows, intervals }

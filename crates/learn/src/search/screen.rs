@@ -35,10 +35,14 @@ impl Search<'_> {
         for window in &self.mesh.windows {
             let first = pools.len();
             for k in 0..states {
-                let cells: Vec<usize> = window.clone().map(|node| node * states + k).filter(|&cell| sharpness[cell] > 0.0).collect();
+                let cells: Vec<usize> =
+                    window.clone().map(|node| node * states + k).filter(|&cell| sharpness[cell] > 0.0).collect();
                 // A pool must be short beside the time in which the states move.
                 let longest = (self.sample.stride * cells.len() as f64 / window.len() as f64) as usize;
-                let size = (self.weights.cells as usize / POOLS).min(cells.len() / FEWEST_POOLS_PER_WINDOW).min(longest).max(1);
+                let size = (self.weights.cells as usize / POOLS)
+                    .min(cells.len() / FEWEST_POOLS_PER_WINDOW)
+                    .min(longest)
+                    .max(1);
                 for own in cells.chunks(size) {
                     let whole = own.iter().map(|&cell| sharpness[cell].powi(2)).sum::<f64>().sqrt();
                     pools.push(own.iter().map(|&cell| (cell, sharpness[cell].powi(2) / whole)).collect());
@@ -60,7 +64,9 @@ impl Search<'_> {
             for (row, pool) in pools.iter().enumerate() {
                 sums.fill(0.0);
                 for &(cell, weight) in pool {
-                    sums.iter_mut().zip(&answers[cell * all.ncols()..]).for_each(|(sum, answer)| *sum += weight * answer);
+                    sums.iter_mut()
+                        .zip(&answers[cell * all.ncols()..])
+                        .for_each(|(sum, answer)| *sum += weight * answer);
                 }
                 all.as_mut().row_mut(row).copy_from(faer::RowRef::from_slice(&sums));
             }
@@ -70,7 +76,9 @@ impl Search<'_> {
         if !own.squared_norm_l2().is_finite() {
             return None;
         }
-        let starts = |rows: &Range<usize>| Basis::of(own.submatrix(rows.start, 1, rows.len(), states), 0..states).into_orthonormal();
+        let starts = |rows: &Range<usize>| {
+            Basis::of(own.submatrix(rows.start, 1, rows.len(), states), 0..states).into_orthonormal()
+        };
         let starts: Vec<Mat<f64>> = ranges.iter().map(starts).collect();
         let without_starts = |mut all: MatMut<'_, f64>| {
             for (rows, basis) in ranges.iter().zip(&starts) {
@@ -88,7 +96,8 @@ impl Search<'_> {
 
         let misses = self.weights.misses(sample, path);
         let target = |row: usize| {
-            let miss: f64 = pools[row].iter().map(|&(cell, weight)| weight * misses[cell] / self.weights.sharpness[cell]).sum();
+            let miss: f64 =
+                pools[row].iter().map(|&(cell, weight)| weight * misses[cell] / self.weights.sharpness[cell]).sum();
             own.row(row).subcols(1 + states, flow.entries.len()).sum() - own[(row, 0)] - miss
         };
         let (mut target, mut all) = (Col::from_fn(pools.len(), target), Mat::zeros(pools.len(), columns.len()));
@@ -101,7 +110,8 @@ impl Search<'_> {
                     *push = term[node] * into[hole];
                 }
             }
-            let mut answers = self.mesh.integrate(states * columns.len(), |node| &pushes[node * states * columns.len()..]);
+            let mut answers =
+                self.mesh.integrate(states * columns.len(), |node| &pushes[node * states * columns.len()..]);
             tangent.answer(&mut answers, columns.len());
             pooled(&answers, part.as_mut());
             project(part);

@@ -87,14 +87,27 @@ impl<'a> Beam<'a> {
             if length.is_normal() { column /= length } else { column.fill(0.0) }
         }
         let overlaps = regression.columns.transpose() * &regression.target;
-        let cosine = |(k, offer): (usize, &Offer)| offer.neighbour.map_or(0.0, |other| regression.columns.col(k).transpose() * regression.columns.col(other));
+        let cosine = |(k, offer): (usize, &Offer)| {
+            offer.neighbour.map_or(0.0, |other| regression.columns.col(k).transpose() * regression.columns.col(other))
+        };
         let cosines = offers.iter().enumerate().map(cosine).collect();
-        Beam { regression, offers, scale, lengths, overlaps, cosines, focus: None, rows: BTreeMap::new(), subsets: BTreeMap::new() }
+        Beam {
+            regression,
+            offers,
+            scale,
+            lengths,
+            overlaps,
+            cosines,
+            focus: None,
+            rows: BTreeMap::new(),
+            subsets: BTreeMap::new(),
+        }
     }
 
     fn subset(&self, mut columns: Vec<usize>, squares: f64, hope: f64) -> Subset {
         columns.sort_unstable();
-        let is_repeat = |k: usize| columns[..k].iter().any(|&other| self.offers[other].family == self.offers[columns[k]].family);
+        let is_repeat =
+            |k: usize| columns[..k].iter().any(|&other| self.offers[other].family == self.offers[columns[k]].family);
         let price = (0..columns.len()).map(|k| self.offers[columns[k]].price[usize::from(is_repeat(k))]).sum();
         let [squares, hope] = [squares, hope].map(|own| own.max(0.0) + self.regression.rest);
         Subset { columns, squares, hope, price, coefficients: None }
@@ -103,7 +116,8 @@ impl<'a> Beam<'a> {
     fn suggest(&mut self, subset: Subset) {
         let mut kinds: Vec<usize> = subset.columns.iter().map(|&column| self.offers[column].kind).collect();
         kinds.sort_unstable();
-        let own = subset.columns.iter().filter(|&&column| self.focus.is_none_or(|focus| focus.0 == self.offers[column].hole));
+        let own =
+            subset.columns.iter().filter(|&&column| self.focus.is_none_or(|focus| focus.0 == self.offers[column].hole));
         let class = own.map(|&column| self.offers[column].class).sum::<usize>().min(CLASSES - 1);
         let own = self.subsets.entry([kinds.len(), class]).or_default();
         let replaces = |known: &Subset| match known.columns == subset.columns {
@@ -126,7 +140,10 @@ impl<'a> Beam<'a> {
         let (inverse, coefficients) = (root.inverse(), root.solve(&shares));
         solve_lower_triangular_in_place(root.L(), shares.as_mat_mut(), Par::Seq);
         let mut left = self.regression.target.clone();
-        columns.iter().zip(coefficients.iter()).for_each(|(&column, value)| left -= self.regression.columns.col(column) * *value);
+        columns
+            .iter()
+            .zip(coefficients.iter())
+            .for_each(|(&column, value)| left -= self.regression.columns.col(column) * *value);
         let (squares, overlaps, mut new) = (left.squared_norm_l2(), &self.overlaps - &along * shares, vec![1.0; count]);
         for k in 0..size {
             new.iter_mut().zip(along.col_as_slice(k)).for_each(|(new, along)| *new -= along * along);
@@ -136,7 +153,8 @@ impl<'a> Beam<'a> {
             let alone = overlaps[k].powi(2) / new[k];
             let Some(j) = self.offers[k].neighbour else { return alone };
             let shared = self.cosines[k] - (0..size).map(|at| along[(k, at)] * along[(j, at)]).sum::<f64>();
-            let (own, other) = (overlaps[k] * new[j] - overlaps[j] * shared, overlaps[j] * new[k] - overlaps[k] * shared);
+            let (own, other) =
+                (overlaps[k] * new[j] - overlaps[j] * shared, overlaps[j] * new[k] - overlaps[k] * shared);
             let determinant = new[k] * new[j] - shared * shared;
             let is_between = own * other > 0.0 && determinant > DEPENDENT.sqrt() * new[k] * new[j];
             if is_between { (own * overlaps[k] + other * overlaps[j]) / determinant } else { alone }
@@ -162,29 +180,46 @@ impl<'a> Beam<'a> {
             }
         }
         let hope = (hope - self.regression.rest).min(squares);
-        let added = |&(_, k): &(f64, usize)| self.subset([columns, &[k]].concat(), squares - overlaps[k].powi(2) / new[k], squares - gain(k));
+        let added = |&(_, k): &(f64, usize)| {
+            self.subset([columns, &[k]].concat(), squares - overlaps[k].powi(2) / new[k], squares - gain(k))
+        };
         let dropped = |k: usize| {
             let (cost, stays) = (coefficients[k].powi(2) / inverse[(k, k)], self.offers[columns[k]].class < 2);
-            self.subset([&columns[..k], &columns[k + 1..]].concat(), squares + cost, cost + if stays { hope } else { squares })
+            self.subset(
+                [&columns[..k], &columns[k + 1..]].concat(),
+                squares + cost,
+                cost + if stays { hope } else { squares },
+            )
         };
         let may_go = |&k: &usize| self.focus.is_none_or(|focus| focus.0 == self.offers[columns[k]].hole);
         let values = columns.iter().zip(coefficients.iter()).map(|(&column, value)| value / self.lengths[column]);
         let own = Subset { coefficients: Some(values.collect()), ..self.subset(columns.to_vec(), squares, hope) };
-        Some([own].into_iter().chain(best.iter().flatten().map(added)).chain((0..size).filter(may_go).map(dropped)).collect())
+        Some(
+            [own]
+                .into_iter()
+                .chain(best.iter().flatten().map(added))
+                .chain((0..size).filter(may_go).map(dropped))
+                .collect(),
+        )
     }
 
     /// The leading subsets of each class of a size.
     fn leaders(&self, size: usize) -> impl Iterator<Item = Vec<&Subset>> {
         self.subsets.range([size, 0]..[size + 1, 0]).map(move |(_, own)| {
-            let mut all: Vec<(f64, &Subset)> = own.values().map(|own| (self.scale.score(own.hope, own.price), own)).collect();
+            let mut all: Vec<(f64, &Subset)> =
+                own.values().map(|own| (self.scale.score(own.hope, own.price), own)).collect();
             all.sort_by(|a, b| a.0.total_cmp(&b.0));
-            all.into_iter().take((BEAM / size.saturating_sub(self.focus.map_or(0, |focus| focus.1)).max(1)).max(2)).map(|own| own.1).collect()
+            all.into_iter()
+                .take((BEAM / size.saturating_sub(self.focus.map_or(0, |focus| focus.1)).max(1)).max(2))
+                .map(|own| own.1)
+                .collect()
         })
     }
 
     /// Each comes with its hope.
     fn follow_all(&mut self, open: Vec<(Vec<usize>, f64)>) -> Vec<Subset> {
-        let mut new: Vec<usize> = open.iter().flat_map(|own| &own.0).copied().filter(|column| !self.rows.contains_key(column)).collect();
+        let mut new: Vec<usize> =
+            open.iter().flat_map(|own| &own.0).copied().filter(|column| !self.rows.contains_key(column)).collect();
         new.sort_unstable();
         new.dedup();
         let columns = &self.regression.columns;
@@ -192,8 +227,16 @@ impl<'a> Beam<'a> {
         let (first, second) = columns.split_at_col(columns.ncols() / 2);
         let (first, second) = rayon::join(|| first.transpose() * &some, || second.transpose() * &some);
         self.rows.extend(new.into_iter().zip(faer::concat![[first], [second]].col_iter().map(|row| row.to_owned())));
-        let failed = |columns: &Vec<usize>| vec![Subset { coefficients: Some(Vec::new()), ..self.subset(columns.clone(), f64::INFINITY, f64::INFINITY) }];
-        let found: Vec<Subset> = open.par_iter().flat_map_iter(|(own, hope)| self.follow(own, *hope).unwrap_or_else(|| failed(own))).collect();
+        let failed = |columns: &Vec<usize>| {
+            vec![Subset {
+                coefficients: Some(Vec::new()),
+                ..self.subset(columns.clone(), f64::INFINITY, f64::INFINITY)
+            }]
+        };
+        let found: Vec<Subset> = open
+            .par_iter()
+            .flat_map_iter(|(own, hope)| self.follow(own, *hope).unwrap_or_else(|| failed(own)))
+            .collect();
         let followed = found.iter().filter(|own| own.coefficients.is_some()).cloned().collect();
         found.into_iter().for_each(|subset| self.suggest(subset));
         followed
@@ -201,16 +244,22 @@ impl<'a> Beam<'a> {
 
     /// Follows some subsets whatever their scores, and gives those that can be fitted.
     pub fn sow(&mut self, seeds: Vec<Vec<usize>>) -> Vec<Subset> {
-        self.follow_all(seeds.into_iter().map(|own| (own, f64::INFINITY)).collect()).into_iter().filter(|own| own.squares.is_finite()).collect()
+        self.follow_all(seeds.into_iter().map(|own| (own, f64::INFINITY)).collect())
+            .into_iter()
+            .filter(|own| own.squares.is_finite())
+            .collect()
     }
 
     /// Drops the weakest of some columns in turn, but for those that `stay`, and sows what is left at each size.
     pub fn prune(&mut self, stay: &[usize], columns: &[usize], largest: usize) {
         let all = [stay, columns].concat().into_iter();
-        let (mut fit, mut seeds) = (Basis::of(self.regression.columns.as_ref(), all).regress(self.regression.target.as_ref()), Vec::new());
+        let (mut fit, mut seeds) =
+            (Basis::of(self.regression.columns.as_ref(), all).regress(self.regression.target.as_ref()), Vec::new());
         loop {
             seeds.extend((fit.terms.len() <= largest).then(|| fit.terms.clone()));
-            let gains = (0..fit.terms.len()).filter(|&k| !stay.contains(&fit.terms[k])).map(|k| (k, (fit.coefficients[k] / fit.error(k)).abs()));
+            let gains = (0..fit.terms.len())
+                .filter(|&k| !stay.contains(&fit.terms[k]))
+                .map(|k| (k, (fit.coefficients[k] / fit.error(k)).abs()));
             let Some((weakest, _)) = gains.min_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             fit.fix(weakest, 0.0);
         }
@@ -233,6 +282,9 @@ impl<'a> Beam<'a> {
             self.follow_all(open.map(|own| (own.columns.clone(), own.hope)).collect());
         }
         let followed = |own: &&Subset| own.coefficients.is_some() && own.squares.is_finite();
-        (0..=largest).flat_map(|size| self.leaders(size)).map(|own| own.into_iter().filter(followed).cloned().collect()).collect()
+        (0..=largest)
+            .flat_map(|size| self.leaders(size))
+            .map(|own| own.into_iter().filter(followed).cloned().collect())
+            .collect()
     }
 }

@@ -29,13 +29,15 @@ impl<'a> Tangent<'a> {
     /// `slopes` are as [`Slopes::at`](super::flow::Slopes::at) gives them.
     pub fn new(mesh: &'a Mesh, states: usize, slopes: &[f64]) -> Self {
         let size = slopes.len() / mesh.intervals.len() / states;
-        let (mut matrices, mut rows) = (Vec::with_capacity(2 * states * states * mesh.intervals.len()), vec![0.0; 3 * states * states]);
+        let (mut matrices, mut rows) =
+            (Vec::with_capacity(2 * states * states * mesh.intervals.len()), vec![0.0; 3 * states * states]);
         for (node, (span, ..)) in mesh.intervals.iter().enumerate() {
             for (i, row) in rows.chunks_mut(3 * states).enumerate() {
                 let [before, now] = [node.saturating_sub(1), node].map(|at| &slopes[(at * states + i) * size + 1..]);
                 for j in 0..states {
                     let one = f64::from(i == j);
-                    (row[j], row[states + j], row[2 * states + j]) = (one - 0.5 * span * now[j], one + 0.5 * span * before[j], one);
+                    (row[j], row[states + j], row[2 * states + j]) =
+                        (one - 0.5 * span * now[j], one + 0.5 * span * before[j], one);
                 }
             }
             eliminate(&mut rows, states);
@@ -54,7 +56,9 @@ impl<'a> Tangent<'a> {
             let matrix = self.matrices[2 * states * states * node..].chunks(2 * states);
             next.fill(0.0);
             for (sums, weights) in next.chunks_exact_mut(columns).zip(matrix) {
-                for (&weight, row) in weights.iter().zip(both.chunks_exact(columns)).filter(|(weight, _)| **weight != 0.0) {
+                for (&weight, row) in
+                    weights.iter().zip(both.chunks_exact(columns)).filter(|(weight, _)| **weight != 0.0)
+                {
                     sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += weight * value);
                 }
             }

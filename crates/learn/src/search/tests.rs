@@ -6,7 +6,13 @@ use super::*;
 use crate::{Design, Noise, Random, Scaling, Span, Split, Watch, ranges, rows_per_deviation};
 
 /// A run from each start, by many steps of the classical Runge-Kutta method, with noise of a share of each value.
-fn solved<const N: usize>(flow: impl Fn([f64; N]) -> [f64; N], starts: &[[f64; N]], rows: usize, every: f64, noise: f64) -> Runs {
+fn solved<const N: usize>(
+    flow: impl Fn([f64; N]) -> [f64; N],
+    starts: &[[f64; N]],
+    rows: usize,
+    every: f64,
+    noise: f64,
+) -> Runs {
     let (mut runs, mut random, step) = (Runs::new(&["a", "b", "c"][..N]), Random::seed_from_u64(0), every / 50.0);
     let moved = |x: [f64; N], rate: [f64; N], by: f64| std::array::from_fn(|k| x[k] + by * rate[k]);
     let advance = |x: [f64; N], _| {
@@ -33,14 +39,28 @@ fn with_search<R>(runs: &Runs, work: impl FnOnce(&Evidence<'_>, &Skeleton<'_>) -
     scaling.measure_rates(runs, &split.training, &[], 1);
     let design = Design::new(runs.columns().iter().map(|column| column.symbol.clone()).collect(), scaling);
     let (couplings, pairs, estimated, held, unsmoothed, is_cut) = Default::default();
-    let evidence = Evidence { runs, unsmoothed, split: &split, design, noise, couplings, pairs, estimated, held, ranges: ranges(runs), stride, is_cut };
+    let evidence = Evidence {
+        runs,
+        unsmoothed,
+        split: &split,
+        design,
+        noise,
+        couplings,
+        pairs,
+        estimated,
+        held,
+        ranges: ranges(runs),
+        stride,
+        is_cut,
+    };
     let rates = Skeleton::rates(|_, holes, _| holes.to_vec());
     work(&evidence, &Skeleton { rates: &rates, holes: vec![states.clone(); states.len()], constants: Vec::new() })
 }
 
 fn best(runs: &Runs) -> Vec<Sum> {
-    let findings = with_search(runs, |evidence, skeleton| search(evidence, skeleton, &[], Watch::new(&|_| true, None).pace()));
-    findings.finalists.into_iter().min_by(|a, b| a.behind.total_cmp(&b.behind)).unwrap().sums
+    let findings =
+        with_search(runs, |evidence, skeleton| search(evidence, skeleton, &[], Watch::new(&|_| true, None).pace()));
+    findings.best().sums.clone()
 }
 
 fn patterns(sum: &Sum) -> Vec<&str> {
@@ -51,7 +71,8 @@ fn patterns(sum: &Sum) -> Vec<&str> {
 fn a_refit_is_of_the_sixth_order() {
     let error = |rows: usize| {
         let runs = solved(|[a, b]| [b, -a], &[[1.0, 0.0]], rows, 12.0 / rows as f64, 0.0);
-        let guess = [(1, 0.8), (0, -1.3)].map(|(state, value)| Sum { terms: vec![Term::state(state)], coefficients: vec![value] });
+        let guess = [(1, 0.8), (0, -1.3)]
+            .map(|(state, value)| Sum { terms: vec![Term::state(state)], coefficients: vec![value] });
         with_search(&runs, |evidence, skeleton| {
             let mut search = Search::new(evidence, skeleton, &guess);
             search.mesh = Arc::new(search.sample.mesh(usize::MAX));
@@ -69,7 +90,8 @@ fn a_constant_within_a_term_is_found_in_any_unit() {
         let flow = |[a]: [f64; 1]| [2.5 * unit * a / (0.7 * unit + a) - 0.6 * a];
         let sum = best(&solved(flow, &[[0.05 * unit], [9.0 * unit]], 150, 0.05, 0.0)).remove(0);
         assert_eq!(patterns(&sum), ["{0}", "{0} / (@0 + {0})"]);
-        let shares = [sum.coefficients[0] / -0.6, sum.coefficients[1] / (2.5 * unit), sum.terms[1].constants[0] / (0.7 * unit)];
+        let shares =
+            [sum.coefficients[0] / -0.6, sum.coefficients[1] / (2.5 * unit), sum.terms[1].constants[0] / (0.7 * unit)];
         assert!(shares.iter().all(|share| (share - 1.0).abs() < 1e-4), "{unit}: {shares:?}");
     }
 }
@@ -83,7 +105,8 @@ fn a_free_exponent_is_found() {
 
 #[test]
 fn what_one_state_loses_and_another_gains_has_one_coefficient() {
-    let sums = best(&solved(|[a, b]| [-0.9 * a * b, 0.9 * a * b - 0.25 * b], &[[0.95, 0.03], [0.6, 0.2]], 150, 0.15, 0.03));
+    let sums =
+        best(&solved(|[a, b]| [-0.9 * a * b, 0.9 * a * b - 0.25 * b], &[[0.95, 0.03], [0.6, 0.2]], 150, 0.15, 0.03));
     assert_eq!([patterns(&sums[0]), patterns(&sums[1])], [vec!["{0} * {1}"], vec!["{1}", "{0} * {1}"]]);
     assert!(sums[0].coefficients[0] == -sums[1].coefficients[1] && (sums[1].coefficients[1] - 0.9).abs() < 0.02);
 }

@@ -80,7 +80,8 @@ impl Evidence<'_> {
 
     /// A miss below this, in deviations, is a solver's, or comes of the rounding of large times.
     pub fn resolution(&self) -> f64 {
-        let latest = self.split.training.iter().map(|span| self.runs.times()[span.rows.start].abs()).fold(0.0, f64::max);
+        let latest =
+            self.split.training.iter().map(|span| self.runs.times()[span.rows.start].abs()).fold(0.0, f64::max);
         (2.0 * f64::EPSILON * latest / (self.split.step * self.stride)).max(1e-7)
     }
 

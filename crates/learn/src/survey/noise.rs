@@ -32,12 +32,21 @@ impl Noise {
             let order = windows[0].rows.len() - 1;
             let noise = |is_relative: bool| {
                 let [low, high] = [lower(order), order].map(|order| roughness(runs, &windows, order, is_relative));
-                let is_noise = |low: f64, [lower, middle, upper]: [f64; 3]| order > 2 && middle >= PLATEAU * low && upper < MOST_UNEVEN * lower;
-                low.into_iter().zip(high).map(move |(low, high)| if is_noise(low[1], high) { high[1] / MEDIAN_SIZE } else { 0.0 })
+                let is_noise = |low: f64, [lower, middle, upper]: [f64; 3]| {
+                    order > 2 && middle >= PLATEAU * low && upper < MOST_UNEVEN * lower
+                };
+                low.into_iter()
+                    .zip(high)
+                    .map(move |(low, high)| if is_noise(low[1], high) { high[1] / MEDIAN_SIZE } else { 0.0 })
             };
             // Noise that grows with a signal of many sizes is even only as a share of that.
-            let size = |k: usize| (windows.iter().map(|own| runs.row(own.rows.start)[k].powi(2)).sum::<f64>() / windows.len() as f64).sqrt();
-            let either = |(k, (plain, share)): (usize, (f64, f64))| if plain > 0.0 || share > LARGEST_SHARE { plain } else { share * size(k) };
+            let size = |k: usize| {
+                (windows.iter().map(|own| runs.row(own.rows.start)[k].powi(2)).sum::<f64>() / windows.len() as f64)
+                    .sqrt()
+            };
+            let either = |(k, (plain, share)): (usize, (f64, f64))| {
+                if plain > 0.0 || share > LARGEST_SHARE { plain } else { share * size(k) }
+            };
             noise(false).zip(noise(true)).enumerate().map(either).collect::<Vec<f64>>()
         };
         let mut raw = at_order(16, |order| order - order.div_ceil(4));
@@ -54,7 +63,9 @@ impl Noise {
     pub fn at_most(runs: &Runs) -> Vec<f64> {
         let windows = Span::windows(&Span::all(runs), 5, SAMPLES, 5);
         match windows.first().filter(|window| window.rows.len() == 5) {
-            Some(_) => roughness(runs, &windows, 4, false).into_iter().map(|[_, middle, _]| middle / MEDIAN_SIZE).collect(),
+            Some(_) => {
+                roughness(runs, &windows, 4, false).into_iter().map(|[_, middle, _]| middle / MEDIAN_SIZE).collect()
+            }
             None => vec![0.0; runs.width()],
         }
     }
@@ -73,7 +84,11 @@ fn roughness(runs: &Runs, windows: &[Span], order: usize, is_relative: bool) -> 
         for (column, squares) in squares.iter_mut().enumerate() {
             let change = |k: usize| runs.row(first + k)[column] - runs.row(first)[column];
             let signal = |(k, weight): (usize, &f64)| (weight * runs.row(first + k)[column]).powi(2);
-            let size = if is_relative { weights.iter().enumerate().map(signal).sum::<f64>().max(f64::MIN_POSITIVE) } else { size };
+            let size = if is_relative {
+                weights.iter().enumerate().map(signal).sum::<f64>().max(f64::MIN_POSITIVE)
+            } else {
+                size
+            };
             squares.push(weights.iter().enumerate().map(|(k, weight)| weight * change(k)).sum::<f64>().powi(2) / size);
         }
     }

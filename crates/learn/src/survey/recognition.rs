@@ -15,6 +15,7 @@ const WINDOWS: usize = 2000;
 const RANDOM_TERMS: usize = 100;
 /// A fit of this many windows for each term cannot explain much by chance.
 const WINDOWS_PER_TERM: usize = 8;
+const FEW_COLUMNS: usize = 8;
 const FEWEST_POINTS: usize = 8;
 
 pub struct Survey {
@@ -74,14 +75,18 @@ impl Survey {
             let parts = [part(), part(), part()].join(" + ");
             format!("tanh({parts} + {})", random.random_range(-1.0..1.0))
         };
-        let all = ["1".to_owned()].into_iter().chain(variables.clone()).chain((0..RANDOM_TERMS).map(ridge));
+        let products =
+            (0..variables.len()).flat_map(|a| (0..=a).map(move |b| [a, b])).filter(|_| variables.len() <= FEW_COLUMNS);
+        let products = products.map(|[a, b]| format!("{} * ({})", variables[a], variables[b]));
+        let all =
+            ["1".to_owned()].into_iter().chain(variables.clone()).chain(products).chain((0..RANDOM_TERMS).map(ridge));
         all.map(Term::new).collect()
     }
 
     /// Whether the state leaves the rates of these columns open, as it does if they are positions without velocities.
     pub fn lacks_velocities(&self, columns: &[usize], angles: &[Angle]) -> bool {
         // Among many states a rate is hard to find even if it is there.
-        let open = if self.columns.len() <= 8 { 0.45 } else { 0.8 };
+        let open = if self.columns.len() <= FEW_COLUMNS { 0.45 } else { 0.8 };
         self.windows.count() >= WINDOWS_PER_TERM * (self.columns.len() + 1)
             && self.unexplained(&self.windows, &self.any_function(angles), columns) > open
     }

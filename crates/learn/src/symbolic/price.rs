@@ -32,15 +32,15 @@ impl Tariff {
     }
 
     fn clarity(&self) -> f64 {
-        static K: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| std::env::var("KNOB").map_or(1.0, |k| k.parse().unwrap()));
-        -2.0 * self.noise.min(1.0).ln() * *K
+        -2.0 * self.noise.min(1.0).ln()
     }
 
     /// Of them all. They share that deviation, and the noise is measured by the cells that they leave to spare.
     pub fn numbers(&self, count: usize) -> f64 {
         let (count, independent) = (count as f64, self.independent());
         let spare = (1.0 - count / self.cells).max(0.0);
-        count * (independent / count.max(1.0)).ln().max(2.0) + count.min(0.5 * independent) * self.clarity() - independent * spare.ln()
+        count * (independent / count.max(1.0)).ln().max(2.0) + count.min(0.5 * independent) * self.clarity()
+            - independent * spare.ln()
     }
 
     /// Of a term's form, without its numbers.
@@ -66,7 +66,9 @@ impl Tariff {
 
     /// Of all the terms of a flow.
     pub fn forms(&self, terms: &[&Term]) -> f64 {
-        let own = |(k, term): (usize, &&Term)| if terms[..k].iter().any(|other| other.is_kin(term)) { self.repeat(term) } else { self.form(term) };
+        let own = |(k, term): (usize, &&Term)| {
+            if terms[..k].iter().any(|other| other.is_kin(term)) { self.repeat(term) } else { self.form(term) }
+        };
         terms.iter().enumerate().map(own).sum()
     }
 

@@ -65,9 +65,12 @@ impl Numbers {
         let (count, information) = (self.values.len(), information(normals, self.values.len()));
         // A number that the rows say nothing of stays as it is.
         let size = |k: usize| if information[(k, k)] > 0.0 { information[(k, k)].sqrt() } else { 1e30 };
-        let scaled = Mat::from_fn(count, count, |i, j| if i == j { 1.0 } else { information[(i, j)] / size(i) / size(j) });
+        let scaled =
+            Mat::from_fn(count, count, |i, j| if i == j { 1.0 } else { information[(i, j)] / size(i) / size(j) });
         let eigen = scaled.self_adjoint_eigen(Side::Lower).ok()?;
-        let root = Mat::from_fn(count, count, |i, j| eigen.S()[i].max(1e-13).sqrt() * eigen.U()[(j, i)] * size(j) / self.values[j]);
+        let root = Mat::from_fn(count, count, |i, j| {
+            eigen.S()[i].max(1e-13).sqrt() * eigen.U()[(j, i)] * size(j) / self.values[j]
+        });
         let mut fit = Basis::of(root.as_ref(), 0..count).regress(Col::zeros(count).as_ref());
         fit.coefficients = fit.terms.iter().map(|&k| self.values[k] * factors[k]).collect();
         Some(fit)
@@ -78,15 +81,22 @@ impl Numbers {
     pub fn settled(&self, factors: &[f64], normals: &[Normal], chance: f64) -> (Vec<f64>, Vec<[f64; 2]>) {
         let mut values: Vec<f64> = self.values.iter().zip(factors).map(|(value, factor)| value * factor).collect();
         let mut estimates: Vec<[f64; 2]> = values.iter().map(|&value| [value, f64::NAN]).collect();
-        let Some(mut fit) = (!values.is_empty()).then(|| self.about(factors, normals)).flatten() else { return (values, estimates) };
+        let Some(mut fit) = (!values.is_empty()).then(|| self.about(factors, normals)).flatten() else {
+            return (values, estimates);
+        };
         loop {
             let gain = |k: usize| (k, (fit.coefficients[k] / fit.error(k)).powi(2));
             let gains = (0..fit.terms.len()).rev().filter(|&k| fit.terms[k] < self.coefficients).map(gain);
-            let Some((k, _)) = gains.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|own| own.1 < DECISIVE * chance) else { break };
+            let Some((k, _)) = gains.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|own| own.1 < DECISIVE * chance) else {
+                break;
+            };
             values[fit.terms[k]] = 0.0;
             fit.fix(k, 0.0);
         }
-        fit.terms.iter().enumerate().for_each(|(k, &place)| estimates[place] = [fit.coefficients[k], fit.error(k) * chance.sqrt()]);
+        fit.terms
+            .iter()
+            .enumerate()
+            .for_each(|(k, &place)| estimates[place] = [fit.coefficients[k], fit.error(k) * chance.sqrt()]);
         fit.rounded_but_kept(ROUNDING.powi(2) * chance).into_iter().for_each(|(place, value)| values[place] = value);
         (values, estimates)
     }

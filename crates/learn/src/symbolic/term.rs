@@ -70,7 +70,9 @@ impl Term {
     pub fn text(&self, name: &dyn Fn(usize) -> String) -> String {
         let names = self.states().map(name).chain([String::new()]);
         let pattern = self.filled(&|k| number(self.constants[k])).pattern;
-        let pattern = [(" - -", " + "), ("(1 * ", "("), ("(-1 * ", "(-")].iter().fold(pattern, |text, (long, short)| text.replace(long, short));
+        let pattern = [(" - -", " + "), ("(1 * ", "("), ("(-1 * ", "(-")]
+            .iter()
+            .fold(pattern, |text, (long, short)| text.replace(long, short));
         pattern.split(['{', '}']).step_by(2).zip(names).flat_map(|(text, name)| [text.to_owned(), name]).collect()
     }
 

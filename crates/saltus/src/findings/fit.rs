@@ -167,11 +167,26 @@ fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
         // On a grid, one point's equations say it all.
         let step = training.grid.filter(|_| summary.flow.len() > MOST_EQUATIONS).unwrap_or(1);
         let errors = |name: &str| {
-            let errors = summary.coefficients.get(name).filter(|_| training.noisy)?.iter().map(|own| format!("{:.1e}", own.stderr));
-            Some((String::new(), format!("(standard errors of {}: {})", if summary.flow.contains_key(name) { "its numbers" } else { name }, errors.collect::<Vec<_>>().join(", "))))
+            let errors = summary
+                .coefficients
+                .get(name)
+                .filter(|_| training.noisy)?
+                .iter()
+                .map(|own| format!("{:.1e}", own.stderr));
+            Some((
+                String::new(),
+                format!(
+                    "(standard errors of {}: {})",
+                    if summary.flow.contains_key(name) { "its numbers" } else { name },
+                    errors.collect::<Vec<_>>().join(", ")
+                ),
+            ))
         };
         for (state, rate) in summary.flow.keys().zip(&training.equations).step_by(step).take(MOST_EQUATIONS) {
-            lines.push((String::new(), format!("{state}' = {}", rate.as_deref().map_or("a formula too long to write out", readable))));
+            lines.push((
+                String::new(),
+                format!("{state}' = {}", rate.as_deref().map_or("a formula too long to write out", readable)),
+            ));
             lines.extend(errors(state));
         }
         let has_pulls = training.equations.iter().flatten().any(|rate| training.mechanical && rate.contains("pull"));
@@ -181,11 +196,17 @@ fn learned(summary: &Summary, training: &TrainingSummary) -> Lines {
     }
     for rival in &summary.rivals {
         let differing = rival.iter().filter(|(state, rate)| summary.flow[*state] != **rate);
-        let rates = differing.map(|(state, rate)| format!("{state}' = {}", readable(rate.as_str().unwrap_or_default())));
-        lines.extend(["fits as well"].into_iter().chain(std::iter::repeat("")).zip(rates).map(|(label, rate)| line(label, rate)));
+        let rates =
+            differing.map(|(state, rate)| format!("{state}' = {}", readable(rate.as_str().unwrap_or_default())));
+        lines.extend(
+            ["fits as well"].into_iter().chain(std::iter::repeat("")).zip(rates).map(|(label, rate)| line(label, rate)),
+        );
     }
     let start: Vec<String> = summary.telling_start.iter().map(|(state, value)| format!("{state} = {value}")).collect();
-    lines.extend((!start.is_empty()).then(|| (String::new(), format!("(a run from {} would tell them apart)", start.join(", ")))));
+    lines.extend(
+        (!start.is_empty())
+            .then(|| (String::new(), format!("(a run from {} would tell them apart)", start.join(", ")))),
+    );
     lines
 }
 

@@ -166,13 +166,16 @@ impl Context<'_> {
             if round + 1 < ROUNDS {
                 return Ok(());
             }
-            let (normals, misses) = (problem.linearise(&[guess], usize::MAX)?.remove(0), problem.misses(guess, usize::MAX)?);
+            let (normals, misses) =
+                (problem.linearise(&[guess], usize::MAX)?.remove(0), problem.misses(guess, usize::MAX)?);
             let width = problem.columns.len();
-            let columns = misses.iter().flat_map(|own| (0..width).map(|k| own.iter().skip(k).step_by(width).copied().collect()));
+            let columns =
+                misses.iter().flat_map(|own| (0..width).map(|k| own.iter().skip(k).step_by(width).copied().collect()));
             let cells = normals.iter().map(|own| own.cells).sum::<usize>().max(1) as f64;
-            
+
             // Where the solver's error is what is left, all of that may be a bias.
-            let share = if self.evidence.is_noisy() { redundancy(&columns.collect::<Vec<_>>()) / cells } else { 1.0 / 9.0 };
+            let share =
+                if self.evidence.is_noisy() { redundancy(&columns.collect::<Vec<_>>()) / cells } else { 1.0 / 9.0 };
             let chance = guess.cost().max(1e-27 * cells) * share;
             let (values, estimates) = numbers.settled(&guess.shots[0].values[..count], &normals, chance);
             numbers.set(hybrid.coefficients(), &values, &estimates);

@@ -2,7 +2,8 @@
 
 use saltus_data::Runs;
 use saltus_learn::{
-    Break, Candidate, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, NOTABLE, Noise, Outcome, Quest, Random, Split, Watch,
+    Break, Candidate, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, NOTABLE, Noise, Outcome, Quest, Random,
+    Split, Watch,
 };
 use saltus_learn::{cut, find_events, find_flow, find_formulas, find_laws, follow_paper, keep_laws};
 
@@ -48,23 +49,35 @@ impl Fitting<'_> {
     pub fn fit(&mut self, mut data: Runs, breaks: &[Break]) -> Result<Fit> {
         let (options, split) = (self.given.options, self.split);
         let moving = split.without_rest(&data);
-        let rests = options.events && !options.paper && (FEWEST_INTERVALS..split.intervals()).contains(&moving.intervals());
+        let rests =
+            options.events && !options.paper && (FEWEST_INTERVALS..split.intervals()).contains(&moving.intervals());
         let spare = (rests || breaks.iter().any(|at| at.is_notable)).then(|| data.clone());
-        let Some(mut spare) = spare else { return self.read(&mut data, split).and_then(|own| self.whole(own, breaks, Vec::new())) };
+        let Some(mut spare) = spare else {
+            return self.read(&mut data, split).and_then(|own| self.whole(own, breaks, Vec::new()));
+        };
         // Noise makes false breaks, which matter where rows are few. There a smooth flow may show that they are.
         let has_breaks = breaks.iter().any(|at| at.is_notable);
-        let is_noisy = || Noise::measure(&data, &split.training).raw.iter().zip(&self.deviation).any(|(noise, scale)| *noise > NOTABLE * scale);
+        let is_noisy = || {
+            Noise::measure(&data, &split.training)
+                .raw
+                .iter()
+                .zip(&self.deviation)
+                .any(|(noise, scale)| *noise > NOTABLE * scale)
+        };
         let may_be_smooth = !has_breaks || data.values().len() <= FEW_CELLS && is_noisy();
         let (mut unread, mut smooth) = (Some(&mut data), None);
         if let Some(data) = unread.take_if(|_| may_be_smooth) {
             match self.read(data, split)? {
-                own if own.explained().is_some_and(|own| !(has_breaks && own.has_outliers)) => return self.whole(own, breaks, Vec::new()),
+                own if own.explained().is_some_and(|own| !(has_breaks && own.has_outliers)) => {
+                    return self.whole(own, breaks, Vec::new());
+                }
                 own => smooth = Some(own),
             }
         }
         let (mut pieces, uncut) = (has_breaks.then(|| spare.clone()), if rests { &moving } else { split });
         let parts = pieces.as_mut().map(|pieces| cut(pieces, uncut, breaks).without_faint(pieces));
-        let cut_up = pieces.as_mut().zip(parts.as_ref()).map(|(pieces, parts)| self.read_pieces(pieces, [parts, uncut], breaks));
+        let cut_up =
+            pieces.as_mut().zip(parts.as_ref()).map(|(pieces, parts)| self.read_pieces(pieces, [parts, uncut], breaks));
         let cut_up = cut_up.transpose()?.flatten();
         // Where the breaks are fast passages of a smooth flow, the pieces lack the rows that show it best.
         if cut_up.as_ref().is_some_and(|own| own.formulas.is_some() && own.explained().is_none()) {
@@ -78,13 +91,18 @@ impl Fitting<'_> {
             other => (None, other.and_then(|own| own.err()).unwrap_or_default()),
         };
         let first = match pieces {
-            None if rests => Some(self.read(&mut spare, &moving).and_then(|own| self.whole(own, breaks, unexplained.clone()))?),
+            None if rests => {
+                Some(self.read(&mut spare, &moving).and_then(|own| self.whole(own, breaks, unexplained.clone()))?)
+            }
             pieces => pieces,
         };
         // Events or friction bring a model to rest by themselves. If this one has neither, it must learn the rest too.
         let is_settled = |fit: &Fit| {
             let is_noisy = fit.summary.training.as_ref().is_some_and(|training| training.noisy);
-            !rests || fit.summary.validation.vpt >= GOOD_VPT || is_noisy && fit.summary.is_explained() || !self.watch.pace().carry_on(0.0)
+            !rests
+                || fit.summary.validation.vpt >= GOOD_VPT
+                || is_noisy && fit.summary.is_explained()
+                || !self.watch.pace().carry_on(0.0)
         };
         if let Some(fit) = first.as_ref().filter(|fit| is_settled(fit)) {
             return Ok(fit.clone());
@@ -108,12 +126,19 @@ impl Fitting<'_> {
     }
 
     /// `whole` is the split of the runs before they were cut.
-    fn formulas_of<'d>(&mut self, completion: Completion, evidence: Evidence<'d>, whole: Option<&Split>) -> Result<Reading<'d>> {
+    fn formulas_of<'d>(
+        &mut self,
+        completion: Completion,
+        evidence: Evidence<'d>,
+        whole: Option<&Split>,
+    ) -> Result<Reading<'d>> {
         let (options, pace) = (self.given.options, self.watch.pace());
         check_laws(&evidence, options)?;
-        let laws = if options.paper { Laws::default() } else { find_laws(&evidence, &self.quest(whole), pace.part(0.0, 0.1)) };
-        let formulas = (options.library && options.base.is_none() && !options.paper)
-            .then(|| find_formulas(&Judge::new(&evidence), &laws, options.events, &mut self.random, pace.part(0.1, 0.4)));
+        let laws =
+            if options.paper { Laws::default() } else { find_laws(&evidence, &self.quest(whole), pace.part(0.0, 0.1)) };
+        let formulas = (options.library && options.base.is_none() && !options.paper).then(|| {
+            find_formulas(&Judge::new(&evidence), &laws, options.events, &mut self.random, pace.part(0.1, 0.4))
+        });
         Ok(Reading { completion, evidence, laws, formulas })
     }
 
@@ -124,11 +149,13 @@ impl Fitting<'_> {
             let (wanted, pace) = ((&options.known[..], options.invariants.unwrap_or(0)), pace.part(0.0, 0.95));
             return (follow_paper(judge, wanted, options.projection, &options.wishes(), &mut self.random, pace), laws);
         }
-        let quest = Quest { given: &options.known, count: options.invariants, has_library: options.library, whole: None };
+        let quest =
+            Quest { given: &options.known, count: options.invariants, has_library: options.library, whole: None };
         let mut laws = laws.complete(evidence, &quest, true, &mut self.random, pace.part(0.0, 0.5));
         let end = if evidence.is_cut { 0.7 } else { 0.9 };
         let outcome = find_flow(judge, formulas, &laws, &options.wishes(), &mut self.random, pace.part(0.4, end));
-        if outcome.draft.is_some() && laws.may_improve(evidence, outcome.explains_all()) && self.are_laws_free(evidence) {
+        if outcome.draft.is_some() && laws.may_improve(evidence, outcome.explains_all()) && self.are_laws_free(evidence)
+        {
             laws.improve(evidence, &outcome.model, outcome.explains_all(), pace.part(0.9, 0.95));
         }
         (outcome, laws)
@@ -154,8 +181,14 @@ impl Fitting<'_> {
     }
 
     /// Unless the breaks are no events. The splits are of the pieces, and of the runs before they were cut.
-    fn read_pieces<'d>(&mut self, pieces: &'d mut Runs, [split, uncut]: [&'d Split; 2], breaks: &[Break]) -> Result<Option<Reading<'d>>> {
-        let surveyed = (split.intervals() >= FEWEST_INTERVALS).then(|| structure::survey(pieces, split, &self.given, breaks));
+    fn read_pieces<'d>(
+        &mut self,
+        pieces: &'d mut Runs,
+        [split, uncut]: [&'d Split; 2],
+        breaks: &[Break],
+    ) -> Result<Option<Reading<'d>>> {
+        let surveyed =
+            (split.intervals() >= FEWEST_INTERVALS).then(|| structure::survey(pieces, split, &self.given, breaks));
         let Some(Ok((completion, evidence))) = surveyed else { return Ok(None) };
         // Where whole states turn without jumping, it is the flow that switches.
         let count = |is: fn(&&Break) -> bool| breaks.iter().filter(is).count();
@@ -167,7 +200,13 @@ impl Fitting<'_> {
     }
 
     /// The fit of the smooth pieces, and of the events between them. If the runs should not be cut, what they showed.
-    fn in_pieces(&mut self, reading: Reading<'_>, data: &Runs, whole: &Split, breaks: &[Break]) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
+    fn in_pieces(
+        &mut self,
+        reading: Reading<'_>,
+        data: &Runs,
+        whole: &Split,
+        breaks: &[Break],
+    ) -> Result<std::result::Result<Fit, Vec<Unexplained>>> {
         let (Reading { completion, evidence, laws, formulas }, options) = (reading, self.given.options);
         let (judge, pace) = (Judge::new(&evidence), self.watch.pace().part(0.7, 0.95));
         let (flow, mut laws) = self.flow_and_laws(&judge, formulas, laws);

@@ -194,7 +194,12 @@ impl TrainingSummary {
             formulas: network.is_none() || design.has_formulas(),
             explained: outcome.reach == Reach::Throughout,
             follows: outcome.explains_all(),
-            equations: Design { network: None, ..design.clone() }.printed_rates(true).into_iter().enumerate().map(beside).collect(),
+            equations: Design { network: None, ..design.clone() }
+                .printed_rates(true)
+                .into_iter()
+                .enumerate()
+                .map(beside)
+                .collect(),
             mechanical: design.equations.mechanics.is_some(),
             noise: (0..measured).map(|state| (symbol(state), evidence.noise.raw[state].into())).collect(),
             noisy: evidence.is_noisy(),
@@ -295,18 +300,29 @@ impl Summary {
             let mut all = Vec::new();
             for (term, &value) in sum.terms.iter().zip(&sum.coefficients).filter(|own| *own.1 != 0.0) {
                 let text = term.text(&|k| symbols[k].clone());
-                let constants = term.constants.iter().zip(1..).map(|(&value, k)| (format!("constant {k} of {text}"), value));
+                let constants =
+                    term.constants.iter().zip(1..).map(|(&value, k)| (format!("constant {k} of {text}"), value));
                 let own = [(text.clone(), value)].into_iter().chain(constants).zip(&term.estimates);
-                all.extend(own.map(|((term, value), &[estimate, stderr])| Coefficient { term, value, estimate, stderr }));
+                all.extend(own.map(|((term, value), &[estimate, stderr])| Coefficient {
+                    term,
+                    value,
+                    estimate,
+                    stderr,
+                }));
             }
             all
         };
         let sums = outcome.draft.iter().flat_map(|draft| draft.sums(symbols));
-        self.coefficients = sums.map(|(name, sum)| (name.to_owned(), numbers(sum))).filter(|own| !own.1.is_empty()).collect();
-        let rival = |rates: &Vec<Option<String>>| symbols.iter().cloned().zip(rates.iter().cloned().map(Value::from)).collect();
+        self.coefficients =
+            sums.map(|(name, sum)| (name.to_owned(), numbers(sum))).filter(|own| !own.1.is_empty()).collect();
+        let rival =
+            |rates: &Vec<Option<String>>| symbols.iter().cloned().zip(rates.iter().cloned().map(Value::from)).collect();
         self.rivals = outcome.rivals.flows.iter().map(rival).collect();
-        let start = |k: usize| (symbols[k].clone(), simplest(outcome.rivals.start[k], 0.1 * evidence.design.scaling.scale[k]).1.into());
-        self.telling_start = evidence.design.moving().into_iter().filter(|_| !self.rivals.is_empty()).map(start).collect();
+        let start = |k: usize| {
+            (symbols[k].clone(), simplest(outcome.rivals.start[k], 0.1 * evidence.design.scaling.scale[k]).1.into())
+        };
+        self.telling_start =
+            evidence.design.moving().into_iter().filter(|_| !self.rivals.is_empty()).map(start).collect();
         let loose = "the formulas leave only noise, but quite other numbers would too; a run from another start would settle them";
         self.undecided.extend((outcome.reach == Reach::Loosely).then(|| loose.to_owned()));
         self.undecided.extend(outcome.cause(evidence).map(|cause| blame(cause, symbols)));

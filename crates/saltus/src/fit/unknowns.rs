@@ -28,22 +28,31 @@ fn searched(model: &Model, data: &Runs, watch: &Watch<'_>) -> Option<(Findings, 
     let (known, unknowns) = (open.parameters.len(), file.unknowns());
     open.parameters.extend((0..unknowns.len()).map(|index| Parameter::new(format!("{stem}{index}"), 0.0, false)));
     let open = Model::new(open, None, Default::default()).ok()?.observing(data).ok()?;
-    let is_plain = open.system.events.is_empty() && file.learned_networks().next().is_none() && open.learned(false).is_empty();
+    let is_plain =
+        open.system.events.is_empty() && file.learned_networks().next().is_none() && open.learned(false).is_empty();
     let mut runs = open.align(data).ok().filter(|_| is_plain)?.complete().into_owned();
 
     let (states, observed_as) = (open.columns.len(), open.observed_as());
-    let mut order: Vec<usize> = (0..open.seen.len()).map(|column| observed_as.iter().position(|&own| own == Some(column))).collect::<Option<_>>()?;
+    let mut order: Vec<usize> = (0..open.seen.len())
+        .map(|column| observed_as.iter().position(|&own| own == Some(column)))
+        .collect::<Option<_>>()?;
     let name = |state: usize| &open.file.spelt.state[state].start.name;
     let mut positions = Vec::new();
     for (column, state) in order.clone().into_iter().enumerate() {
-        let is_velocity = |&other: &usize| observed_as[other].is_none() && file.rate(state) == Some(&Expression::name(name(other)));
+        let is_velocity =
+            |&other: &usize| observed_as[other].is_none() && file.rate(state) == Some(&Expression::name(name(other)));
         if let Some(velocity) = (0..states).find(is_velocity) {
             order.push(velocity);
             positions.push(runs.columns()[column].name.clone());
         }
     }
-    let split = Some(Split::new(&runs, 0.0, &mut Random::seed_from_u64(0))).filter(|own| own.intervals() >= FEWEST_INTERVALS)?;
-    let options = FitOptions { order: if positions.is_empty() { Order::First } else { Order::Auto }, positions, ..Default::default() };
+    let split = Some(Split::new(&runs, 0.0, &mut Random::seed_from_u64(0)))
+        .filter(|own| own.intervals() >= FEWEST_INTERVALS)?;
+    let options = FitOptions {
+        order: if positions.is_empty() { Order::First } else { Order::Auto },
+        positions,
+        ..Default::default()
+    };
     let given = Given { options: &options, inputs: open.inputs(), angles: Vec::new() };
     let evidence = structure::survey(&mut runs, &split, &given, &[]).ok()?.1;
     if order.len() != states || evidence.runs.width() != open.scaling.mean.len() {
@@ -60,10 +69,15 @@ fn searched(model: &Model, data: &Runs, watch: &Watch<'_>) -> Option<(Findings, 
     let (moving, scaling) = (evidence.design.moving(), &open.scaling);
     let rates = Skeleton::rates(|row, holes, constants| {
         let graph = row[0].graph();
-        let own = |state: usize| (row[order.iter().position(|&own| own == state).expect("all are there")] - scaling.mean[state]) / scaling.scale[state];
+        let own = |state: usize| {
+            (row[order.iter().position(|&own| own == state).expect("all are there")] - scaling.mean[state])
+                / scaling.scale[state]
+        };
         let state = Var::concat(Axis::Cols, &(0..order.len()).map(own).collect::<Vec<_>>());
-        let weight = |k: usize| learned.binary_search(&k).map_or_else(|_| graph.number(open.weights[k]), |at| constants[at]);
-        let arguments = [row[order.len()], state].into_iter().chain((0..known).map(weight)).chain(holes.iter().copied());
+        let weight =
+            |k: usize| learned.binary_search(&k).map_or_else(|_| graph.number(open.weights[k]), |at| constants[at]);
+        let arguments =
+            [row[order.len()], state].into_iter().chain((0..known).map(weight)).chain(holes.iter().copied());
         let rates = open.system.flow.call(graph, &arguments.collect::<Vec<_>>())[0];
         moving.iter().map(|&column| rates.col(order[column]) * scaling.scale[order[column]]).collect()
     });
@@ -84,7 +98,9 @@ fn with_formulas(file: &Description, sums: &[Sum], symbols: &[String]) -> Descri
             let (first, name) = (parameters.len() + 1, |number: usize| format!("{stem}{number}"));
             let values = [value].into_iter().chain(&term.constants).zip(first..);
             parameters.extend(values.map(|(&value, number)| Parameter::new(name(number), value, true)));
-            parts.push(Term::new(name(first)).times(&term.filled(&|k| name(first + 1 + k))).text(&|k| symbols[k].clone()));
+            parts.push(
+                Term::new(name(first)).times(&term.filled(&|k| name(first + 1 + k))).text(&|k| symbols[k].clone()),
+            );
         }
         parts.join(" + ").parse().unwrap_or(0.0.into())
     });
@@ -96,7 +112,10 @@ fn with_networks(file: &Description) -> Description {
     let (stem, mut networks) = (file.free_stem("network"), Vec::new());
     let mut filled = file.filled(|index, arguments| {
         let name = format!("{stem}{}", index + 1);
-        networks.push(NamedNetwork { seed: index as u64, ..NamedNetwork::new(&name, 0, Network::new(arguments.len(), &HIDDEN, 1)) });
+        networks.push(NamedNetwork {
+            seed: index as u64,
+            ..NamedNetwork::new(&name, 0, Network::new(arguments.len(), &HIDDEN, 1))
+        });
         Expression::call(name, arguments.to_vec())
     });
     filled.networks.extend(networks);
@@ -107,7 +126,10 @@ impl Fit {
     /// Writes the parameters after the first `known` into the summary's flow, to a tenth of their errors.
     fn spell_out(&mut self, known: usize) {
         let value = |name: &String| {
-            let estimate = self.model.description.parameters[known..].iter().find(|own| own.name == *name).and(self.summary.parameters.get(name))?;
+            let estimate = self.model.description.parameters[known..]
+                .iter()
+                .find(|own| own.name == *name)
+                .and(self.summary.parameters.get(name))?;
             Some(simplest(estimate["value"].as_f64()?, 0.1 * estimate["stderr"].as_f64().unwrap_or(0.0)).1.into())
         };
         let flow = self.summary.flow.iter().map(|(state, text)| {
@@ -130,20 +152,26 @@ pub fn fill_unknowns(model: &Model, data: &Runs, options: &FitOptions, progress:
     let found = searched(model, data, &Watch::new(progress, crate::seconds(options.budget)));
     let fitted = |description: Description, starts: Option<usize>| {
         let budget = options.budget.map(|budget| (budget - began.elapsed().as_secs_f64()).max(f64::MIN_POSITIVE));
-        let (model, options) = (Model::new(description, None, Default::default())?, FitOptions { budget, starts, ..options.clone() });
+        let (model, options) =
+            (Model::new(description, None, Default::default())?, FitOptions { budget, starts, ..options.clone() });
         fit_model(&model, data, &options, &|done| progress(SEARCHING + (1.0 - SEARCHING) * done))
     };
     let mut best = None;
     if let Some((findings, symbols)) = &found {
         let mut file = file.clone();
-        file.parameters.iter_mut().zip(&findings.constants).for_each(|(own, value)| own.value = value.clamp(own.bounds[0], own.bounds[1]));
-        let mut fit = fitted(with_formulas(&file, &findings.finalists[0].sums, symbols), options.starts.or(Some(1)))?;
+        file.parameters
+            .iter_mut()
+            .zip(&findings.constants)
+            .for_each(|(own, value)| own.value = value.clamp(own.bounds[0], own.bounds[1]));
+        let mut fit = fitted(with_formulas(&file, &findings.best().sums, symbols), options.starts.or(Some(1)))?;
         fit.spell_out(file.parameters.len());
         best = Some(fit);
     }
     let mut best = match best {
         Some(fit) if fit.summary.interrupted || found.is_some_and(|own| !own.0.leaves_more) => fit,
-        Some(fit) => Some(fitted(with_networks(&file), None)?).filter(|own| own.unexplained() < CLEARLY_BETTER * fit.unexplained()).unwrap_or(fit),
+        Some(fit) => Some(fitted(with_networks(&file), None)?)
+            .filter(|own| own.unexplained() < CLEARLY_BETTER * fit.unexplained())
+            .unwrap_or(fit),
         None => fitted(with_networks(&file), None)?,
     };
     best.summary.seconds = began.elapsed().as_secs_f64();

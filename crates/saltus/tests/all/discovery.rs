@@ -19,7 +19,8 @@ fn is_explained(summary: &Summary) -> bool {
 
 #[test]
 fn an_angle_may_be_in_any_unit_and_from_any_zero() {
-    let counts = changed(&noisy(&swings(8, 6.0, 0), 0.01, 0), |column, x| 650.0 * x + if column == 0 { 1500.0 } else { 0.0 });
+    let counts =
+        changed(&noisy(&swings(8, 6.0, 0), 0.01, 0), |column, x| 650.0 * x + if column == 0 { 1500.0 } else { 0.0 });
     let found = summary(counts);
     let [size, frequency, zero] = [0, 1, 2].map(|k| &found.coefficients["rate"][k]);
     assert!(is_explained(&found) && found.coefficients["rate"].len() == 3 && found.invariants.len() == 1, "{found:?}");
@@ -95,7 +96,8 @@ fn twenty_rows_get_no_network() {
     assert!(!is_explained(&scatter) && scatter.training.unwrap().base.is_none() && !scatter.undecided.is_empty());
 }
 
-const DRAG: &str = "state = { x = 'uniform(1, 2)', v = 'uniform(-1, 1)' }\nflow = { x = 'v', v = '-4 * x - 0.5 * v * abs(v)' }";
+const DRAG: &str =
+    "state = { x = 'uniform(1, 2)', v = 'uniform(-1, 1)' }\nflow = { x = 'v', v = '-4 * x - 0.5 * v * abs(v)' }";
 
 #[test]
 fn only_the_unknown_part_of_a_model_file_is_searched_for() {
@@ -103,7 +105,8 @@ fn only_the_unknown_part_of_a_model_file_is_searched_for() {
         parameters.k = { start = 3, learn = true }\nflow = { x = 'v', v = '-k * x + unknown(v)' }";
     let (model, data) = (Model::parse(text).unwrap(), noisy(&runs_of(DRAG, 3, 8.0, 0.04), 0.005, 0));
     for data in [data.select(&[0]), data] {
-        let Summary { flow, parameters, .. } = fit_model(&model, &data, &FitOptions::default(), &quiet).unwrap().summary;
+        let Summary { flow, parameters, .. } =
+            fit_model(&model, &data, &FitOptions::default(), &quiet).unwrap().summary;
         assert!(flow["v"].as_str().unwrap().ends_with(" * v * abs(v)") && parameters.len() == 2, "{flow:?}");
         let value = |name: &str| parameters[name]["value"].as_f64().unwrap();
         assert!((value("k") - 4.0).abs() < 0.02 && (value("found1") + 0.5).abs() < 0.01, "{parameters:?}");
