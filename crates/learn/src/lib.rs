@@ -43,7 +43,7 @@ pub use recipe::Recipe;
 pub use saltus_model::{Network, Random};
 pub use sampling::Span;
 pub use scaling::Scaling;
-pub use search::{Finalist, Findings, Skeleton, search};
+pub use search::{Finalist, Findings, MOST_SEARCHED, Skeleton, search};
 pub use shooting::{Shooting, Window, usual};
 pub use split::Split;
 pub use survey::{Angle, Evidence, Noise, Smoother, Survey, find_velocities, ranges, rows_per_deviation};

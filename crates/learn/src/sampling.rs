@@ -69,6 +69,11 @@ impl Span {
         spans.iter().flat_map(of_span).step_by((rows / most).max(1)).collect()
     }
 
+    /// The most rows that may count as one, for a typical span to keep a few.
+    pub fn coarsest(spans: &[Span]) -> usize {
+        (median(spans.iter().map(|span| span.rows.len() as f64).collect()) as usize / SHORT_WINDOW).max(1)
+    }
+
     /// An even spread of the spans, with about `most` rows in all.
     pub fn thinned(spans: Vec<Span>, most: usize) -> Vec<Span> {
         let rows: usize = spans.iter().map(|span| span.rows.len()).sum();

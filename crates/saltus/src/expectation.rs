@@ -144,6 +144,7 @@ impl Model {
 
     /// Prepares to sample the reward of a model file that has one, in `options.runs` runs at a time.
     pub fn expectation(&self, options: &SimulateOptions, estimator: Estimator) -> Result<Expectation> {
+        self.require_known()?;
         self.require_cpu("an expected reward")?;
         let plan = self.plan(options, false)?;
         let advice = "the model has no reward; give it a [reward] table, or an event a `reward`";

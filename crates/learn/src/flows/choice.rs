@@ -3,11 +3,9 @@
 use super::trial::{Reach, Trial, Verdict};
 use super::{Draft, Outcome, Rivals, formulas, switching};
 use crate::estimate::STRONG;
-use crate::search::{Finalist, Findings, Skeleton, search};
+use crate::search::{Finalist, Findings, MOST_SEARCHED, Skeleton, search};
 use crate::{Evidence, Judge, Laws, Pace, Random};
 
-/// The search's work grows with the cube of the moving states.
-const MOST_SEARCHED: usize = 8;
 /// A regression that leaves less than this share of the rates, beyond the noise, needs no other kind of regression.
 const SHARP: f64 = 1e-3;
 /// In deviations. Along less, a few smooth terms can imitate any other to many digits.
@@ -155,9 +153,10 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
     let is_near = |(_, own): &(Draft, &Finalist)| {
         own.behind < STRONG && evidence.is_noisy() && reach > Reach::Nowhere && pace.carry_on(1.0)
     };
-    let others = finalists.into_iter().zip(&findings.finalists).filter(is_near).take(MOST_RIVALS + 1);
+    let others = finalists.into_iter().zip(&findings.finalists).filter(is_near);
     let others = others
         .filter(|(other, _)| !other.has_terms_of(&draft))
+        .take(MOST_RIVALS)
         .map(|(other, _)| choice.trial.weigh(other, pace).draft.candidate(evidence));
     Outcome {
         error: judge.error(&model),

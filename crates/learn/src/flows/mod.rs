@@ -67,7 +67,9 @@ impl Outcome {
     /// Why it misses held-out data by more than the noise, if it does.
     pub fn cause(&self, evidence: &Evidence<'_>) -> Option<Cause> {
         let misses = self.error > POOR.max(2.0 * evidence.noise_level()) || evidence.has_few_cells();
-        (misses && !self.explains_all()).then(|| evidence.cause())
+        // Chaos may be why a flow that follows windows goes astray.
+        let cause = (misses && self.reach < Reach::Loosely).then(|| evidence.cause());
+        cause.filter(|&cause| cause != Cause::Unseen || !self.explains_all())
     }
 }
 

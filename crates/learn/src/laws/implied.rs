@@ -26,12 +26,13 @@ impl Laws {
         }
     }
 
-    /// Takes the flow's laws in place of these, unless they are fewer or longer.
-    pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) {
+    /// Takes the flow's laws in place of these, unless they are fewer or longer. Unless whole runs have confirmed the flow,
+    /// the data must bear each out.
+    pub fn improve(&mut self, evidence: &Evidence<'_>, flow: &Candidate, is_confirmed: bool, pace: Pace<'_>) {
         if self.doubts.contains(&Doubt::NoCourse) {
             return;
         }
-        let mut implied = self.of_flow(evidence, flow, explains_all, pace);
+        let mut implied = self.of_flow(evidence, flow, is_confirmed, pace);
         if let ([own], Some(exact)) = (&mut self.decaying[..], implied.decaying.pop())
             && exact.quantity.terms.len() <= own.quantity.terms.len()
         {
@@ -80,7 +81,7 @@ fn own_runs(evidence: &Evidence<'_>, flow: &Candidate, are_bound: bool) -> Runs 
 
 impl Laws {
     /// Those that the data bears out too, with standard errors from the data, and the flow's energy if that is drained.
-    fn of_flow(&self, evidence: &Evidence<'_>, flow: &Candidate, explains_all: bool, pace: Pace<'_>) -> Laws {
+    fn of_flow(&self, evidence: &Evidence<'_>, flow: &Candidate, is_confirmed: bool, pace: Pace<'_>) -> Laws {
         let is_drained = self.decaying.iter().any(|own| own.rate.is_some());
         let are_bound =
             flow.design.equations.mechanics.as_ref().is_some_and(|own| !own.constraints.is_empty()) || evidence.is_cut;
@@ -113,8 +114,8 @@ impl Laws {
             let is_near = inspection.training.excess.max(inspection.training.drift - 2.0 * inspection.training.noise)
                 < RIGID * data.inspector.motion;
             let is_borne_out = match data.inspector.verdict(&inspection, claim) {
-                _ if !are_bound => explains_all || is_near,
                 Verdict::Holds => true,
+                _ if !are_bound => is_confirmed || is_near,
                 Verdict::OneCurve | Verdict::TooShort(_) if !sum.terms.iter().all(Term::is_linear) => false,
                 _ => inspection.training.is_noise() && inspection.held_out.is_noise(),
             };

@@ -124,23 +124,15 @@ pub fn find_laws(evidence: &Evidence<'_>, quest: &Quest<'_>, pace: Pace<'_>) -> 
 }
 
 impl Laws {
-    /// Adds the laws that networks find, if they `may`, and says what the data cannot tell.
-    pub fn complete(
-        self,
-        evidence: &Evidence<'_>,
-        quest: &Quest<'_>,
-        may: bool,
-        random: &mut Random,
-        pace: Pace<'_>,
-    ) -> Laws {
+    /// Adds the laws that networks find, and says what the data cannot tell.
+    pub fn complete(self, evidence: &Evidence<'_>, quest: &Quest<'_>, random: &mut Random, pace: Pace<'_>) -> Laws {
         let mut finder = Finder::new(evidence, quest.has_library);
         for law in &self.found {
             finder.inspector.inspect(&law.form, &law.weights).add_to(&mut finder.inspector.points);
         }
         (finder.laws, finder.most) = (self, quest.count.map_or(finder.most, |count| quest.given.len() + count));
         // Under friction, what a network could find is a phase that winds ever faster.
-        let may_have_more =
-            may && finder.has_course() && finder.laws.decaying.is_empty() && evidence.design.inputs == 0;
+        let may_have_more = finder.has_course() && finder.laws.decaying.is_empty() && evidence.design.inputs == 0;
         let (is_owed, mut from) = (quest.count.is_some(), 0.0);
         while finder.wants_more() && (is_owed || may_have_more && pace.carry_on(from)) {
             let to = 0.5 * (from + 1.0);

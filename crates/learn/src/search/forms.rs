@@ -171,12 +171,14 @@ impl Grammar {
                 let [own, other] = pair.map(|state| Term::state(state).pattern);
                 let first = Factor::fixed(Term::new(shape.replace('#', &own).replace('$', &other)));
                 let longer = |factor: Factor, kind: Try| {
-                    tries(evidence, kind, pair, &factor.term.constants).into_iter().map(move |(value, reach)| {
-                        let mut factor = factor.clone();
-                        factor.term.constants.push(value);
-                        factor.reaches.push(reach);
-                        factor
-                    })
+                    tries(evidence, kind, pair, &factor.term.constants).into_iter().filter(|own| own.0.is_finite()).map(
+                        move |(value, reach)| {
+                            let mut factor = factor.clone();
+                            factor.term.constants.push(value);
+                            factor.reaches.push(reach);
+                            factor
+                        },
+                    )
                 };
                 let all = constants
                     .iter()

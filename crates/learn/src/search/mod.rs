@@ -43,6 +43,8 @@ use round::{Menu, cheapest};
 use sample::{Mesh, Sample};
 use weights::Weights;
 
+/// The work grows with the cube of the moving states, so there may be this many.
+pub const MOST_SEARCHED: usize = 8;
 /// The first windows are as long as the states take to move by this many deviations, and have this many nodes at least.
 const FIRST_REACH: f64 = 2.0;
 const FEWEST_NODES: usize = 16;

@@ -44,10 +44,11 @@ impl Sample {
         let (rows, most) = (spans.iter().map(|span| span.rows.len()).sum::<usize>(), MOST_CELLS / moving.len());
         let is_poolable = evidence.held.is_empty();
         let pool = ((evidence.stride / NODES_PER_DEVIATION[1]) as usize).min(rows / most + 1);
-        let pool = if is_poolable { pool.max(1) } else { 1 };
+        let pool = if is_poolable { pool.clamp(1, Span::coarsest(&spans)) } else { 1 };
         let room = (most as f64 * pool as f64 * (evidence.stride / NODES_PER_DEVIATION[0]).min(1.0)) as usize;
-        let spans = if rows > room { Span::windows(&spans, room / FEWEST_PARTS, usize::MAX, 1) } else { spans };
-        let spans = Span::thinned(spans, room);
+        let spans =
+            if rows > room { Span::windows(&spans, (room / FEWEST_PARTS).max(STENCIL), usize::MAX, 1) } else { spans };
+        let spans = Span::thinned(spans, room.max(STENCIL));
         let mut smooth =
             evidence.runs.excerpt(spans.iter().map(|span| evidence.runs.part(span.run, span.rows.clone())));
         let raw = evidence.raw_states();

@@ -152,6 +152,7 @@ fn sights(model: &Model, file: &Lowered, options: &SimulateOptions) -> Result<Ve
 
 /// Learns a policy for a model file with controls and a reward.
 pub fn control(model: &Model, options: &ControlOptions, progress: Progress<'_>) -> Result<ControlFit> {
+    model.require_known()?;
     let began = Instant::now();
     let advice = "the model has nothing to control; give its file [controls], as in `u = [0, 1]`, and a [reward]";
     require(!model.file.controls.is_empty() && model.file.reward.is_some(), advice)?;

@@ -61,6 +61,7 @@ impl Model {
 
     /// One file of C99 that predicts as this model does, from whole states. Its first lines say how to call it.
     pub fn to_c(&self) -> Result<String> {
+        self.require_known()?;
         let (settings, inputs) = (self.settings(), self.inputs());
         let columns = self.columns().iter().chain(&self.measured()[self.measured().len() - inputs.len()..]);
         let angle = |state: usize| {

@@ -181,6 +181,7 @@ impl Model {
 
     /// An ONNX model from `t` and `state` to `flow`, `invariants`, `guards`, and `update1` and so on. It has no solver.
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        self.require_known()?;
         require(!self.is_random(), "the model's events are random, and ONNX would not draw them")?;
         let ((names, function), mut builder, mut weights) =
             (self.in_own_units(), Builder::default(), &self.weights[..]);

@@ -2,8 +2,8 @@
 
 use saltus_data::Runs;
 use saltus_learn::{
-    Break, Candidate, Design, Events, Evidence, Form, Hybrid, Judge, Law, Laws, NOTABLE, Noise, Outcome, Quest, Random,
-    Split, Watch,
+    Break, Candidate, Design, Draft, Events, Evidence, Form, Hybrid, Judge, Law, Laws, NOTABLE, Noise, Outcome, Quest,
+    Random, Reach, Split, Watch,
 };
 use saltus_learn::{cut, find_events, find_flow, find_formulas, find_laws, follow_paper, keep_laws};
 
@@ -16,6 +16,8 @@ use crate::invariants::Evaluator;
 use crate::{Error, Fit, FitOptions, Model, Order, Result, Summary, TrainingSummary, Unexplained, require};
 
 const FEW_CELLS: usize = 5000;
+/// The numbers that a release is worth.
+const RELEASE: usize = 2;
 const GOOD_VPT: f64 = 0.95;
 /// In deviations. A curve this short need not come back on itself, so some first-order flow always follows it.
 const ONE_PASS: f64 = 7.0;
@@ -38,6 +40,10 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
+    fn numbers(&self) -> usize {
+        self.formulas.iter().flat_map(|own| &own.draft).map(Draft::count).sum()
+    }
+
     fn explained(&self) -> Option<&Outcome> {
         self.formulas.as_ref().filter(|own| own.explains_all())
     }
@@ -69,7 +75,17 @@ impl Fitting<'_> {
         if let Some(data) = unread.take_if(|_| may_be_smooth) {
             match self.read(data, split)? {
                 own if own.explained().is_some_and(|own| !(has_breaks && own.has_outliers)) => {
-                    return self.whole(own, breaks, Vec::new());
+                    // Further terms can imitate a rest before a release.
+                    let is_held =
+                        rests && moving.training.iter().all(|span| span.rows.start > spare.rows_of(span.run).start);
+                    let most = own.numbers().checked_sub(RELEASE).filter(|&most| is_held && most > 0);
+                    let released = most.map(|_| self.read(&mut spare, &moving)).transpose()?;
+                    let released =
+                        released.filter(|other| other.explained().is_some() && Some(other.numbers()) <= most);
+                    return match released {
+                        Some(other) => self.whole(other, breaks, Vec::new()),
+                        None => self.whole(own, breaks, Vec::new()),
+                    };
                 }
                 own => smooth = Some(own),
             }
@@ -151,12 +167,13 @@ impl Fitting<'_> {
         }
         let quest =
             Quest { given: &options.known, count: options.invariants, has_library: options.library, whole: None };
-        let mut laws = laws.complete(evidence, &quest, true, &mut self.random, pace.part(0.0, 0.5));
+        let from = if formulas.is_some() { 0.5 } else { 0.25 };
+        let mut laws = laws.complete(evidence, &quest, &mut self.random, pace.part(0.0, from));
         let end = if evidence.is_cut { 0.7 } else { 0.9 };
-        let outcome = find_flow(judge, formulas, &laws, &options.wishes(), &mut self.random, pace.part(0.4, end));
+        let outcome = find_flow(judge, formulas, &laws, &options.wishes(), &mut self.random, pace.part(from, end));
         if outcome.draft.is_some() && laws.may_improve(evidence, outcome.explains_all()) && self.are_laws_free(evidence)
         {
-            laws.improve(evidence, &outcome.model, outcome.explains_all(), pace.part(0.9, 0.95));
+            laws.improve(evidence, &outcome.model, outcome.reach >= Reach::Loosely, pace.part(0.9, 0.95));
         }
         (outcome, laws)
     }

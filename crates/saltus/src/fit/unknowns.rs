@@ -7,13 +7,15 @@ use saltus_data::Runs;
 use saltus_graph::formula::Expression;
 use saltus_graph::{Axis, Var};
 use saltus_learn::symbolic::{Sum, Term, simplest};
-use saltus_learn::{Findings, Network, Random, Skeleton, Split, Watch, search};
+use saltus_learn::{Findings, MOST_SEARCHED, Network, Random, Skeleton, Split, Watch, search};
 use saltus_model::{Description, NamedNetwork, Parameter};
 
 use super::structure::{self, Given};
 use super::{FEWEST_INTERVALS, Fit, FitOptions, Order};
 use crate::{Model, Progress, Result, fit_model};
 
+/// The search moves a number by shares of itself, so one of zero begins as this.
+const SLIGHT: f64 = 1e-6;
 const HIDDEN: [usize; 2] = [16, 16];
 /// The search's share of the progress and of a budget.
 const SEARCHING: f64 = 0.4;
@@ -28,8 +30,11 @@ fn searched(model: &Model, data: &Runs, watch: &Watch<'_>) -> Option<(Findings, 
     let (known, unknowns) = (open.parameters.len(), file.unknowns());
     open.parameters.extend((0..unknowns.len()).map(|index| Parameter::new(format!("{stem}{index}"), 0.0, false)));
     let open = Model::new(open, None, Default::default()).ok()?.observing(data).ok()?;
-    let is_plain =
-        open.system.events.is_empty() && file.learned_networks().next().is_none() && open.learned(false).is_empty();
+    let is_plain = open.system.events.is_empty()
+        && open.angles.is_empty()
+        && open.columns.len() <= MOST_SEARCHED
+        && file.learned_networks().next().is_none()
+        && open.learned(false).is_empty();
     let mut runs = open.align(data).ok().filter(|_| is_plain)?.complete().into_owned();
 
     let (states, observed_as) = (open.columns.len(), open.observed_as());
@@ -55,7 +60,10 @@ fn searched(model: &Model, data: &Runs, watch: &Watch<'_>) -> Option<(Findings, 
     };
     let given = Given { options: &options, inputs: open.inputs(), angles: Vec::new() };
     let evidence = structure::survey(&mut runs, &split, &given, &[]).ok()?.1;
-    if order.len() != states || evidence.runs.width() != open.scaling.mean.len() {
+    if order.len() != states
+        || !(0..states).all(|state| order.contains(&state))
+        || evidence.runs.width() != open.scaling.mean.len()
+    {
         return None;
     }
     order.extend(states..evidence.runs.width());
@@ -64,8 +72,8 @@ fn searched(model: &Model, data: &Runs, watch: &Watch<'_>) -> Option<(Findings, 
     let symbols: Vec<String> = order[..states].iter().map(|&state| name(state).clone()).chain(inputs).collect();
     let column = |argument: &Expression| symbols.iter().position(|symbol| *argument == Expression::name(symbol));
     let holes = unknowns.iter().map(|arguments| arguments.iter().map(column).collect()).collect::<Option<_>>()?;
-    // The search moves a number by shares of itself.
-    let learned: Vec<usize> = open.learned(true).into_iter().filter(|&k| open.weights[k] != 0.0).collect();
+    let learned = open.learned(true);
+    let first = |&k: &usize| if open.weights[k] == 0.0 { SLIGHT } else { open.weights[k] };
     let (moving, scaling) = (evidence.design.moving(), &open.scaling);
     let rates = Skeleton::rates(|row, holes, constants| {
         let graph = row[0].graph();
@@ -81,7 +89,7 @@ fn searched(model: &Model, data: &Runs, watch: &Watch<'_>) -> Option<(Findings, 
         let rates = open.system.flow.call(graph, &arguments.collect::<Vec<_>>())[0];
         moving.iter().map(|&column| rates.col(order[column]) * scaling.scale[order[column]]).collect()
     });
-    let skeleton = Skeleton { rates: &rates, holes, constants: learned.iter().map(|&k| open.weights[k]).collect() };
+    let skeleton = Skeleton { rates: &rates, holes, constants: learned.iter().map(first).collect() };
     let mut findings = search(&evidence, &skeleton, &[], watch.pace().part(0.0, SEARCHING));
     let mut weights = open.weights[..known].to_vec();
     learned.iter().zip(&findings.constants).for_each(|(&k, &value)| weights[k] = value);
@@ -156,23 +164,23 @@ pub fn fill_unknowns(model: &Model, data: &Runs, options: &FitOptions, progress:
             (Model::new(description, None, Default::default())?, FitOptions { budget, starts, ..options.clone() });
         fit_model(&model, data, &options, &|done| progress(SEARCHING + (1.0 - SEARCHING) * done))
     };
-    let mut best = None;
-    if let Some((findings, symbols)) = &found {
+    let formulas = found.as_ref().and_then(|(findings, symbols)| {
         let mut file = file.clone();
         file.parameters
             .iter_mut()
             .zip(&findings.constants)
             .for_each(|(own, value)| own.value = value.clamp(own.bounds[0], own.bounds[1]));
-        let mut fit = fitted(with_formulas(&file, &findings.best().sums, symbols), options.starts.or(Some(1)))?;
+        let mut fit = fitted(with_formulas(&file, &findings.best().sums, symbols), options.starts.or(Some(1))).ok()?;
         fit.spell_out(file.parameters.len());
-        best = Some(fit);
-    }
-    let mut best = match best {
+        Some(fit)
+    });
+    let networks = || fitted(with_networks(&file), None);
+    let mut best = match formulas {
         Some(fit) if fit.summary.interrupted || found.is_some_and(|own| !own.0.leaves_more) => fit,
-        Some(fit) => Some(fitted(with_networks(&file), None)?)
-            .filter(|own| own.unexplained() < CLEARLY_BETTER * fit.unexplained())
-            .unwrap_or(fit),
-        None => fitted(with_networks(&file), None)?,
+        Some(fit) => {
+            networks().ok().filter(|own| own.unexplained() < CLEARLY_BETTER * fit.unexplained()).unwrap_or(fit)
+        }
+        None => networks()?,
     };
     best.summary.seconds = began.elapsed().as_secs_f64();
     Ok(best)

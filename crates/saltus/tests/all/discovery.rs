@@ -96,6 +96,18 @@ fn twenty_rows_get_no_network() {
     assert!(!is_explained(&scatter) && scatter.training.unwrap().base.is_none() && !scatter.undecided.is_empty());
 }
 
+#[test]
+fn very_short_runs_and_an_input_of_zeros_are_fitted() {
+    let text = "state = { x = 'uniform(1, 3)', u = 0 }\nflow.x = '-0.5 * x'";
+    let options = FitOptions { inputs: vec!["u".into()], steps: Some(20), ..Default::default() };
+    let long = runs_of(text, 3, 5.0, 0.05);
+    let zeros = changed(&noisy(&long, 0.01, 0), |column, x| if column == 0 { x } else { 0.0 });
+    let decay = |found: &Summary| found.coefficients["x"][0].value;
+    assert!((decay(&fit(zeros, &options, &quiet).unwrap().summary) + 0.5).abs() < 0.01);
+    assert_eq!(decay(&summary(runs_of(text, 2000, 0.004, 0.002).select(&[0]))), -0.5);
+    assert!(summary(noisy(&runs_of(text, 2000, 0.01, 0.002).select(&[0]), 1e-3, 0)).events.is_empty());
+}
+
 const DRAG: &str =
     "state = { x = 'uniform(1, 2)', v = 'uniform(-1, 1)' }\nflow = { x = 'v', v = '-4 * x - 0.5 * v * abs(v)' }";
 

@@ -76,10 +76,14 @@ pub struct Trial<'a> {
     evidence: Evidence<'a>,
     spans: Vec<Span>,
     every: usize,
+    /// Those that are fitted.
+    rows: usize,
     free: Vec<usize>,
     /// Of each standardised state that is measured.
     noise: Vec<Option<NoiseModel>>,
     saw_all: bool,
+    /// Whether the runs were cut into spans too short to stand for them.
+    is_brief: bool,
     /// Whether a search has found a flow that leaves only noise.
     expects_noise: bool,
     /// The state at some rows, as a search has fitted it.
@@ -110,15 +114,32 @@ impl<'a> Trial<'a> {
         let spans = evidence.inner(&evidence.split.joined());
         let rows: usize = spans.iter().map(|span| span.rows.len()).sum();
         let every = ((evidence.stride / ROWS_PER_DEVIATION) as usize).min(rows / most + 1);
-        let every = if evidence.design.inputs == 0 { every.max(1) } else { 1 };
+        let every = if evidence.design.inputs == 0 { every.clamp(1, Span::coarsest(&spans)) } else { 1 };
         let (room, longest) = (most * every, (most / FEWEST_SPANS[usize::from(is_noisy)]).max(FEWEST_ROWS) * every);
+        let is_cut = rows > room && spans.iter().any(|span| span.rows.len() > longest);
+        let is_brief = is_cut && is_noisy && (longest as f64) < GROWTH as f64 * REACH[1] * evidence.stride;
         let spans = if rows > room { Span::thinned(Span::parts(&spans, longest, usize::MAX), room) } else { spans };
-        Trial { evidence, spans, every, free, noise, saw_all: rows <= most, expects_noise: is_noisy && *is_near, path }
+        let fitted = spans
+            .iter()
+            .flat_map(|span| span.rows.clone().step_by(every))
+            .filter(|&row| !evidence.split.hides(row))
+            .count();
+        Trial {
+            evidence,
+            spans,
+            every,
+            rows: fitted,
+            is_brief,
+            free,
+            noise,
+            saw_all: rows <= most,
+            expects_noise: is_noisy && *is_near,
+            path,
+        }
     }
 
     pub fn tariff(&self, redundancy: f64, deviance: f64) -> Tariff {
-        let rows = self.spans.iter().map(|span| span.rows.len().div_ceil(self.every)).sum::<usize>();
-        let cells = (rows * self.noise.iter().flatten().count()) as f64;
+        let cells = (self.rows * self.noise.iter().flatten().count()) as f64;
         let noise = ((deviance / cells - 1.0).exp() / std::f64::consts::TAU).sqrt().max(self.evidence.resolution());
         Tariff { states: self.evidence.design.moving().len() + self.evidence.design.inputs, cells, redundancy, noise }
     }
@@ -215,6 +236,9 @@ impl<'a> Trial<'a> {
             (false, _) if rung.is_quiet && rung.length > self.first_length() => Reach::Nearly,
             (false, _) => Reach::Nowhere,
             (true, false) => Reach::Briefly,
+            (true, true) if self.is_brief => Reach::Briefly,
+            // Where the noise has most of the variance, it is all that there is to leave.
+            (true, true) if rung.miss.powi(2) > 0.5 => Reach::Briefly,
             (true, true) if count > 0 && Self::looseness(&normals, count, &rung) > DETERMINED => Reach::Loosely,
             (true, true) => Reach::Throughout,
         };

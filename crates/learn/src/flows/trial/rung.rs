@@ -187,8 +187,12 @@ impl Trial<'_> {
             let longer = self.climb(shooting, count, GROWTH * best.length, is_cut);
             if score(&longer) >= score(&best) {
                 shooting.parameters = best.factors.clone();
-                shooting.exchange(longer.windows);
-                let is_chaotic = shooting.amplification(&self.free) * best.miss > 1.0;
+                let [short, long] = [&best, &longer].map(|rung| {
+                    shooting.exchange(rung.windows.clone());
+                    shooting.amplification(&self.free)
+                });
+                // Errors may grow with the time in any flow, and much faster only in chaos.
+                let is_chaotic = long * best.miss > 1.0 && long > 2.0 * GROWTH as f64 * short;
                 return (best, is_chaotic || is_cut);
             }
             best = longer;
