@@ -32,14 +32,14 @@ use rayon::prelude::*;
 
 use crate::estimate::{DECISIVE, STRONG};
 use crate::statistics::dot;
-use crate::symbolic::{Sum, Tariff, Term};
+use crate::symbolic::{Sum, Table, Tariff, Term};
 use crate::{Evidence, Pace};
 pub use findings::{Finalist, Findings};
 pub use flow::Skeleton;
 use flow::{Flow, Structure};
 use forms::{Form, Grammar};
 use refit::Fit;
-use round::{Menu, cheapest};
+use round::{MOST_PRUNED, Menu, cheapest};
 use sample::{Mesh, Sample};
 use weights::Weights;
 
@@ -78,6 +78,8 @@ struct Search<'a> {
     /// The terms that every round screens.
     first: Menu,
     floor: f64,
+    /// A rate that moves no state to speak of.
+    slight: f64,
     mesh: Arc<Mesh>,
     weights: Weights,
     /// The best fit of each structure on each mesh, with its score. The best comes first.
@@ -102,11 +104,15 @@ pub fn search(evidence: &Evidence<'_>, skeleton: &Skeleton<'_>, seed: &[Sum], pa
             if !pace.carry_on(0.0) && !search.fits.is_empty() {
                 break;
             }
-            let is_better = search.round() && !(search.is_hopeless() && search.left() > PROGRESS * left);
+            let is_better = search.round(search.guide()) && !(search.is_hopeless() && search.left() > PROGRESS * left);
             // The very first round had only a guess to linearise about.
             if !is_better && (round > 0 || !is_first || search.is_exact()) {
                 break;
             }
+        }
+        let quadratic = (is_first && pace.carry_on(0.0)).then(|| search.quadratic()).flatten();
+        if quadratic.is_some_and(|own| search.round((own.flow, own.path))) {
+            search.round(search.guide());
         }
         let is_followed = search.front().iter().any(|own| Arc::ptr_eq(&own.1.mesh, &search.mesh));
         if length >= longest
@@ -147,9 +153,24 @@ impl<'a> Search<'a> {
             Weights::new(&sample, &mesh, &sample.nodes, sample.len() * scale.len() / 4, &scale, floor),
             evidence.is_noisy(),
         );
+        let slight =
+            1e-3 * scale.iter().fold(f64::MAX, |least, &own| own.min(least)) / (evidence.stride * evidence.split.step);
         let (first, fits, tried) = Default::default();
-        let mut search =
-            Search { skeleton, is_noisy, sample, scale, amounts, grammars, first, floor, mesh, weights, fits, tried };
+        let mut search = Search {
+            skeleton,
+            is_noisy,
+            sample,
+            scale,
+            amounts,
+            grammars,
+            first,
+            floor,
+            slight,
+            mesh,
+            weights,
+            fits,
+            tried,
+        };
         search.mesh = Arc::new(search.sample.mesh(search.first_length()));
         let mut first = Vec::new();
         for (states, grammar) in &known {
@@ -276,12 +297,30 @@ impl<'a> Search<'a> {
         self.fits.retain(|own| seen.insert((own.1.flow.structure(), own.1.mesh.windows.len())));
     }
 
-    /// Whether it has found a better flow.
-    fn round(&mut self) -> bool {
-        let (flow, path) = self.guide();
+    /// The fit of all quadratic terms, unless the best is made of such. A fast state that follows the others looks as if
+    /// it had no pull of its own, until a path is fitted that lets it have one.
+    fn quadratic(&self) -> Option<Fit> {
+        let is_quadratic = |form: &Form| form.degree().is_some_and(|degree| degree <= 2);
+        let offered = self.first.iter().filter(|own| is_quadratic(&own.0));
+        let terms: Vec<Term> = offered.clone().map(|own| own.0.term.clone()).collect();
+        let count = offered.clone().map(|own| own.1.len()).sum::<usize>();
+        let has_room = count <= MOST_PRUNED && 4 * (count + self.starts(&self.mesh)) < self.weights.cells as usize;
+        if !self.is_noisy || !has_room || self.fits.first()?.1.flow.forms.iter().all(is_quadratic) {
+            return None;
+        }
+        let values = Table::values(&terms, self.sample.width).at(&self.sample.nodes);
+        let slight = offered.zip(values.col_iter()).flat_map(|((form, holes), values)| {
+            holes.iter().map(move |&hole| (hole, form, self.slight / values.norm_max()))
+        });
+        self.refit(Flow::new(self.skeleton.constants.clone(), slight), self.sample.nodes.clone())
+    }
+
+    /// About a flow and a path. Says whether it has found a better flow.
+    fn round(&mut self, (flow, path): (Flow, Vec<f64>)) -> bool {
+        let before = self.fits.first().map(|best| best.1.flow.structure());
         self.try_all(self.propose(&flow, &path).unwrap_or_default(), &path);
         let tied = self.fits.iter().take(MOST_FINALISTS).flat_map(|own| own.1.flow.tied());
         self.try_all(tied.map(|flow| (flow, f64::INFINITY)).collect(), &self.guide().1);
-        self.fits.first().is_some_and(|best| best.1.flow.structure() != flow.structure())
+        self.fits.first().map(|best| best.1.flow.structure()) != before
     }
 }

@@ -18,7 +18,8 @@ const MOST_GROWN: usize = 1500;
 const LEADING: usize = 8;
 /// The most terms for each hole, where all holes are searched together, and where one is by itself.
 const TERMS: [usize; 2] = [3, 6];
-const MOST_PRUNED: usize = 64;
+/// Of a whole polynomial.
+pub const MOST_PRUNED: usize = 64;
 const TERMS_AT_A_TIME: usize = 128;
 
 /// Forms, each with the holes that it is offered for.

@@ -80,8 +80,12 @@ impl Fitting<'_> {
                         rests && moving.training.iter().all(|span| span.rows.start > spare.rows_of(span.run).start);
                     let most = own.numbers().checked_sub(RELEASE).filter(|&most| is_held && most > 0);
                     let released = most.map(|_| self.read(&mut spare, &moving)).transpose()?;
-                    let released =
-                        released.filter(|other| other.explained().is_some() && Some(other.numbers()) <= most);
+                    let released = released.filter(|other| {
+                        other.explained().is_some()
+                            && other.evidence.estimated == own.evidence.estimated
+                            && other.evidence.path() > ONE_PASS
+                            && Some(other.numbers()) <= most
+                    });
                     return match released {
                         Some(other) => self.whole(other, breaks, Vec::new()),
                         None => self.whole(own, breaks, Vec::new()),
@@ -108,7 +112,18 @@ impl Fitting<'_> {
         };
         let first = match pieces {
             None if rests => {
-                Some(self.read(&mut spare, &moving).and_then(|own| self.whole(own, breaks, unexplained.clone()))?)
+                {
+                    let mut own = self.read(&mut spare, &moving)?;
+                    // Some flow always follows one pass, and the rows that would test it have been left out.
+                    for formulas in own
+                        .formulas
+                        .iter_mut()
+                        .filter(|formulas| own.evidence.path() < ONE_PASS && formulas.reach > Reach::Briefly)
+                    {
+                        formulas.reach = Reach::Briefly;
+                    }
+                    Some(self.whole(own, breaks, unexplained.clone())?)
+                }
             }
             pieces => pieces,
         };

@@ -34,8 +34,9 @@ const ROWS_PER_DEVIATION: f64 = 30.0;
 const TOLERANCE: f64 = 1e-3;
 /// Normal noise is never so many deviations out.
 const OUTLIER: f64 = 6.0;
-/// A flow is determined if its numbers' errors move a solution by less than this many deviations.
-const DETERMINED: f64 = 0.1;
+/// A flow is determined if its numbers' errors move a solution by less than this many deviations. Six times as
+/// much, as a slightly wrong formula may give, would be a tenth of the variance.
+const DETERMINED: f64 = 0.05;
 
 /// How far formulas explain the rows.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
