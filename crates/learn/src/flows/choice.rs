@@ -31,10 +31,11 @@ impl Choice<'_> {
                 continue;
             }
             let verdict = self.trial.weigh(draft, self.pace);
-            let is_last = verdict.is_enough();
+            let (is_enough, switches) = (verdict.is_enough(), verdict.draft.switch.is_some());
             self.verdicts.push((verdict, penalty));
             self.rank();
-            if is_last {
+            // A few long modes may explain the rows where more and shorter ones have the evidence.
+            if is_enough && (!switches || self.verdicts[0].0.draft.switch.is_some()) {
                 return;
             }
         }

@@ -99,6 +99,13 @@ impl Fitting<'_> {
         let cut_up =
             pieces.as_mut().zip(parts.as_ref()).map(|(pieces, parts)| self.read_pieces(pieces, [parts, uncut], breaks));
         let cut_up = cut_up.transpose()?.flatten();
+        // Pieces too short to show their own rates are taken for positions, which a smooth flow may do without.
+        let has_more_states = |own: &Reading<'_>| {
+            cut_up.as_ref().is_some_and(|other| other.evidence.estimated.len() > own.evidence.estimated.len())
+        };
+        if let Some(own) = smooth.take_if(|own| own.explained().is_some() && has_more_states(own)) {
+            return self.whole(own, breaks, Vec::new());
+        }
         // Where the breaks are fast passages of a smooth flow, the pieces lack the rows that show it best.
         if cut_up.as_ref().is_some_and(|own| own.formulas.is_some() && own.explained().is_none()) {
             smooth = unread.take().map(|data| self.read(data, split)).transpose()?.or(smooth);
