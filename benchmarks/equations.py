@@ -6,6 +6,8 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 from experiment import WORK, print_row, saltus
@@ -44,7 +46,7 @@ def systems(seed: int) -> Iterator[tuple[str, Array, Array, Array]]:
         if len(system.ic) > 4:
             continue
 
-        def rates(time: float, state: Array, system: object = system) -> Array:
+        def rates(time: float, state: Array, system: Any = system) -> Array:
             return np.ravel(system.rhs(state, time))
 
         truth = coefficients(lambda points: np.array([rates(0, x) for x in points]), np.full(len(system.ic), 30.0))
@@ -87,7 +89,11 @@ def by_sindy(times: Array, runs: Array) -> list[Flow]:
     fits = [
         pysindy.STLSQ(threshold, alpha=1e-5).fit(integrals, changes).coef_ for threshold in np.logspace(-4, 0.5, 19)
     ]
-    return [lambda points, own=own: np.asarray(terms.transform(points)) @ own.T for own in fits]
+
+    def flow(own: Array, points: Array) -> Array:
+        return np.asarray(terms.transform(points)) @ own.T
+
+    return [partial(flow, own) for own in fits]
 
 
 def by_operon(times: Array, runs: Array) -> list[Flow]:
@@ -114,7 +120,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    random, results = np.random.default_rng(arguments.seed), {tool: [] for tool in arguments.tools}
+    random = np.random.default_rng(arguments.seed)
+    results: dict[str, list[tuple[float, float]]] = {tool: [] for tool in arguments.tools}
     print_row("System", *(f"{tool}: error, seconds" for tool in results))
     for name, truth, times, clean in itertools.islice(systems(arguments.seed), arguments.systems):
         runs = clean + arguments.noise * clean.std((0, 1)) * random.normal(size=clean.shape)
@@ -126,7 +133,7 @@ def main() -> None:
                 [coefficients(flow, np.abs(clean).max((0, 1))) for flow in flows],
             )
             errors = [np.linalg.norm(own - truth) / np.linalg.norm(truth) for own in found if own is not None]
-            own.append((min(errors, default=np.inf), seconds))
+            own.append((min(map(float, errors), default=np.inf), seconds))
         print_row(name, *(f"{own[-1][0]:.1e}, {own[-1][1]:.1f}" for own in results.values()))
     print_row("Within 1%", *(sum(error < 0.01 for error, _ in own) for own in results.values()))
     print_row("Median seconds", *(f"{statistics.median(row[1] for row in own):.1f}" for own in results.values()))
