@@ -1,14 +1,17 @@
 //! Why no flow may follow some data.
 
+use crate::Evidence;
+use crate::statistics::dot;
 use crate::symbolic::{Basis, Library, Term, number};
-use crate::{Evidence, Span};
 
 /// So many rows in a row at a column's very end are no peak.
 const FLAT_ROWS: usize = 4;
-/// Successive changes go together less than this in a random walk. Noise gives −1/2, and a smooth course nearly 1.
-const UNRELATED: f64 = 0.2;
+/// Changes so many rows apart go together less than this in a random walk. Noise makes neighbours differ, and a smooth
+/// course makes all alike, so the two can cancel at one lag but not at all.
+const LAGS: [usize; 4] = [1, 2, 4, 8];
+const UNRELATED: f64 = 0.1;
 /// A clock must take the misses down to this share.
-const TIMED: f64 = 0.5;
+const TIMED: f64 = 0.2;
 const WINDOWS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +28,7 @@ pub enum Cause {
 impl Evidence<'_> {
     fn series(&self, state: usize) -> impl Iterator<Item = Vec<f64>> {
         let runs = self.unsmoothed.as_deref().unwrap_or(self.runs);
-        self.split.training.iter().map(move |Span { rows, .. }| rows.clone().map(|row| runs.row(row)[state]).collect())
+        runs.iter().map(move |run| run.values.iter().skip(state).step_by(runs.width()).copied().collect())
     }
 
     fn clipped(&self, state: usize) -> Option<Cause> {
@@ -46,8 +49,8 @@ impl Evidence<'_> {
     fn wanders(&self, state: usize) -> bool {
         let changes: Vec<Vec<f64>> =
             self.series(state).map(|own| own.windows(2).map(|two| two[1] - two[0]).collect()).collect();
-        let sum = |lag: usize| changes.iter().map(|own| crate::statistics::dot(own, &own[lag..])).sum::<f64>();
-        sum(1).abs() < UNRELATED * sum(0) && self.stride > 1.0
+        let sum = |lag: usize| changes.iter().map(|own| dot(own, own.get(lag..).unwrap_or_default())).sum::<f64>();
+        !self.has_few_cells() && LAGS.iter().all(|&lag| sum(lag).abs() < UNRELATED * sum(0))
     }
 
     fn drifts(&self) -> bool {
@@ -65,13 +68,20 @@ impl Evidence<'_> {
         4 * timed.len() <= windows.count() && left(&timed) < TIMED.powi(2) * left(&plain)
     }
 
-    /// The likeliest.
-    pub fn cause(&self) -> Cause {
-        let measured = || self.design.moving().into_iter().filter(|state| !self.estimated.contains(state));
-        let found =
-            self.has_few_cells().then_some(Cause::FewRows).or_else(|| measured().find_map(|state| self.clipped(state)));
-        let found = found.or_else(|| measured().find(|&state| self.wanders(state)).map(Cause::RandomWalk));
-        found.unwrap_or_else(|| if self.drifts() { Cause::Drift } else { Cause::Unseen })
+    fn measured(&self) -> impl Iterator<Item = usize> {
+        self.design.moving().into_iter().filter(|state| !self.estimated.contains(state))
+    }
+
+    /// Short windows of one look like noise about a line, so no flow is confirmed by it.
+    pub(super) fn random_walk(&self) -> Option<Cause> {
+        self.measured().find(|&state| self.wanders(state)).map(Cause::RandomWalk)
+    }
+
+    /// A cause that the rows show by themselves, if there is one.
+    pub(super) fn cause(&self) -> Option<Cause> {
+        let found = self.has_few_cells().then_some(Cause::FewRows).or_else(|| self.random_walk());
+        let found = found.or_else(|| self.measured().find_map(|state| self.clipped(state)));
+        found.or_else(|| self.drifts().then_some(Cause::Drift))
     }
 
     pub(super) fn has_few_cells(&self) -> bool {

@@ -150,6 +150,7 @@ pub fn find_formulas(judge: &Judge<'_>, laws: &Laws, may_switch: bool, random: &
         choice.consider(patches());
     }
     let Verdict { draft, reach, has_outliers, saw_all, .. } = choice.verdicts.swap_remove(0).0;
+    let reach = if reach > Reach::Briefly && evidence.random_walk().is_some() { Reach::Briefly } else { reach };
     let model = draft.candidate(evidence);
     let is_near = |(_, own): &(Draft, &Finalist)| {
         own.behind < STRONG && evidence.is_noisy() && reach > Reach::Nowhere && pace.carry_on(1.0)

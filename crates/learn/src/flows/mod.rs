@@ -26,7 +26,7 @@ const MOST_LEFT: f64 = 0.5;
 /// With fewer measured cells than the smallest network has weights in one layer, it would only learn them by heart.
 pub const FEWEST_CELLS: usize = 128;
 
-/// Held-out predictions that miss by more than this many deviations call for a cause.
+/// Held-out predictions that miss by more than this many deviations have a cause, even if it cannot be seen.
 const POOR: f64 = 0.1;
 
 /// What the user has decided.
@@ -64,12 +64,11 @@ impl Outcome {
         self.reach > Reach::Nowhere
     }
 
-    /// Why it misses held-out data by more than the noise, if it does.
+    /// Why the data does not confirm it, if that can be told.
     pub fn cause(&self, evidence: &Evidence<'_>) -> Option<Cause> {
-        let misses = self.error > POOR.max(2.0 * evidence.noise_level()) || evidence.has_few_cells();
         // Chaos may be why a flow that follows windows goes astray.
-        let cause = (misses && self.reach < Reach::Loosely).then(|| evidence.cause());
-        cause.filter(|&cause| cause != Cause::Unseen || !self.explains_all())
+        let misses = self.error > POOR.max(2.0 * evidence.noise_level()) && !self.explains_all();
+        (self.reach < Reach::Loosely).then(|| evidence.cause().or(misses.then_some(Cause::Unseen)))?
     }
 }
 

@@ -358,6 +358,8 @@ impl Fitting<'_> {
         let (score, design) = (model.score(&self.judged, 0, &crate::quiet)?, &outcome.model.design);
         let mut summary = Summary::new(design, laws, score, !self.split.held_out.is_empty());
         summary.qualify(evidence, &outcome);
+        let cause = outcome.cause(evidence).filter(|_| !options.paper);
+        summary.undecided.extend(cause.map(|cause| super::summary::blame(cause, &design.symbols)));
         if options.order == Order::Auto && evidence.couplings.is_empty() && evidence.path() < ONE_PASS {
             summary
                 .undecided

@@ -273,7 +273,7 @@ fn explain(doubt: &Doubt) -> String {
     }
 }
 
-fn blame(cause: Cause, symbols: &[String]) -> String {
+pub(super) fn blame(cause: Cause, symbols: &[String]) -> String {
     match cause {
         Cause::FewRows => "there is too little data to confirm a flow; give more rows, or write what is known of it for --model".to_owned(),
         Cause::Clipped(state, level) => {
@@ -293,7 +293,7 @@ impl Summary {
         self.training.as_ref().is_some_and(|training| training.follows)
     }
 
-    /// Adds the errors of the flow's numbers, its rivals, and what keeps it from following the data.
+    /// Adds the errors of the flow's numbers, and its rivals.
     pub(super) fn qualify(&mut self, evidence: &Evidence<'_>, outcome: &Outcome) {
         let symbols = &evidence.design.timed_symbols();
         let numbers = |sum: &Sum| {
@@ -325,7 +325,6 @@ impl Summary {
             evidence.design.moving().into_iter().filter(|_| !self.rivals.is_empty()).map(start).collect();
         let loose = "the formulas leave only noise, but quite other numbers would too; a run from another start would settle them";
         self.undecided.extend((outcome.reach == Reach::Loosely).then(|| loose.to_owned()));
-        self.undecided.extend(outcome.cause(evidence).map(|cause| blame(cause, symbols)));
     }
 
     pub(super) fn new(design: &Design, laws: &Laws, score: Score, held_out: bool) -> Self {
