@@ -59,7 +59,9 @@ impl Model {
                 angle.wrap(samples, width);
                 angle.wrap(state, width);
             }
-            samples.iter_mut().zip(request.start).for_each(|(sample, given)| *sample = *given);
+            // A run has its start, even if it ended there.
+            samples.resize(samples.len().max(width), 0.0);
+            samples[..width].copy_from_slice(request.start);
         }
         Ok(solutions)
     }
