@@ -131,6 +131,10 @@ impl Laws {
             finder.inspector.inspect(&law.form, &law.weights).add_to(&mut finder.inspector.points);
         }
         (finder.laws, finder.most) = (self, quest.count.map_or(finder.most, |count| quest.given.len() + count));
+        // With as many laws as can be, nothing is left to decay.
+        if finder.laws.found.len() + 1 >= evidence.design.moving().len() && !finder.laws.found.is_empty() {
+            finder.laws.decaying.clear();
+        }
         // Under friction, what a network could find is a phase that winds ever faster.
         let may_have_more = finder.has_course() && finder.laws.decaying.is_empty() && evidence.design.inputs == 0;
         let (is_owed, mut from) = (quest.count.is_some(), 0.0);
