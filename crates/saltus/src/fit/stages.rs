@@ -70,7 +70,8 @@ impl Fitting<'_> {
                 .zip(&self.deviation)
                 .any(|(noise, scale)| *noise > NOTABLE * scale)
         };
-        let may_be_smooth = !has_breaks || data.values().len() <= FEW_CELLS && is_noisy();
+        let is_small = data.values().len() <= FEW_CELLS;
+        let may_be_smooth = !has_breaks || is_small && is_noisy();
         let (mut unread, mut smooth) = (Some(&mut data), None);
         if let Some(data) = unread.take_if(|_| may_be_smooth) {
             match self.read(data, split)? {
@@ -100,6 +101,9 @@ impl Fitting<'_> {
             pieces.as_mut().zip(parts.as_ref()).map(|(pieces, parts)| self.read_pieces(pieces, [parts, uncut], breaks));
         let cut_up = cut_up.transpose()?.flatten();
         // Pieces too short to show their own rates are taken for positions, which a smooth flow may do without.
+        if is_small && cut_up.as_ref().is_some_and(|own| !own.evidence.estimated.is_empty()) {
+            smooth = unread.take().map(|data| self.read(data, split)).transpose()?.or(smooth);
+        }
         let has_more_states = |own: &Reading<'_>| {
             cut_up.as_ref().is_some_and(|other| other.evidence.estimated.len() > own.evidence.estimated.len())
         };
